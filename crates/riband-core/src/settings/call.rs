@@ -1,0 +1,92 @@
+//! The settings that can differ from one call to the next.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::ServiceSettings;
+
+included_layer! {
+    /// Timeouts, retries and hedging: what can be set per service, per route and per request.
+    ///
+    /// A timeout of zero means none.
+    pub struct CallSettings in ServiceSettings.call {
+        /// How long one attempt may take to connect, TLS included. Defaults to 1 s, or 10 s for
+        /// ordinary URLs.
+        connect_timeout: Duration,
+        /// How long an instance may stay silent while riband waits for it. A flowing upload or
+        /// download, or a slow caller, never trips it. Defaults to 30 s.
+        read_timeout: Duration,
+        /// How long a call may take up to the response head, all attempts and waits included.
+        /// Defaults to none.
+        total_timeout: Duration,
+        /// `false` gives every call exactly one attempt, whatever else is set.
+        retry_enabled: bool,
+        /// Ribbon's `MaxAutoRetries`: extra attempts on each instance a call tries. Defaults to 0
+        /// once [`retries_next_instance`](Self::retries_next_instance) is set.
+        retries_same_instance: u32,
+        /// Ribbon's `MaxAutoRetriesNextServer`: instances a call may try after the first. Defaults
+        /// to 1 once [`retries_same_instance`](Self::retries_same_instance) is set. The two
+        /// multiply: 1 and 2 allow A A B B C C.
+        retries_next_instance: u32,
+        /// Ribbon's `OkToRetryOnAllOperations`: every method is sent again after a timeout, a lost
+        /// connection or one of the [`retry_statuses`](Self::retry_statuses). A POST can then run
+        /// twice.
+        retry_all_methods: bool,
+        /// The statuses to retry, in place of 429, 500, 502, 503 and 504. The list does not change
+        /// which methods are retried.
+        [into] retry_statuses: BTreeSet<u16>,
+        /// The most attempts a call makes, the first included. Defaults to 3. Attempts that were
+        /// never sent count only if [`retry_wait`](Self::retry_wait) is set. Ribbon's counts for
+        /// the same service beat it.
+        max_attempts: u32,
+        /// The pause before every retry. Unset, a call pauses only before it goes back to an
+        /// instance it has tried, and under Ribbon's counts not at all.
+        retry_wait: Duration,
+        /// What each further pause is multiplied by. Defaults to 1.
+        retry_wait_multiplier: f64,
+        /// The longest a multiplied pause becomes.
+        retry_wait_max: Duration,
+        /// How far a pause may stray either way, as a share of it from 0 to 1. Defaults to 0.
+        retry_wait_jitter: f64,
+        /// Switches Apache HttpClient's 503 strategy on or off. It resends any method that has a
+        /// repeatable body. Setting either of its numbers switches it on.
+        unavailable_retry: bool,
+        /// How often the 503 strategy retries. Must be positive; defaults to 1.
+        unavailable_max_retries: u32,
+        /// The 503 strategy's pause, which beats `Retry-After`. Must be positive; defaults to 1 s.
+        unavailable_interval: Duration,
+        /// `true` makes calls retry and hedge like a GET, whatever their method. `false` means
+        /// that a call which may have run is never sent again, whatever else is set.
+        idempotent: bool,
+        /// Whether the service honours `Idempotency-Key`, so that a call which carries one retries
+        /// like a GET.
+        idempotency_key: bool,
+        /// Whether an unusually slow read is raced against a second copy on another instance.
+        /// Defaults to `false`, because real applications have GETs that write.
+        hedge: bool,
+        /// Whether the whole response body is read before the call returns, so that a body cut off
+        /// midway can be retried too. Defaults to `false`.
+        buffer_response: bool,
+    }
+}
+
+impl CallSettings {
+    /// Stacks a route's or a request's settings on `base`.
+    ///
+    /// Unlike [`or`](Self::or), a `max_attempts` here displaces Ribbon's counts in `base`: whoever
+    /// limits the attempts of one route or request means it.
+    #[must_use]
+    pub fn overriding(self, base: &Self) -> Self {
+        let displaces = self.max_attempts.is_some() && !self.has_ribbon_counts();
+        let mut stacked = self.or(base);
+        if displaces {
+            stacked.retries_same_instance = None;
+            stacked.retries_next_instance = None;
+        }
+        stacked
+    }
+
+    pub(crate) fn has_ribbon_counts(&self) -> bool {
+        self.retries_same_instance.is_some() || self.retries_next_instance.is_some()
+    }
+}

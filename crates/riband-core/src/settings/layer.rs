@@ -1,0 +1,90 @@
+//! Declares a layer of settings: optional fields, a setter for each, and how layers stack.
+
+/// Declares a struct whose fields are all `Option`s.
+///
+/// A field marked `[into]` has a setter that takes `impl Into<T>`. `includes field: Type;` embeds
+/// another layer.
+macro_rules! layer {
+    (
+        $(#[$meta:meta])*
+        pub struct $layer:ident $(includes $inner:ident: $inner_type:ty;)? {
+            $( $(#[$doc:meta])* $([$into:ident])? $field:ident: $type:ty, )*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Default, PartialEq)]
+        #[non_exhaustive]
+        pub struct $layer {
+            $(
+                #[doc = concat!("The embedded [`", stringify!($inner_type), "`].")]
+                pub $inner: $inner_type,
+            )?
+            $( $(#[$doc])* pub $field: Option<$type>, )*
+        }
+
+        impl $layer {
+            /// A layer that says nothing.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            /// Fills whatever this layer leaves unset from `fallback`.
+            #[must_use]
+            pub fn or(self, fallback: &Self) -> Self {
+                Self {
+                    $( $inner: self.$inner.or(&fallback.$inner), )?
+                    $( $field: self.$field.or_else(|| Clone::clone(&fallback.$field)), )*
+                }
+            }
+
+            $( setter! { $(#[$doc])* $([$into])? $field: $type => $field } )*
+        }
+
+        impl std::fmt::Debug for $layer {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let mut said = f.debug_struct(stringify!($layer));
+                $( said.field(stringify!($inner), &self.$inner); )?
+                $( if let Some(value) = &self.$field { said.field(stringify!($field), value); } )*
+                said.finish()
+            }
+        }
+    };
+}
+
+macro_rules! setter {
+    ($(#[$doc:meta])* [into] $name:ident: $type:ty => $($path:ident).+) => {
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, value: impl Into<$type>) -> Self {
+            self.$($path).+ = Some(value.into());
+            self
+        }
+    };
+    ($(#[$doc:meta])* $name:ident: $type:ty => $($path:ident).+) => {
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, value: $type) -> Self {
+            self.$($path).+ = Some(value);
+            self
+        }
+    };
+}
+
+/// Declares a [`layer!`] and repeats its setters on a layer that includes it.
+macro_rules! included_layer {
+    (
+        $(#[$meta:meta])*
+        pub struct $layer:ident in $outer:ident.$inner:ident {
+            $( $(#[$doc:meta])* $([$into:ident])? $field:ident: $type:ty, )*
+        }
+    ) => {
+        layer! {
+            $(#[$meta])*
+            pub struct $layer { $( $(#[$doc])* $([$into])? $field: $type, )* }
+        }
+
+        impl $outer {
+            $( setter! { $(#[$doc])* $([$into])? $field: $type => $inner.$field } )*
+        }
+    };
+}

@@ -1,0 +1,291 @@
+//! The settings of one service.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{CallSettings, RouteSettings, Secret};
+use crate::Instance;
+
+layer! {
+    /// Everything that can be set for one service, or as the default for all.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use riband_core::settings::{RuleKind, ServiceSettings};
+    /// let settings = ServiceSettings::new()
+    ///     .read_timeout(Duration::from_secs(1))
+    ///     .retries_next_instance(2)
+    ///     .rule(RuleKind::RoundRobin);
+    /// assert_eq!(settings.call.retries_next_instance, Some(2));
+    /// ```
+    pub struct ServiceSettings includes call: CallSettings; {
+        /// Overrides for some methods and paths. The first that matches applies.
+        [into] routes: Vec<RouteSettings>,
+
+        /// A static list of instances, which beats any registry.
+        [into] instances: Vec<Instance>,
+        /// Where instances come from when there is no static list. Defaults to the configured
+        /// registry.
+        source: Source,
+        /// The name to look up, if it is not the service's: a Eureka VIP, a DNS name, or a
+        /// registry's own spelling.
+        [into] source_name: String,
+        /// The port of instances whose source gives none, as DNS address records do.
+        source_port: u16,
+        /// Whether discovered instances are called over TLS even if their registry does not say so.
+        secure: bool,
+        /// The caller's zone. Its instances are preferred until they are sick or too few.
+        [into] zone: String,
+        /// Only instances whose metadata has all these entries are called.
+        [into] metadata: BTreeMap<String, String>,
+        /// Instances whose `hint` metadata equals this are preferred, if there are any.
+        [into] hint: String,
+        /// The request header that overrides [`hint`](Self::hint) for one call. Defaults to
+        /// `X-SC-LB-Hint`.
+        [into] hint_header: String,
+        /// The most instances this client uses: a stable, random subset of a larger fleet.
+        subset_size: u32,
+        /// Whether instances are probed in the background. Defaults to `false`.
+        health_check: bool,
+        /// The path that a probe gets. Only 200 is healthy. Defaults to `/actuator/health`.
+        [into] health_check_path: String,
+        /// The port that is probed. Defaults to the instance's.
+        health_check_port: u16,
+        /// The time between probes. Defaults to 25 s.
+        health_check_interval: Duration,
+        /// The time before the first probe. Defaults to none.
+        health_check_delay: Duration,
+
+        /// How an instance is chosen. Defaults to [`RuleKind::Adaptive`].
+        rule: RuleKind,
+        /// What [`RuleKind::ConsistentHash`] hashes. Defaults to the path.
+        hash_on: HashKey,
+        /// The cookie in which [`RuleKind::Sticky`] finds an instance's id. Defaults to
+        /// `sc-lb-instance-id`.
+        [into] sticky_cookie: String,
+        /// Whether responses set the sticky cookie. Defaults to `false`.
+        sticky_set_cookie: bool,
+        /// Ribbon's `ActiveConnectionsLimit`: [`RuleKind::AvailabilityFiltering`] and
+        /// [`RuleKind::ZoneAvoidance`] skip an instance with this many calls in flight.
+        instance_max_active: u32,
+        /// Whether an instance that keeps failing is taken out of service. Defaults to `true`.
+        ejection: bool,
+        /// How many failures in a row eject an instance. Defaults to 3.
+        ejection_failures: u32,
+        /// How long the first ejection lasts; it doubles with each further failure. Defaults to
+        /// 1 s.
+        ejection_time: Duration,
+        /// The longest an ejection lasts. Defaults to 30 s.
+        ejection_max_time: Duration,
+        /// A JSON pointer into small 2xx bodies. If it finds one of the
+        /// [`failure_values`](Self::failure_values), the response counts against the instance's
+        /// health. It is not retried.
+        [into] failure_pointer: String,
+        /// The values, as text, that mean failure.
+        [into] failure_values: Vec<String>,
+
+        /// Switches the circuit breaker on or off. Any other breaker setting switches it on.
+        breaker: bool,
+        /// Whose defaults fill the breaker's unset numbers. Defaults to Hystrix's.
+        breaker_style: BreakerStyle,
+        /// The calls that the breaker judges by.
+        breaker_window: BreakerWindow,
+        /// The fewest calls in the window that can open the breaker.
+        breaker_min_calls: u32,
+        /// The percentage of failed calls that opens the breaker.
+        breaker_error_percent: f64,
+        /// The percentage of slow calls that opens the breaker.
+        breaker_slow_percent: f64,
+        /// How long a call must take to count as slow.
+        breaker_slow_time: Duration,
+        /// How long the breaker stays open before it admits trial calls.
+        breaker_open_time: Duration,
+        /// How many trial calls decide whether it closes again.
+        breaker_trial_calls: u32,
+        /// Refuses every call.
+        breaker_force_open: bool,
+        /// Refuses no call, unless the breaker is also forced open.
+        breaker_force_closed: bool,
+
+        /// The most calls in flight; the surplus is refused at once.
+        max_concurrent_calls: u32,
+        /// Whether calls queue in the client once the service is shown to be overloaded. It has no
+        /// effect beside [`max_concurrent_calls`](Self::max_concurrent_calls).
+        overload_control: bool,
+        /// Whether retries are limited by a budget. Defaults to `true`.
+        retry_budget: bool,
+        /// The retries that calls earn, as a percentage of them. Defaults to 10.
+        retry_budget_percent: f64,
+        /// The retries a second that are allowed however few calls there are. Defaults to 10.
+        retry_budget_floor: u32,
+
+        /// `false` switches off any fallback, in settings or in code.
+        fallback: bool,
+        /// The status of the fixed fallback response. Defaults to 200 once a body is set.
+        fallback_status: u16,
+        /// The body of the fixed fallback response.
+        [into] fallback_body: String,
+        /// Its content type. Defaults to `text/plain; charset=utf-8`.
+        [into] fallback_content_type: String,
+
+        /// Headers added to every request that lacks them.
+        [into] headers: BTreeMap<String, Secret>,
+        /// A prefix for every request's path, such as a servlet context path.
+        [into] base_path: String,
+        /// The name sent as `Host` and SNI and verified in the certificate. Defaults to each
+        /// instance's host.
+        [into] host: String,
+        /// The HTTP version spoken to instances.
+        protocol: Protocol,
+        /// A PEM file of the authorities to trust, in place of the system's.
+        [into] tls_ca_file: PathBuf,
+        /// A PEM file with the client certificate chain.
+        [into] tls_cert_file: PathBuf,
+        /// A PEM file with the client certificate's key.
+        [into] tls_key_file: PathBuf,
+        /// The most connections to one instance. Defaults to no limit.
+        pool_max_connections: u32,
+        /// How long an unused connection is kept. Defaults to 30 s, or less if the instance's
+        /// `Keep-Alive` header asks for it.
+        pool_idle_timeout: Duration,
+        /// The age past which a connection is not reused. Defaults to 15 minutes; zero means none.
+        pool_max_age: Duration,
+        /// The silence after which TCP probes a connection. Defaults to 15 s; zero means never.
+        tcp_keepalive: Duration,
+        /// Whether the library follows redirects. Defaults to `true` for ordinary URLs and `false`
+        /// for services. The sidecar never does.
+        follow_redirects: bool,
+        /// Whether `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` are obeyed. Defaults to `true` for
+        /// ordinary URLs and `false` for services.
+        use_proxy: bool,
+        /// Whether the library asks for and decodes the compressions it was built with. Defaults
+        /// to `true`. The sidecar never does.
+        decompress: bool,
+        /// Whether the time a call has left is passed on in a header, and obeyed when a request
+        /// carries it. Defaults to `false`.
+        propagate_deadline: bool,
+    }
+}
+
+/// A way of choosing the instance for an attempt.
+///
+/// Every rule prefers instances the call has not tried and skips those that are out of service.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RuleKind {
+    /// Fewest calls in flight, until there is evidence that an instance is slow or failing.
+    #[default]
+    Adaptive,
+    /// Each in turn.
+    RoundRobin,
+    /// Any, with a chance in proportion to its weight.
+    Random,
+    /// Fewest calls in flight: Ribbon's `BestAvailableRule`.
+    LeastActive,
+    /// At random, favouring those with a low mean response time.
+    WeightedResponseTime,
+    /// Each in turn, skipping those at their limit of active calls.
+    AvailabilityFiltering,
+    /// As availability filtering, also skipping the busiest zone.
+    ZoneAvoidance,
+    /// The same instance for the same key, unless it has far more than its share in flight.
+    ConsistentHash,
+    /// The instance that a cookie names, while it is in service.
+    Sticky,
+}
+
+impl RuleKind {
+    /// Every rule.
+    pub const ALL: [Self; 9] = [
+        Self::Adaptive,
+        Self::RoundRobin,
+        Self::Random,
+        Self::LeastActive,
+        Self::WeightedResponseTime,
+        Self::AvailabilityFiltering,
+        Self::ZoneAvoidance,
+        Self::ConsistentHash,
+        Self::Sticky,
+    ];
+
+    /// The rule's name in configuration and reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Adaptive => "adaptive",
+            Self::RoundRobin => "round-robin",
+            Self::Random => "random",
+            Self::LeastActive => "least-active",
+            Self::WeightedResponseTime => "weighted-response-time",
+            Self::AvailabilityFiltering => "availability-filtering",
+            Self::ZoneAvoidance => "zone-avoidance",
+            Self::ConsistentHash => "consistent-hash",
+            Self::Sticky => "sticky",
+        }
+    }
+}
+
+/// The part of a request that consistent hashing keys on.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HashKey {
+    /// The path, without the query.
+    #[default]
+    Path,
+    /// The header of this name.
+    Header(String),
+    /// The cookie of this name.
+    Cookie(String),
+}
+
+/// The library whose breaker defaults apply.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum BreakerStyle {
+    /// Opens at 50% of at least 20 calls in 10 s, for 5 s; one trial call.
+    #[default]
+    Hystrix,
+    /// Opens at 50% of the last 100 calls, or when all took over 60 s, for 60 s; ten trial calls.
+    Resilience4j,
+}
+
+/// The calls that a breaker judges by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BreakerWindow {
+    /// The last so many.
+    Calls(u32),
+    /// Those that ended this recently.
+    Time(Duration),
+}
+
+/// The HTTP version spoken to instances.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// What ALPN agrees on over TLS, and HTTP/1.1 without it. gRPC calls always use HTTP/2.
+    #[default]
+    Auto,
+    /// HTTP/1.1 only.
+    Http1,
+    /// HTTP/2 only, by prior knowledge without TLS.
+    Http2,
+}
+
+/// Where a service's instances are looked up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Source {
+    /// Nowhere: only a static list counts.
+    None,
+    /// Eureka, by VIP.
+    Eureka,
+    /// Nacos.
+    Nacos,
+    /// Consul.
+    Consul,
+    /// Kubernetes EndpointSlices.
+    Kubernetes,
+    /// DNS address or SRV records.
+    Dns,
+    /// A watched file.
+    File,
+}
