@@ -46,6 +46,12 @@ pub struct Instance {
 #[error("{0}; an instance is written as [http://|https://]host[:port]")]
 pub struct InvalidInstance(&'static str);
 
+impl InvalidInstance {
+    pub(crate) fn cause(&self) -> &'static str {
+        self.0
+    }
+}
+
 impl Instance {
     /// A plain-HTTP instance of weight 1.
     pub fn new(host: impl Into<String>, port: u16) -> Self {

@@ -1,4 +1,4 @@
-//! Declares a layer of settings: optional fields, a setter for each, and how layers stack.
+//! Macros that declare settings: their fields, a setter for each, and how layers stack.
 
 /// Declares a struct whose fields are all `Option`s.
 ///
@@ -85,6 +85,63 @@ macro_rules! included_layer {
 
         impl $outer {
             $( setter! { $(#[$doc])* $([$into])? $field: $type => $inner.$field } )*
+        }
+    };
+}
+
+/// Declares a section that has no layers: fields with their defaults, then the optional ones, and a
+/// setter for each.
+macro_rules! section {
+    (
+        $(#[$meta:meta])*
+        pub struct $section:ident {
+            $( $(#[$doc:meta])* $([$into:ident])? $field:ident: $type:ty = $default:expr, )*
+        }
+        optional {
+            $( $(#[$maybe_doc:meta])* $([$maybe_into:ident])? $maybe:ident: $maybe_type:ty, )*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, PartialEq)]
+        #[non_exhaustive]
+        pub struct $section {
+            $( $(#[$doc])* pub $field: $type, )*
+            $( $(#[$maybe_doc])* pub $maybe: Option<$maybe_type>, )*
+        }
+
+        impl Default for $section {
+            fn default() -> Self {
+                Self { $( $field: $default, )* $( $maybe: None, )* }
+            }
+        }
+
+        impl $section {
+            /// The defaults.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            $( plain_setter! { $(#[$doc])* $([$into])? $field: $type } )*
+            $( setter! { $(#[$maybe_doc])* $([$maybe_into])? $maybe: $maybe_type => $maybe } )*
+        }
+    };
+}
+
+macro_rules! plain_setter {
+    ($(#[$doc:meta])* [into] $name:ident: $type:ty) => {
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, value: impl Into<$type>) -> Self {
+            self.$name = value.into();
+            self
+        }
+    };
+    ($(#[$doc:meta])* $name:ident: $type:ty) => {
+        $(#[$doc])*
+        #[must_use]
+        pub fn $name(mut self, value: $type) -> Self {
+            self.$name = value;
+            self
         }
     };
 }

@@ -7,18 +7,31 @@
 #[macro_use]
 mod layer;
 mod call;
+mod discovery;
+mod registration;
 mod route;
 mod secret;
+mod server_url;
 mod service;
+mod sidecar;
+mod telemetry;
 
 use std::collections::BTreeMap;
 
 pub use call::CallSettings;
+pub use discovery::{
+    ConsulSettings, DiscoverySettings, DnsSettings, EurekaSettings, KubernetesSettings,
+    NacosSettings,
+};
+pub use registration::RegistrationSettings;
 pub use route::{InvalidPattern, PathPattern, RouteSettings};
 pub use secret::Secret;
+pub use server_url::{InvalidUrl, ServerUrl};
 pub use service::{
     BreakerStyle, BreakerWindow, HashKey, Protocol, RuleKind, ServiceSettings, Source,
 };
+pub use sidecar::{InvalidListen, Listen, SidecarSettings};
+pub use telemetry::{LogDestination, LogFormat, TelemetrySettings};
 
 use crate::ServiceName;
 
@@ -30,11 +43,25 @@ pub struct Settings {
     pub default: ServiceSettings,
     /// The configured services, with only what was said about each.
     pub services: BTreeMap<ServiceName, ServiceSettings>,
+    /// The registries, and how their lists are kept.
+    pub discovery: DiscoverySettings,
+    /// How this application is listed in a registry, once it asks to be.
+    pub registration: RegistrationSettings,
+    /// The sidecar's listeners and limits. The library ignores them.
+    pub sidecar: SidecarSettings,
+    /// The access log and trace export.
+    pub telemetry: TelemetrySettings,
 }
 
 impl Settings {
     /// The settings of the service `name` (in lower case), with the defaults filling its gaps.
     pub fn effective(&self, name: &str) -> ServiceSettings {
         self.services.get(name).cloned().unwrap_or_default().or(&self.default)
+    }
+
+    /// Where the instances of a service with these [`effective`](Self::effective) settings are
+    /// looked up, if it has no static list.
+    pub fn source_for(&self, service: &ServiceSettings) -> Source {
+        service.source.unwrap_or_else(|| self.discovery.default_source())
     }
 }
