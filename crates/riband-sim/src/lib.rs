@@ -1,0 +1,3 @@
+//! Fault scenarios, and riband's engine run through them in virtual time.
+
+pub mod scenario;

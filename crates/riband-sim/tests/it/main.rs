@@ -1,0 +1,3 @@
+//! Scenarios, and the engine's results in them.
+
+mod scenario;
