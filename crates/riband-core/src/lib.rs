@@ -1,8 +1,31 @@
 //! Every decision riband makes, and the settings that steer them.
+//!
+//! This crate does no I/O and reads no clock: time arrives as an argument and randomness as a seed.
+//! The library, the sidecar and the simulator all drive the same [`Service`] and [`Call`], and none
+//! of them has retry logic of its own. [`Call`] describes the calling order.
 
+mod attempt;
+mod balancer;
+mod breaker;
+mod budget;
+mod call;
+mod event;
 mod instance;
 mod name;
+pub mod policy;
+mod rng;
+mod service;
 pub mod settings;
+mod strategy;
+mod time;
 
+pub use attempt::{Attempt, Failure, FailureKind, Outcome};
+pub use balancer::{Candidate, InstanceStatus, Member, OutOfService, Rule};
+pub use breaker::BreakerState;
+pub use call::{BodyEnd, Call, CallRequest, Ending, Lease, Reply, Step, StopReason};
+pub use event::{Event, Observer};
 pub use instance::{Instance, InvalidInstance};
 pub use name::{InvalidName, ServiceName};
+pub use service::{Service, ServiceStatus};
+pub use strategy::{CallContext, RetryStrategy, ServiceUnavailableRetry};
+pub use time::Instant;

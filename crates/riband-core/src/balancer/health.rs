@@ -1,0 +1,92 @@
+//! Whether one instance is in service.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::Instant;
+use crate::policy::EjectionPolicy;
+
+/// The longest that one `Retry-After` keeps other calls away from an instance.
+const MAX_REST: Duration = Duration::from_secs(30);
+
+/// Why an instance gets calls only when no other is left.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OutOfService {
+    /// It failed several attempts in a row.
+    Failing,
+    /// It answered 503 with `Retry-After`.
+    Resting,
+    /// It failed its last health check.
+    HealthCheck,
+}
+
+impl fmt::Display for OutOfService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Failing => "it failed several attempts in a row",
+            Self::Resting => "it asked for a rest with Retry-After",
+            Self::HealthCheck => "it failed its health check",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Health {
+    failures: u32,
+    /// Ejections since the last success.
+    ejections: u32,
+    ejected_until: Instant,
+    resting_until: Instant,
+    failed_probe: bool,
+}
+
+impl Health {
+    pub(super) fn out_of_service(&self, now: Instant) -> Option<OutOfService> {
+        if self.failed_probe {
+            Some(OutOfService::HealthCheck)
+        } else if now < self.ejected_until {
+            Some(OutOfService::Failing)
+        } else if now < self.resting_until {
+            Some(OutOfService::Resting)
+        } else {
+            None
+        }
+    }
+
+    /// Returns whether this is the instance's return to service.
+    pub(super) fn on_success(&mut self, now: Instant) -> bool {
+        let rested = self.resting_until != Instant::ZERO && now >= self.resting_until;
+        if rested {
+            self.resting_until = Instant::ZERO;
+        }
+        self.failures = 0;
+        self.ejected_until = Instant::ZERO;
+        (std::mem::take(&mut self.ejections) > 0 || rested) && self.out_of_service(now).is_none()
+    }
+
+    /// Returns whether this ejects the instance.
+    pub(super) fn on_failure(&mut self, policy: &EjectionPolicy, now: Instant) -> bool {
+        self.failures = self.failures.saturating_add(1);
+        // Attempts that were already in flight fail together, and are one piece of news.
+        if self.failures < policy.failures || now < self.ejected_until {
+            return false;
+        }
+        let time = policy.time.saturating_mul(1 << self.ejections.min(16));
+        self.ejected_until = now + time.min(policy.max_time);
+        self.ejections = self.ejections.saturating_add(1);
+        true
+    }
+
+    /// Returns whether this begins a rest.
+    pub(super) fn on_retry_after(&mut self, wait: Duration, now: Instant) -> bool {
+        let begins = now >= self.resting_until;
+        self.resting_until = now + wait.min(MAX_REST);
+        begins
+    }
+
+    /// Returns whether the verdict is new.
+    pub(super) fn on_probe(&mut self, healthy: bool) -> bool {
+        std::mem::replace(&mut self.failed_probe, !healthy) == healthy
+    }
+}

@@ -1,0 +1,83 @@
+//! Which instances a call looks at first: by hint, then priority, then zone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Member;
+
+/// Some of a service's instances.
+#[derive(Debug)]
+pub(super) struct Tier {
+    /// Never empty. An instance that is listed twice stands here twice.
+    pub(super) slots: Vec<u32>,
+    /// The greatest weight among them.
+    pub(super) max_weight: f64,
+    /// For the caller's own zone, the share of calls that it is big enough to take.
+    pub(super) local_share: Option<f64>,
+}
+
+/// Tiers in order of preference. Between them, those of any call hold every instance.
+#[derive(Debug, Default)]
+pub(super) struct Scopes {
+    everyone: Vec<Tier>,
+    by_hint: BTreeMap<String, Vec<Tier>>,
+}
+
+impl Scopes {
+    pub(super) fn new(listed: &[Arc<Member>], zone: Option<&str>) -> Self {
+        let mut hinted = BTreeMap::<&str, Vec<&Member>>::new();
+        for member in listed {
+            if let Some(hint) = member.instance().metadata.get("hint") {
+                hinted.entry(hint).or_default().push(member);
+            }
+        }
+        Self {
+            everyone: tiers(&listed.iter().map(AsRef::as_ref).collect::<Vec<_>>(), zone),
+            by_hint: (hinted.into_iter())
+                .map(|(hint, members)| (hint.to_owned(), tiers(&members, zone)))
+                .collect(),
+        }
+    }
+
+    /// The tiers for a call. `hint` is asked only if some instance has one.
+    pub(super) fn tiers<'a>(
+        &self,
+        hint: impl FnOnce() -> Option<&'a str>,
+    ) -> impl Iterator<Item = &Tier> + Clone {
+        let hint = if self.by_hint.is_empty() { None } else { hint() };
+        let hinted = hint.and_then(|hint| self.by_hint.get(hint)).map_or(&[][..], Vec::as_slice);
+        hinted.iter().chain(&self.everyone)
+    }
+}
+
+fn tiers(members: &[&Member], zone: Option<&str>) -> Vec<Tier> {
+    let mut by_priority = BTreeMap::<u16, Vec<&Member>>::new();
+    for member in members {
+        by_priority.entry(member.instance().priority).or_default().push(member);
+    }
+    let local = by_priority.values().next().zip(zone).and_then(|(first, zone)| local(first, zone));
+    local.into_iter().chain(by_priority.values().map(|members| tier(members, None))).collect()
+}
+
+fn local(members: &[&Member], zone: &str) -> Option<Tier> {
+    let is_local = |member: &&Member| {
+        member.instance().zone.as_deref().is_some_and(|theirs| theirs.eq_ignore_ascii_case(zone))
+    };
+    let local: Vec<_> = members.iter().copied().filter(is_local).collect();
+    if local.is_empty() || local.len() == members.len() {
+        return None;
+    }
+    // If callers are spread evenly over the zones, a zone with half an even share of the instances
+    // loads each of them twice as much as the mean. A smaller zone passes the excess on.
+    let zones: BTreeSet<_> = members.iter().map(|member| &member.instance().zone).collect();
+    let even_share = members.len() as f64 / zones.len() as f64;
+    Some(tier(&local, Some((2.0 * local.len() as f64 / even_share).min(1.0))))
+}
+
+fn tier(members: &[&Member], local_share: Option<f64>) -> Tier {
+    Tier {
+        slots: members.iter().map(|member| member.slot).collect(),
+        max_weight: members.iter().map(|member| member.instance().weight).fold(0.0, f64::max),
+        local_share,
+    }
+}

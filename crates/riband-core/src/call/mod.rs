@@ -1,0 +1,391 @@
+//! The state machine of one call.
+
+mod ending;
+mod evidence;
+mod lease;
+mod plan;
+mod resend;
+mod types;
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use http::StatusCode;
+use smallvec::SmallVec;
+
+pub use lease::{BodyEnd, Lease};
+pub use types::{CallRequest, Ending, Reply, Step, StopReason};
+
+use plan::{Progress, Situation};
+use resend::{Resend, Safety};
+
+use crate::balancer::Evidence;
+use crate::breaker::Permit;
+use crate::policy::{CallPolicy, Plan};
+use crate::service::State;
+use crate::{
+    Attempt, CallContext, Candidate, Event, Failure, Instant, Member, Outcome, RetryStrategy, Rule,
+    Service,
+};
+
+/// One call, from its admission to its last attempt.
+///
+/// The driver calls [`poll`](Self::poll) and does what it says. For each attempt it reports
+/// [`on_sent`](Self::on_sent) when the request begins to leave, then either
+/// [`on_reply`](Self::on_reply) or [`on_failure`](Self::on_failure), and polls again. Several
+/// attempts can run at once. After [`Step::Done`], [`finish`](Self::finish) hands over the record.
+///
+/// Dropping a call at any point cancels it and releases everything it holds.
+///
+/// ```
+/// # use std::task::Waker;
+/// # use std::time::SystemTime;
+/// # use http::{HeaderMap, Method, StatusCode};
+/// # use riband_core::{policy::Policy, settings::ServiceSettings, *};
+/// let policy = Policy::new(&ServiceSettings::new())?;
+/// let service = Service::new("hello".parse()?, policy, 7, None);
+/// let (now, headers) = (Instant::ZERO, HeaderMap::new());
+/// service.set_instances(vec!["a:80".parse()?, "b:80".parse()?], now);
+///
+/// let request = CallRequest::new(&Method::POST, "/orders", &headers);
+/// let mut call = Call::new(&service, &service.policy().call, request, now);
+/// assert_eq!(call.poll(now, Waker::noop()), Step::Send(0));
+/// call.on_failure(0, Failure::unsent(FailureKind::Connect), now);
+///
+/// // Nothing was sent, so even a POST moves on.
+/// assert_eq!(call.poll(now, Waker::noop()), Step::Send(1));
+/// call.on_reply(1, &Reply::new(StatusCode::OK, &headers, SystemTime::now), now);
+/// assert!(matches!(call.poll(now, Waker::noop()), Step::Done(Ending { answer: Some(1), .. })));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Call<'a> {
+    service: &'a Service,
+    policy: &'a CallPolicy,
+    request: CallRequest<'a>,
+    safety: Safety,
+    began: Instant,
+    /// The latest time that the driver has given, for when the call is dropped.
+    now: Instant,
+    deadline: Option<Instant>,
+    phase: Phase,
+    progress: Progress,
+    attempts: SmallVec<[Attempt; 1]>,
+    /// The attempt that responded last.
+    last_reply: Option<usize>,
+    replayable: bool,
+    /// Set while the call counts as in flight.
+    permit: Option<Permit>,
+    lease: Option<Lease>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Phase {
+    /// Nothing is running, and an attempt is to start.
+    Due(Due),
+    Running,
+    Ended(Ending),
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Due {
+    at: Instant,
+    /// On the last attempt's instance.
+    stay: bool,
+}
+
+impl<'a> Call<'a> {
+    /// Begins a call. `policy` comes from the service's [`Policy`](crate::policy::Policy).
+    #[inline]
+    pub fn new(
+        service: &'a Service,
+        policy: &'a CallPolicy,
+        request: CallRequest<'a>,
+        now: Instant,
+    ) -> Self {
+        Self {
+            service,
+            policy,
+            request,
+            safety: Safety::of(&request, policy),
+            began: now,
+            now,
+            deadline: policy.total_timeout.map(|timeout| now + timeout),
+            phase: Phase::Due(Due::default()),
+            progress: Progress::default(),
+            attempts: SmallVec::new(),
+            last_reply: None,
+            replayable: true,
+            permit: None,
+            lease: None,
+        }
+    }
+
+    /// Says what to do now. `waker` is woken if a call that waits for room may go on.
+    pub fn poll(&mut self, now: Instant, _waker: &Waker) -> Step {
+        self.now = now;
+        match self.phase {
+            Phase::Ended(ending) => Step::Done(ending),
+            _ if self.deadline.is_some_and(|deadline| now >= deadline) => {
+                Step::Done(self.stop(StopReason::TotalTimeout))
+            }
+            Phase::Running => Step::Wait(self.deadline),
+            Phase::Due(due) if now < due.at => Step::Wait(Some(due.at)),
+            Phase::Due(due) => match self.launch(due) {
+                Ok(attempt) => Step::Send(attempt),
+                Err(reason) => Step::Done(self.stop(reason)),
+            },
+        }
+    }
+
+    /// The attempts so far, in the order they began.
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.attempts
+    }
+
+    /// When the total timeout passes, if there is one.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// Notes that the request has begun to leave, and so may run even if the attempt is cancelled.
+    pub fn on_sent(&mut self, attempt: usize) {
+        self.attempts[attempt].sent = true;
+    }
+
+    /// Notes that the request body can no longer be read from its start.
+    pub fn on_body_spent(&mut self) {
+        self.replayable = false;
+    }
+
+    /// Takes the head of an attempt's response.
+    pub fn on_reply(&mut self, attempt: usize, reply: &Reply<'_>, now: Instant) {
+        let is_500 = |earlier: &Attempt| {
+            earlier.outcome == Outcome::Status(StatusCode::INTERNAL_SERVER_ERROR)
+        };
+        let had_500 = self.attempts.iter().any(is_500);
+        self.on_sent(attempt);
+        // Asked while the attempt still runs, so that a strategy that panics leaks no count.
+        let resend = self
+            .ask_strategy(attempt, reply, now)
+            .unwrap_or_else(|| resend::after_reply(reply, self.safety, self.policy, had_500));
+        if !self.close(attempt, Outcome::Status(reply.status), true, now) {
+            return;
+        }
+        self.last_reply = Some(attempt);
+        let evidence = evidence::of_reply(reply, self.attempts[attempt].duration());
+        self.proceed(attempt, evidence, resend, reply.streaming);
+    }
+
+    /// Takes an attempt's end without a response.
+    pub fn on_failure(&mut self, attempt: usize, failure: Failure, now: Instant) {
+        if self.close(attempt, Outcome::Failed(failure), failure.sent, now) {
+            let resend = resend::after_failure(failure, self.safety, self.policy);
+            self.proceed(attempt, evidence::of_failure(failure), resend, false);
+        }
+    }
+
+    /// Hands over the attempts and, if the answer's body is still streaming, its lease.
+    pub fn finish(mut self) -> (SmallVec<[Attempt; 1]>, Option<Lease>) {
+        self.cancel();
+        (std::mem::take(&mut self.attempts), self.lease.take())
+    }
+
+    /// Starts an attempt, admitting the call first if this is its first.
+    fn launch(&mut self, due: Due) -> Result<usize, StopReason> {
+        if !self.replayable {
+            return Err(StopReason::BodyNotReplayable);
+        }
+        let (service, now) = (self.service, self.now);
+        let by_rule = service.rule.as_deref().filter(|_| !due.stay).and_then(|r| self.ask_rule(r));
+        let member = service.shared.with_state(now, |state| {
+            if self.permit.is_none() {
+                self.admit(state)?;
+            }
+            let member =
+                by_rule.or_else(|| self.choose(due, state)).ok_or(StopReason::NoInstance)?;
+            state.balancer.acquire(&member);
+            Ok(member)
+        })?;
+        let lost_here = |earlier: &Attempt| {
+            earlier.member.serial == member.serial
+                && matches!(earlier.outcome, Outcome::Failed(f) if f.blames_connection())
+        };
+        let fresh = self.attempts.iter().any(lost_here);
+        let (began, ended, outcome) = (now, now, Outcome::Running);
+        let index = self.attempts.len();
+        self.attempts.push(Attempt {
+            member,
+            began,
+            ended,
+            outcome,
+            sent: false,
+            fresh,
+            hedge: false,
+        });
+        self.phase = Phase::Running;
+        service.shared.tell(now, &Event::AttemptBegun(&self.attempts[index]));
+        Ok(index)
+    }
+
+    fn admit(&mut self, state: &mut State) -> Result<(), StopReason> {
+        let permit = state.breaker.admit(self.now, &mut state.notices);
+        let permit = permit.ok_or(StopReason::BreakerOpen)?;
+        let limit = self.service.policy.max_concurrent_calls;
+        if limit.is_some_and(|limit| state.calls_in_flight >= limit) {
+            state.breaker.release(permit);
+            return Err(StopReason::Shed);
+        }
+        state.calls_in_flight += 1;
+        state.budget.deposit();
+        self.permit = Some(permit);
+        Ok(())
+    }
+
+    fn choose(&self, due: Due, state: &mut State) -> Option<Arc<Member>> {
+        let last = self.attempts.last().map(|attempt| &attempt.member);
+        (last.filter(|member| due.stay && state.balancer.lists(member)).cloned())
+            .or_else(|| {
+                state.balancer.pick(&self.request, &self.attempts, self.now, &mut state.rng)
+            })
+            .or_else(|| Some(plan::revisit(&self.attempts, &state.balancer)?.0.clone()))
+    }
+
+    fn ask_rule(&self, rule: &dyn Rule) -> Option<Arc<Member>> {
+        let mut offered = self.service.shared.with_state(self.now, |state| {
+            state.balancer.candidates(&self.request, &self.attempts, self.now, &mut state.rng)
+        });
+        let candidates: Vec<_> = (offered.iter())
+            .map(|status| Candidate {
+                instance: status.member.instance(),
+                in_flight: status.in_flight,
+                mean_latency: status.mean_latency,
+            })
+            .collect();
+        if candidates.is_empty() {
+            return None;
+        }
+        let chosen = rule.choose(&candidates, &self.request) % candidates.len();
+        Some(offered.swap_remove(chosen).member)
+    }
+
+    /// The strategy's verdict on a response, if there is a strategy and the verdict is its to give.
+    fn ask_strategy(
+        &self,
+        attempt: usize,
+        reply: &Reply<'_>,
+        now: Instant,
+    ) -> Option<Result<Resend, StopReason>> {
+        let configured = self.policy.unavailable.as_ref().map(|retry| retry as &dyn RetryStrategy);
+        let strategy = self.service.strategy.as_deref().or(configured)?;
+        if self.safety == Safety::Never || self.policy.plan == Plan::Once {
+            return None;
+        }
+        let count = self.attempts.iter().filter(|attempt| attempt.sent).count() as u32;
+        let context = CallContext {
+            service: self.service.name(),
+            instance: self.attempts[attempt].instance(),
+            method: self.request.method,
+            path: self.request.path,
+            headers: self.request.headers,
+            elapsed: now - self.began,
+        };
+        if strategy.should_retry(reply, count, &context) {
+            let wait = strategy.interval(reply, count);
+            return Some(Ok(Resend { wait, by_strategy: true, ..Resend::default() }));
+        }
+        let governs = reply.status == StatusCode::SERVICE_UNAVAILABLE;
+        governs.then_some(Err(StopReason::AttemptsExhausted))
+    }
+
+    /// Gives a running attempt its outcome. Returns `false` for news that comes too late.
+    fn close(&mut self, index: usize, outcome: Outcome, sent: bool, now: Instant) -> bool {
+        let attempt = &mut self.attempts[index];
+        if attempt.outcome != Outcome::Running {
+            return false;
+        }
+        (attempt.outcome, attempt.sent, attempt.ended) = (outcome, sent, now);
+        self.now = now;
+        true
+    }
+
+    /// Scores an attempt that has just ended, then schedules the next or ends the call.
+    fn proceed(
+        &mut self,
+        attempt: usize,
+        evidence: Evidence,
+        resend: Result<Resend, StopReason>,
+        streaming: bool,
+    ) {
+        let (shared, now) = (&self.service.shared, self.now);
+        let racing = self.attempts.iter().any(|other| other.outcome == Outcome::Running);
+        let wait = shared.with_state(now, |state| {
+            let next = match resend {
+                Err(reason @ (StopReason::Answered | StopReason::CallerFailed)) => Err(reason),
+                _ if racing => Ok(None),
+                resend => resend.and_then(|resend| self.schedule(resend, state)).map(Some),
+            };
+            let member = &self.attempts[attempt].member;
+            if streaming && next.is_err() {
+                // Only good news waits for the end of the body.
+                let (told, held) = match evidence {
+                    Evidence::Good(_) => (Evidence::Unclear, evidence),
+                    _ => (evidence, Evidence::Unclear),
+                };
+                state.balancer.record(member, told, now, &mut state.notices);
+                let (shared, member) = (shared.clone(), member.clone());
+                self.lease = Some(Lease { shared, member, evidence: held, now });
+            } else {
+                state.balancer.release(member);
+                state.balancer.record(member, evidence, now, &mut state.notices);
+            }
+            next.unwrap_or_else(|reason| {
+                self.settle(reason, Some(attempt), state);
+                None
+            })
+        });
+        shared.tell(now, &Event::AttemptEnded(&self.attempts[attempt]));
+        match (wait, self.phase) {
+            (Some(wait), _) => {
+                shared.tell(now, &Event::Retry { after: &self.attempts[attempt], wait })
+            }
+            (None, Phase::Ended(ending)) => self.announce(ending),
+            (None, _) => {}
+        }
+    }
+
+    /// Makes the next attempt due, and returns the wait before it.
+    fn schedule(&mut self, resend: Resend, state: &mut State) -> Result<Duration, StopReason> {
+        let situation = Situation {
+            policy: self.policy,
+            attempts: &self.attempts,
+            balancer: &state.balancer,
+            elapsed: self.now - self.began,
+        };
+        let next = self.progress.advance(resend, &situation, &mut state.rng);
+        let next = next.ok_or(StopReason::AttemptsExhausted)?;
+        if !self.replayable {
+            return Err(StopReason::BodyNotReplayable);
+        }
+        let at = self.now + next.wait;
+        match self.deadline {
+            Some(deadline) if self.now >= deadline => return Err(StopReason::TotalTimeout),
+            Some(deadline) if at >= deadline => return Err(StopReason::WaitTooLong),
+            None if next.wait > CallPolicy::MAX_WAIT => return Err(StopReason::WaitTooLong),
+            _ => {}
+        }
+        // Asked last, so that a retry refused for another reason spends nothing.
+        if !resend.free && !state.budget.try_withdraw(self.now) {
+            return Err(StopReason::BudgetEmpty);
+        }
+        self.phase = Phase::Due(Due { at, stay: next.stay });
+        Ok(next.wait)
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}

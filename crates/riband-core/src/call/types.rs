@@ -1,0 +1,196 @@
+//! What goes into a call and what comes out.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, Method, StatusCode};
+
+use crate::Instant;
+
+/// What the core needs to know of a request.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct CallRequest<'a> {
+    /// The method.
+    pub method: &'a Method,
+    /// The path, without the query.
+    pub path: &'a str,
+    /// The headers.
+    pub headers: &'a HeaderMap,
+    /// Whether the body is a stream, which only one attempt at a time can read.
+    pub streamed: bool,
+}
+
+impl<'a> CallRequest<'a> {
+    /// A request whose body, if it has one, is not a stream.
+    pub fn new(method: &'a Method, path: &'a str, headers: &'a HeaderMap) -> Self {
+        Self { method, path, headers, streamed: false }
+    }
+}
+
+/// The head of a response.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Reply<'a> {
+    /// The status.
+    pub status: StatusCode,
+    /// The headers.
+    pub headers: &'a HeaderMap,
+    /// The wait that `Retry-After` asks for, if it is valid.
+    pub retry_after: Option<Duration>,
+    /// Whether the body is still arriving, so that the instance is still at work.
+    pub streaming: bool,
+    /// Whether it reports a failure in some other way than by its status. That counts against the
+    /// instance, but causes no retry.
+    pub reports_failure: bool,
+}
+
+impl<'a> Reply<'a> {
+    /// A response that has arrived whole. `wall_clock` is read only if `Retry-After` holds a date.
+    #[inline]
+    pub fn new(
+        status: StatusCode,
+        headers: &'a HeaderMap,
+        wall_clock: impl FnOnce() -> SystemTime,
+    ) -> Self {
+        let asks =
+            matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS);
+        let retry_after = if asks { retry_after(headers, wall_clock) } else { None };
+        Self { status, headers, retry_after, streaming: false, reports_failure: false }
+    }
+}
+
+fn retry_after(headers: &HeaderMap, wall_clock: impl FnOnce() -> SystemTime) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
+    }
+    let date = httpdate::parse_http_date(text).ok()?;
+    Some(date.duration_since(wall_clock()).unwrap_or_default())
+}
+
+// Headers can hold credentials, so neither type prints them.
+impl fmt::Debug for CallRequest<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.path)
+    }
+}
+
+impl fmt::Debug for Reply<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.status.fmt(f)
+    }
+}
+
+/// What a call wants its driver to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// Start the attempt with this index, and poll again.
+    Send(usize),
+    /// Poll again when an attempt has news, the waker is woken or this moment comes.
+    Wait(Option<Instant>),
+    /// Stop whatever is still running; the call is over.
+    Done(Ending),
+}
+
+/// How a call ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ending {
+    /// Why no further attempt was made.
+    pub reason: StopReason,
+    /// The attempt whose response the caller gets, if any. It is always the one that responded
+    /// last, so a driver need keep only that response.
+    pub answer: Option<usize>,
+    /// Whether it counts as the service's failure: a final 5xx, a timeout or a transport error.
+    pub failed: bool,
+}
+
+impl Ending {
+    /// Whether a fallback should answer.
+    pub fn wants_fallback(&self) -> bool {
+        self.failed || (self.reason.is_refusal() && self.answer.is_none())
+    }
+}
+
+/// Why a call made no further attempt.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// It got a response that is not one to retry.
+    Answered,
+    /// The request may have run, and is not safe to repeat.
+    NotRepeatable,
+    /// The body was a stream too long to keep, or could be read only once.
+    BodyNotReplayable,
+    /// The plan has no attempt left.
+    AttemptsExhausted,
+    /// The service's retry budget is spent.
+    BudgetEmpty,
+    /// The wait before the next attempt would be too long.
+    WaitTooLong,
+    /// The total timeout passed.
+    TotalTimeout,
+    /// The service has no instances.
+    NoInstance,
+    /// The circuit breaker is open.
+    BreakerOpen,
+    /// The service already has as many calls as it may.
+    Shed,
+    /// The caller's own body or hook failed.
+    CallerFailed,
+    /// The caller dropped the call.
+    Cancelled,
+}
+
+impl StopReason {
+    /// Whether riband itself turned the call away.
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::NoInstance | Self::BreakerOpen | Self::Shed)
+    }
+}
+
+impl fmt::Display for StopReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Answered => "it was answered",
+            Self::NotRepeatable => "the request is not safe to repeat",
+            Self::BodyNotReplayable => "the request body cannot be sent again",
+            Self::AttemptsExhausted => "no attempts are left",
+            Self::BudgetEmpty => "the retry budget is spent",
+            Self::WaitTooLong => "the wait for a retry would be too long",
+            Self::TotalTimeout => "the total timeout passed",
+            Self::NoInstance => "the service has no instances",
+            Self::BreakerOpen => "the circuit breaker is open",
+            Self::Shed => "too many calls are in flight",
+            Self::CallerFailed => "the request itself failed",
+            Self::Cancelled => "the caller left",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_takes_seconds_and_dates_and_nothing_else() {
+        let now = httpdate::parse_http_date("Sat, 02 Jan 2027 10:00:00 GMT").unwrap();
+        for (text, seconds) in [
+            ("3", Some(3)),
+            ("99999999999999999999999", Some(u64::MAX)),
+            ("Sat, 02 Jan 2027 10:00:02 GMT", Some(2)),
+            ("Sun, 06 Nov 1994 08:49:37 GMT", Some(0)),
+            ("-1", None),
+            ("+1", None),
+            ("1.5", None),
+            ("", None),
+            ("soon", None),
+        ] {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]);
+            let reply = Reply::new(StatusCode::SERVICE_UNAVAILABLE, &headers, || now);
+            assert_eq!(reply.retry_after, seconds.map(Duration::from_secs), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What the core tells the outside about its decisions.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{
+    Attempt, BreakerState, CallRequest, Ending, Instant, Member, OutOfService, ServiceName,
+};
+
+/// Hears of everything that happens to a service.
+///
+/// It is called on the calling task, with no lock held, so it must be quick.
+pub trait Observer: Send + Sync + 'static {
+    /// Takes one event.
+    fn observe(&self, service: &ServiceName, now: Instant, event: &Event<'_>);
+}
+
+/// Something that happened to a service, with its reason.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// An attempt, which may be a hedge, begins.
+    AttemptBegun(&'a Attempt),
+    /// An attempt has its outcome.
+    AttemptEnded(&'a Attempt),
+    /// A call will try again.
+    Retry {
+        /// The attempt whose outcome is the reason.
+        after: &'a Attempt,
+        /// The pause before the next.
+        wait: Duration,
+    },
+    /// A call is over, or was refused or dropped.
+    CallEnded {
+        /// What was asked.
+        request: &'a CallRequest<'a>,
+        /// Every attempt, in the order they began.
+        attempts: &'a [Attempt],
+        /// How and why it ended.
+        ending: Ending,
+        /// How long it took, up to the response head.
+        elapsed: Duration,
+    },
+    /// An instance is out of service.
+    Ejected {
+        /// The instance.
+        member: Arc<Member>,
+        /// Why.
+        cause: OutOfService,
+    },
+    /// An instance that was out of service has shown that it works.
+    Returned(Arc<Member>),
+    /// The breaker is in a new state.
+    BreakerChanged(BreakerState),
+    /// The list of instances is different.
+    InstancesChanged {
+        /// How many are new.
+        added: usize,
+        /// How many are gone.
+        removed: usize,
+        /// How many there are now.
+        total: usize,
+    },
+}
+
+/// Events that arise under a service's lock and are told once it is released.
+pub(crate) type Notices = Vec<Event<'static>>;

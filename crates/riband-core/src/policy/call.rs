@@ -1,0 +1,165 @@
+//! One call's timeouts and retry plan.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Backoff, InvalidSetting, within};
+use crate::ServiceUnavailableRetry;
+use crate::settings::CallSettings;
+
+/// The most retries that any one count may ask for.
+const MAX_RETRIES: u32 = 1000;
+
+/// What one call does. See the [`CallSettings`] of the same names.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct CallPolicy {
+    /// The time one attempt has to connect.
+    pub connect_timeout: Option<Duration>,
+    /// The silence that ends an attempt.
+    pub read_timeout: Option<Duration>,
+    /// The time the call has to get a response head.
+    pub total_timeout: Option<Duration>,
+    /// How many attempts there may be, and where they go.
+    pub plan: Plan,
+    /// The pause before every retry, if one was asked for.
+    pub backoff: Option<Backoff>,
+    /// Apache HttpClient's strategy, if it governs 503s.
+    pub unavailable: Option<ServiceUnavailableRetry>,
+    /// The statuses to retry, if not the usual ones.
+    pub retry_statuses: Option<BTreeSet<u16>>,
+    /// Whether every method is resent after a timeout, a lost connection or a listed status.
+    pub retry_all_methods: bool,
+    /// Whether the calls are marked as repeatable, or as not.
+    pub idempotent: Option<bool>,
+    /// Whether an `Idempotency-Key` marks a call as repeatable.
+    pub idempotency_key: bool,
+    /// Whether slow reads are hedged.
+    pub hedge: bool,
+    /// Whether the response body is read as part of the attempt.
+    pub buffer_response: bool,
+    /// The total timeout is one caller's, so running into it says little about an instance.
+    pub(crate) callers_deadline: bool,
+}
+
+/// How many attempts a call may make, and where they go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Plan {
+    /// One attempt.
+    Once,
+    /// Untried instances first and at once; going back to one waits. Each instance may also fail
+    /// once unsent.
+    Adaptive {
+        /// The most attempts that are sent.
+        max_sent: u32,
+    },
+    /// Ribbon's order, sent or not: A A B B C C for `same` 1 and `next` 2.
+    Ribbon {
+        /// Extra attempts on each instance.
+        same: u32,
+        /// Instances after the first.
+        next: u32,
+    },
+    /// resilience4j's: untried instances first, with a pause before each retry.
+    Paced {
+        /// The most attempts, sent or not.
+        max_attempts: u32,
+    },
+}
+
+impl Plan {
+    /// The most attempts that the plan counts.
+    pub fn max_attempts(self) -> u32 {
+        match self {
+            Self::Once => 1,
+            Self::Adaptive { max_sent } => max_sent,
+            Self::Ribbon { same, next } => (same + 1) * (next + 1),
+            Self::Paced { max_attempts } => max_attempts,
+        }
+    }
+
+    fn new(settings: &CallSettings) -> Result<Self, InvalidSetting> {
+        let count = |field, value| within(field, value, 0..=MAX_RETRIES);
+        let same = count("retries_same_instance", settings.retries_same_instance)?;
+        let next = count("retries_next_instance", settings.retries_next_instance)?;
+        let attempts = within("max_attempts", settings.max_attempts, 1..=MAX_RETRIES)?.unwrap_or(3);
+        Ok(if settings.retry_enabled == Some(false) {
+            Self::Once
+        } else if settings.has_ribbon_counts() {
+            Self::Ribbon { same: same.unwrap_or(0), next: next.unwrap_or(1) }
+        } else if settings.retry_wait.is_some() {
+            Self::Paced { max_attempts: attempts }
+        } else {
+            Self::Adaptive { max_sent: attempts }
+        })
+    }
+}
+
+impl CallPolicy {
+    /// The longest single wait in a call that has no total timeout.
+    pub const MAX_WAIT: Duration = Duration::from_secs(30);
+
+    /// The pause before [`Plan::Adaptive`] goes back to an instance: long enough for a blip to
+    /// pass, short enough that two of them stay under 120 ms.
+    pub const REVISIT: Backoff =
+        Backoff::doubling(Duration::from_millis(25), Duration::from_secs(1));
+
+    /// Checks `settings` and fills in the defaults.
+    ///
+    /// # Errors
+    /// With the first setting that is out of range.
+    pub fn new(settings: &CallSettings) -> Result<Self, InvalidSetting> {
+        let timeout = |value: Option<Duration>, seconds| {
+            Some(value.unwrap_or(Duration::from_secs(seconds))).filter(|time| !time.is_zero())
+        };
+        for &status in settings.retry_statuses.iter().flatten() {
+            within("retry_statuses", Some(status), 100..=599)?;
+        }
+        let plan = Plan::new(settings)?;
+        Ok(Self {
+            connect_timeout: timeout(settings.connect_timeout, 1),
+            read_timeout: timeout(settings.read_timeout, 30),
+            total_timeout: timeout(settings.total_timeout, 0),
+            plan,
+            backoff: backoff(settings)?,
+            unavailable: unavailable(settings)?.filter(|_| plan != Plan::Once),
+            retry_statuses: settings.retry_statuses.clone(),
+            retry_all_methods: settings.retry_all_methods.unwrap_or(false),
+            idempotent: settings.idempotent,
+            idempotency_key: settings.idempotency_key.unwrap_or(false),
+            hedge: settings.hedge.unwrap_or(false),
+            buffer_response: settings.buffer_response.unwrap_or(false),
+            callers_deadline: false,
+        })
+    }
+
+    /// The most times one call can reach an instance. All retrying shares one count, so this is
+    /// the larger of the plan's and the 503 strategy's, not their product.
+    pub fn max_attempts(&self) -> u32 {
+        let unavailable = self.unavailable.map_or(0, |retry| retry.max_retries() + 1);
+        self.plan.max_attempts().max(unavailable)
+    }
+}
+
+fn backoff(settings: &CallSettings) -> Result<Option<Backoff>, InvalidSetting> {
+    let multiplier = within("retry_wait_multiplier", settings.retry_wait_multiplier, 1.0..=100.0)?;
+    let jitter = within("retry_wait_jitter", settings.retry_wait_jitter, 0.0..=1.0)?;
+    Ok(settings.retry_wait.map(|first| Backoff {
+        first,
+        multiplier: multiplier.unwrap_or(1.0),
+        max: settings.retry_wait_max.unwrap_or(Duration::MAX),
+        jitter: jitter.unwrap_or(0.0),
+    }))
+}
+
+fn unavailable(settings: &CallSettings) -> Result<Option<ServiceUnavailableRetry>, InvalidSetting> {
+    let (retries, interval) = (settings.unavailable_max_retries, settings.unavailable_interval);
+    let usual = ServiceUnavailableRetry::default();
+    let retry = ServiceUnavailableRetry::new(
+        retries.unwrap_or(usual.max_retries()),
+        interval.unwrap_or(usual.retry_interval()),
+    )?;
+    within("unavailable_max_retries", retries, 1..=MAX_RETRIES)?;
+    let enabled = settings.unavailable_retry.unwrap_or(retries.is_some() || interval.is_some());
+    Ok(enabled.then_some(retry))
+}

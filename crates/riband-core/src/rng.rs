@@ -1,0 +1,23 @@
+//! Seeded randomness. The algorithm is named, so a seed replays on every platform.
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+#[derive(Debug)]
+pub(crate) struct Rng(Xoshiro256PlusPlus);
+
+impl Rng {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    }
+
+    /// An index below `len`, which must not be zero.
+    pub(crate) fn below(&mut self, len: usize) -> usize {
+        self.0.random_range(0..len)
+    }
+
+    /// A number from 0 up to, but not including, 1.
+    pub(crate) fn unit(&mut self) -> f64 {
+        self.0.random()
+    }
+}

@@ -1,0 +1,194 @@
+//! A service: its policy, and the state that its calls share.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::balancer::{Balancer, Roster};
+use crate::breaker::Breaker;
+use crate::budget::Budget;
+use crate::event::Notices;
+use crate::policy::Policy;
+use crate::rng::Rng;
+use crate::{
+    BreakerState, Event, Instance, InstanceStatus, Instant, Member, Observer, RetryStrategy, Rule,
+    ServiceName,
+};
+
+/// One service, shared by all the threads that call it.
+///
+/// The policy never changes. [`reconfigured`](Self::reconfigured) makes a second `Service` on the
+/// same state, so calls under way finish as they began while health and counts carry over.
+pub struct Service {
+    pub(crate) policy: Policy,
+    pub(crate) strategy: Option<Arc<dyn RetryStrategy>>,
+    pub(crate) rule: Option<Arc<dyn Rule>>,
+    pub(crate) shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub(crate) name: ServiceName,
+    observer: Option<Arc<dyn Observer>>,
+    /// Held only while the list changes, so that comparing two long lists stalls no call.
+    roster: Mutex<Roster>,
+    state: Mutex<State>,
+}
+
+/// What calls read and write. Its lock is never held across user code.
+#[derive(Debug)]
+pub(crate) struct State {
+    pub(crate) balancer: Balancer,
+    pub(crate) breaker: Breaker,
+    pub(crate) budget: Budget,
+    pub(crate) calls_in_flight: u32,
+    pub(crate) rng: Rng,
+    pub(crate) notices: Notices,
+}
+
+/// A service's state at one moment.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ServiceStatus {
+    /// The calls that are running, waiting to retry or streaming a response.
+    pub calls_in_flight: u32,
+    /// The most calls that are let in at once, if there is a limit.
+    pub limit: Option<u32>,
+    /// The retries that the budget would allow now, unless it is switched off.
+    pub retry_budget: Option<f64>,
+    /// The breaker's state, if there is a breaker.
+    pub breaker: Option<BreakerState>,
+    /// The instances, in the order they were listed.
+    pub instances: Vec<InstanceStatus>,
+}
+
+impl Service {
+    /// A service with no instances yet. All its random choices follow from `seed`.
+    pub fn new(
+        name: ServiceName,
+        policy: Policy,
+        seed: u64,
+        observer: Option<Arc<dyn Observer>>,
+    ) -> Self {
+        let mut breaker = Breaker::default();
+        breaker.configure(policy.breaker);
+        let state = Mutex::new(State {
+            balancer: Balancer::new(&policy.balancing),
+            breaker,
+            budget: Budget::new(&policy),
+            calls_in_flight: 0,
+            rng: Rng::new(seed),
+            notices: Vec::new(),
+        });
+        let roster = Mutex::new(Roster::new(&policy.balancing));
+        let shared = Arc::new(Shared { name, observer, roster, state });
+        Self { policy, strategy: None, rule: None, shared }
+    }
+
+    /// The same service under another policy, without a strategy or a rule of its own.
+    #[must_use]
+    pub fn reconfigured(&self, policy: Policy, now: Instant) -> Self {
+        let mut roster = self.shared.roster.lock();
+        let change = roster.reconfigure(&policy.balancing);
+        let old_view = self.shared.with_state(now, |state| {
+            state.breaker.configure(policy.breaker);
+            state.budget.reconfigure(&policy);
+            state.balancer.reconfigure(&policy.balancing);
+            state.balancer.apply(change)
+        });
+        drop((roster, old_view));
+        Self { policy, strategy: None, rule: None, shared: self.shared.clone() }
+    }
+
+    /// Lets `strategy` judge responses, in place of the configured 503 strategy.
+    #[must_use]
+    pub fn with_strategy(mut self, strategy: Option<Arc<dyn RetryStrategy>>) -> Self {
+        self.strategy = strategy;
+        self
+    }
+
+    /// Lets `rule` choose instances, in place of the configured rule.
+    #[must_use]
+    pub fn with_rule(mut self, rule: Option<Arc<dyn Rule>>) -> Self {
+        self.rule = rule;
+        self
+    }
+
+    /// The service's name.
+    pub fn name(&self) -> &ServiceName {
+        &self.shared.name
+    }
+
+    /// The service's policy.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// Replaces the list of instances. Those that stay keep their health and their connections.
+    pub fn set_instances(&self, instances: Vec<Instance>, now: Instant) {
+        let mut roster = self.shared.roster.lock();
+        let Some(change) = roster.replace(instances) else { return };
+        let event = change.event();
+        let old_view = self.shared.with_state(now, |state| state.balancer.apply(change));
+        drop((roster, old_view));
+        self.shared.tell(now, &event);
+    }
+
+    /// The instances, each once, in the order they were listed.
+    pub fn members(&self) -> Vec<Arc<Member>> {
+        self.shared.roster.lock().members()
+    }
+
+    /// Takes the result of an active health check. An instance that failed its last one is out of
+    /// service.
+    pub fn set_probe_result(&self, member: &Arc<Member>, healthy: bool, now: Instant) {
+        self.shared.with_state(now, |state| {
+            state.balancer.set_probe_result(member, healthy, &mut state.notices);
+        });
+    }
+
+    /// The state now.
+    pub fn status(&self, now: Instant) -> ServiceStatus {
+        self.shared.with_state(now, |state| ServiceStatus {
+            calls_in_flight: state.calls_in_flight,
+            limit: self.policy.max_concurrent_calls,
+            retry_budget: state.budget.balance(now),
+            breaker: state.breaker.state(),
+            instances: state.balancer.statuses(now),
+        })
+    }
+}
+
+impl Shared {
+    /// Runs `change` under the lock, then tells the observer what came of it.
+    #[inline]
+    pub(crate) fn with_state<T>(&self, now: Instant, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        if !state.notices.is_empty() {
+            let notices = std::mem::take(&mut state.notices);
+            drop(state);
+            notices.iter().for_each(|notice| self.tell(now, notice));
+        }
+        result
+    }
+
+    #[inline]
+    pub(crate) fn tell(&self, now: Instant, event: &Event<'_>) {
+        if let Some(observer) = &self.observer {
+            observer.observe(&self.name, now, event);
+        }
+    }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Service").field("name", self.name()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
