@@ -1,0 +1,163 @@
+//! The cost benchmark: the CPU time of a healthy call, beside each peer's.
+
+mod backend;
+mod cases;
+mod samples;
+mod sidecar;
+mod subject;
+mod tables;
+mod usage;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use clap::builder::PossibleValuesParser;
+
+use self::backend::Backend;
+use self::cases::{Case, HEADLINE};
+use self::samples::{Measure, Samples};
+use self::subject::{Interface, Running, Subject};
+use crate::report::{Output, json_lines};
+
+const RESULTS_FILE: &str = "cost.json";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The cases to measure [default: all]
+    #[arg(long, short, value_delimiter = ',', value_parser = case_names())]
+    cases: Vec<String>,
+    /// The interfaces to measure, each with its peers [default: all]
+    #[arg(long, short, value_delimiter = ',')]
+    interfaces: Vec<Interface>,
+    /// Subjects to leave out, such as the JVMs with their long warm-up
+    #[arg(long, value_delimiter = ',')]
+    without: Vec<Subject>,
+    /// How many turns each subject gets. The case `small` gets three times as many
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// The length of a turn in milliseconds
+    #[arg(long, default_value_t = 400, value_parser = clap::value_parser!(u64).range(50..))]
+    turn: u64,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn case_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(cases::all().iter().map(|case| case.name))
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let output = &options.output;
+    let mut samples = Samples(output.load(RESULTS_FILE)?);
+    let mut failures = 0;
+    for case in cases::all().iter().filter(|_| !output.report_only) {
+        for &interface in Interface::value_variants() {
+            let subjects = options.subjects(case, interface);
+            if subjects.is_empty() {
+                continue;
+            }
+            // A ratio is only sound between subjects that took turns, so all of theirs go.
+            samples.0.retain(|series| {
+                series.case != case.name || series.subject.interface() != interface
+            });
+            match options.compare(case, interface, &subjects) {
+                Ok(fresh) => samples.0.extend(fresh.0),
+                Err(error) => {
+                    failures += 1;
+                    eprintln!("{}: {error:#}", case.name);
+                }
+            }
+            output.save(RESULTS_FILE, &samples.0)?;
+        }
+    }
+    output.attach(RESULTS_FILE, &json_lines(&samples.0)?)?;
+    output.present("cost.md", &tables::sections(&samples))?;
+    ensure!(failures == 0, "{failures} comparisons could not be made; see above");
+    Ok(())
+}
+
+impl Options {
+    fn subjects(&self, case: &Case, interface: Interface) -> Vec<Subject> {
+        let is_selected = (self.cases.is_empty()
+            || self.cases.iter().any(|name| name == case.name))
+            && (self.interfaces.is_empty() || self.interfaces.contains(&interface));
+        let takes_part =
+            |subject: &Subject| subject.interface() == interface && !self.without.contains(subject);
+        case.subjects.iter().copied().filter(|subject| is_selected && takes_part(subject)).collect()
+    }
+
+    /// Starts all the subjects, then lets them take turns.
+    fn compare(&self, case: &Case, interface: Interface, subjects: &[Subject]) -> Result<Samples> {
+        let closes = !case.workload.keep_alive && interface == Interface::Library;
+        let backend = Backend::start(&case.workload, closes)?;
+        let mut running = Vec::new();
+        for &subject in subjects {
+            let mut started = subject.start(&backend).context(subject.title())?;
+            started.work(subject.warm_up()).context(subject.title())?;
+            running.push((subject, started));
+        }
+
+        let mut samples = Samples::default();
+        let turn = Duration::from_millis(self.turn);
+        let rounds = if case.name == HEADLINE { self.rounds * 3 } else { self.rounds };
+        for _ in 0..rounds {
+            for (subject, running) in &mut running {
+                let (calls, cpu) = running.work(turn).context(subject.title())?;
+                let per_call = |time: Duration| time.as_secs_f64() * 1e6 / calls as f64;
+                samples.push(case.name, *subject, Measure::TotalMicros, per_call(cpu.total));
+                samples.push(case.name, *subject, Measure::UserMicros, per_call(cpu.user));
+            }
+            // Nobody always follows the same neighbour.
+            running.reverse();
+        }
+        if case.name == HEADLINE && interface == Interface::Sidecar {
+            self.examine_proxies(&running, &backend, &mut samples)?;
+        }
+        for &subject in subjects {
+            let [total, user] = [Measure::TotalMicros, Measure::UserMicros]
+                .map(|measure| tables::amount(samples.median(case.name, subject, measure)));
+            eprintln!(
+                "{:<10} {:<27} {total:>8} µs, {user:>8} in user time",
+                case.name,
+                subject.title()
+            );
+        }
+        Ok(samples)
+    }
+
+    fn examine_proxies(
+        &self,
+        running: &[(Subject, Running)],
+        backend: &Backend,
+        samples: &mut Samples,
+    ) -> Result<()> {
+        let nginx_cost = samples.median(HEADLINE, Subject::Nginx, Measure::TotalMicros);
+        for _ in 0..self.rounds * 2 {
+            for (subject, running) in running {
+                let (Some(proxy), Running::Proxy { server, .. }) = (subject.proxy(), running)
+                else {
+                    continue;
+                };
+                let (first_answer, megabytes) = sidecar::start_up(proxy, backend)?;
+                samples.push(HEADLINE, *subject, Measure::FirstAnswerMillis, first_answer);
+                samples.push(HEADLINE, *subject, Measure::RestingMegabytes, megabytes);
+
+                // Half of what nginx can carry, for every proxy that can carry that much.
+                let own_cost = samples.median(HEADLINE, *subject, Measure::TotalMicros);
+                if let Some((nginx, _)) =
+                    nginx_cost.zip(own_cost).filter(|(nginx, own)| *own < nginx * 2.0)
+                {
+                    let p99 = sidecar::p99(
+                        server.address,
+                        backend,
+                        0.5e6 / nginx,
+                        Duration::from_millis(self.turn),
+                    )?;
+                    samples.push(HEADLINE, *subject, Measure::P99Micros, p99);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! Who runs the gauntlet, and through which scenarios.
+
+use clap::ValueEnum;
+use riband_sim::scenario::{Group, Scenario};
+use serde::{Deserialize, Serialize};
+
+use crate::programs::Proxy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contestant {
+    Riband,
+    RibandHedged,
+    Nginx,
+    NginxPlain,
+    Haproxy,
+    Envoy,
+    EnvoyHedged,
+    Caddy,
+    Ribbon,
+    SpringLb,
+    Reqwest,
+}
+
+use Contestant::*;
+
+impl Contestant {
+    pub const RIBANDS: [Self; 2] = [Riband, RibandHedged];
+    pub const UNHEDGED_PROXIES: [Self; 4] = [Nginx, Haproxy, Envoy, Caddy];
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied()
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Riband => "riband",
+            RibandHedged => "riband, hedged",
+            Nginx => "nginx",
+            NginxPlain => "nginx, plain",
+            Haproxy => "HAProxy",
+            Envoy => "Envoy",
+            EnvoyHedged => "Envoy, hedged",
+            Caddy => "Caddy",
+            Ribbon => "Ribbon",
+            SpringLb => "Spring Cloud LB",
+            Reqwest => "reqwest-retry",
+        }
+    }
+
+    /// The proxy that it is, or `None` for a library.
+    pub fn proxy(self) -> Option<Proxy> {
+        match self {
+            Riband | RibandHedged => Some(Proxy::Riband),
+            Nginx | NginxPlain => Some(Proxy::Nginx),
+            Haproxy => Some(Proxy::Haproxy),
+            Envoy | EnvoyHedged => Some(Proxy::Envoy),
+            Caddy => Some(Proxy::Caddy),
+            Ribbon | SpringLb | Reqwest => None,
+        }
+    }
+
+    pub fn hedges(self) -> bool {
+        matches!(self, RibandHedged | EnvoyHedged)
+    }
+
+    /// Whether the report for this group of scenarios needs it.
+    pub fn enters(self, group: Group) -> bool {
+        match group {
+            Group::SomeBad => self != NginxPlain,
+            Group::AllBad => self != NginxPlain && self.proxy().is_some(),
+            Group::NoHarm => matches!(self, Riband | RibandHedged | NginxPlain),
+        }
+    }
+
+    /// The seeds that it runs. No target rests on a library, so one is enough for those.
+    pub fn seeds(self, all: &[u64]) -> &[u64] {
+        if self.proxy().is_some() { all } else { &all[..1] }
+    }
+
+    /// How many lanes a run takes up: its CPU time, fleet and load included, where nginx's is 1.
+    pub fn lanes(self, scenario: &Scenario) -> f64 {
+        let own = match self {
+            Riband | RibandHedged | Nginx | NginxPlain | Haproxy | Reqwest => 1.0,
+            Envoy | EnvoyHedged | Caddy => 1.7,
+            Ribbon | SpringLb => 3.0,
+        };
+        let is_heavy =
+            scenario.clients > 1 || scenario.bursts.is_some() || scenario.group == Group::AllBad;
+        if is_heavy { own * 1.5 } else { own }
+    }
+}

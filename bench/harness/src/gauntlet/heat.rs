@@ -1,0 +1,134 @@
+//! One contestant's run through one scenario.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use minijinja::context;
+use riband_bench_load::{LeanClient, write_request};
+use riband_fleet::Fleet;
+use riband_sim::scenario::{Scenario, Script};
+use tokio::task::{JoinSet, spawn_blocking};
+
+use super::Contestant;
+use super::instances::Stage;
+use super::relay::Relay;
+use super::results::{Figures, Run};
+use crate::clock::block_on;
+use crate::programs::{Proxy, Server};
+
+/// A run whose load was later than this measured a starved machine.
+const LATENESS_LIMIT: Duration = Duration::from_millis(40);
+/// A burst cannot be sent all at once, so each of its calls adds this to the limit.
+const LATENESS_PER_BURST_CALL: Duration = Duration::from_micros(333);
+
+/// A run that is yet to be made.
+#[derive(Clone)]
+pub struct Heat {
+    pub scenario: Scenario,
+    pub contestant: Contestant,
+    pub seed: u64,
+    /// Where a library's process listens.
+    pub host: Option<SocketAddr>,
+}
+
+enum Caller {
+    Proxied(LeanClient),
+    Relayed(Relay),
+}
+
+impl Heat {
+    /// Makes the run on this thread. `on_ready` is called when every server is up.
+    pub fn run(&self, on_ready: impl FnOnce()) -> Result<Run> {
+        block_on(async {
+            let (stage, fleet) = Stage::set_up(Script::new(&self.scenario, self.seed))?;
+            let (mut proxies, mut callers) = (Vec::new(), Vec::new());
+            for _ in 0..self.scenario.clients {
+                callers.push(Arc::new(match self.contestant.proxy() {
+                    Some(proxy) => {
+                        let server = self.start(proxy, &fleet).await?;
+                        let client = LeanClient::new(server.address);
+                        proxies.push(server);
+                        Caller::Proxied(client)
+                    }
+                    None => {
+                        let host = self.host.context("the library is not running")?;
+                        Caller::Relayed(Relay::connect(host, &fleet.list_of_servers()).await?)
+                    }
+                }));
+            }
+            on_ready();
+            stage.begin(&fleet);
+            let lateness = send_load(&stage, &callers).await;
+            proxies.iter_mut().try_for_each(|proxy| proxy.process.ensure_running())?;
+
+            let burst = self.scenario.bursts.map_or(0, |bursts| bursts.size as u32);
+            let score = stage.tally.lock().score(&stage.script);
+            Ok(Run {
+                scenario: self.scenario.name.clone(),
+                contestant: self.contestant,
+                seed: self.seed,
+                figures: Figures::from(&score),
+                lateness_ms: lateness.as_millis() as u64,
+                starved: lateness > LATENESS_LIMIT + LATENESS_PER_BURST_CALL * burst,
+            })
+        })
+    }
+
+    async fn start(&self, proxy: Proxy, fleet: &Fleet) -> Result<Server> {
+        let values = context! {
+            instances => fleet.addresses(),
+            hedged => self.contestant.hedges(),
+            plain => self.contestant == Contestant::NginxPlain,
+        };
+        // This thread must stay free to answer a starting proxy's health checks.
+        spawn_blocking(move || proxy.start("gauntlet", values, 1)).await?
+    }
+}
+
+/// Makes every call when it is due, and returns how late the latest counted one was begun.
+async fn send_load(stage: &Arc<Stage>, callers: &[Arc<Caller>]) -> Duration {
+    let mut calls = JoinSet::new();
+    for (call, arrival) in stage.script.arrivals().iter().enumerate() {
+        stage.sleep_until(arrival.at).await;
+        let caller = callers[usize::from(arrival.client)].clone();
+        calls.spawn(make_call(stage.clone(), caller, call));
+    }
+    calls.join_all().await.into_iter().max().unwrap_or_default()
+}
+
+async fn make_call(stage: Arc<Stage>, caller: Arc<Caller>, call: usize) -> Duration {
+    let script = &stage.script;
+    let due = script.arrivals()[call].at;
+    let lateness = stage.now().saturating_sub(due);
+    let patience = script.scenario().give_up.saturating_sub(lateness);
+    let answer = tokio::time::timeout(patience, caller.call(script, call)).await;
+    let succeeded = matches!(answer, Ok(Ok(Some(number))) if number == call);
+    stage.tally.lock().finished(call, stage.now().saturating_sub(due), succeeded);
+    if script.is_counted(call) { lateness } else { Duration::ZERO }
+}
+
+impl Caller {
+    /// Returns the number in the body, if the call got a 200.
+    async fn call(&self, script: &Script, call: usize) -> Result<Option<usize>> {
+        let mut path = String::new();
+        script.write_path(call, &mut path);
+        let method = script.route(call).method.as_str();
+        match self {
+            Self::Relayed(relay) => relay.call(call, method, &path).await,
+            Self::Proxied(client) => {
+                let mut request = Vec::with_capacity(128);
+                write_request(
+                    &mut request,
+                    "service",
+                    &path,
+                    "",
+                    (method == "POST").then_some(b"{}"),
+                );
+                let answer = client.call(&request).await?;
+                Ok(answer.number.filter(|_| answer.status == 200))
+            }
+        }
+    }
+}

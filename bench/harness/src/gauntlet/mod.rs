@@ -1,0 +1,127 @@
+//! The fault gauntlet: every contestant through the simulator's scenarios, over real sockets.
+
+mod chart;
+mod contestant;
+mod heat;
+mod instances;
+mod lanes;
+mod relay;
+mod results;
+mod tables;
+mod targets;
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use riband_sim::scenario::Scenario;
+
+use self::contestant::Contestant;
+use self::heat::Heat;
+use self::results::Results;
+use crate::programs::Server;
+use crate::report::{Output, json_lines};
+
+const RESULTS_FILE: &str = "gauntlet.json";
+/// Enough load for a JVM to load its classes and compile its hot paths.
+const WARM_UP: &str =
+    "duration = '4s'\nrate = 400\n[[fault]]\nkind = 'down'\ninstances = [0]\nfrom = '3s'";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The scenarios to run [default: all]
+    #[arg(long, short, value_delimiter = ',', value_parser = scenario_names())]
+    scenarios: Vec<String>,
+    /// The contestants to run [default: all that a scenario's report needs]
+    #[arg(long, short, value_delimiter = ',')]
+    contestants: Vec<Contestant>,
+    /// The seeds to run and to take means over
+    #[arg(long, value_delimiter = ',', default_value = "1,2,3")]
+    seeds: Vec<u64>,
+    /// Repeat the selected runs even if they have results
+    #[arg(long)]
+    redo: bool,
+    /// How many light runs go side by side [default: 5 for each core]
+    #[arg(long)]
+    lanes: Option<u16>,
+    /// How many times to try a run whose load could not keep time
+    #[arg(long, default_value_t = 4)]
+    attempts: u32,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn scenario_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(Scenario::all_built_in().map(|scenario| &*scenario.name.leak()))
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let output = &options.output;
+    let mut results = Results { runs: output.load(RESULTS_FILE)?, seeds: options.seeds.clone() };
+    if !output.report_only {
+        let mut heats = options.heats(&results);
+        let _hosts = start_libraries(&mut heats)?;
+        let cores = std::thread::available_parallelism()?.get();
+        let lanes = options.lanes.map_or(5.0 * cores as f64, f64::from);
+        lanes::run_all(heats, lanes, options.attempts, |run| {
+            results.record(run);
+            output.save(RESULTS_FILE, &results.runs)
+        })?;
+    }
+    output.attach(RESULTS_FILE, &json_lines(&results.runs)?)?;
+    output.attach("gauntlet.svg", &chart::draw(&results))?;
+    output.present("gauntlet.md", &tables::sections(&results))
+}
+
+impl Options {
+    /// The selected runs that are still to be made, seed by seed.
+    fn heats(&self, results: &Results) -> Vec<Heat> {
+        let mut heats = Vec::new();
+        for scenario in Scenario::all_built_in() {
+            if !self.scenarios.is_empty() && !self.scenarios.contains(&scenario.name) {
+                continue;
+            }
+            for contestant in
+                Contestant::all().filter(|contestant| self.selects(*contestant, &scenario))
+            {
+                for &seed in contestant.seeds(&self.seeds) {
+                    let earlier = results.find(&scenario.name, contestant, seed);
+                    if self.redo || earlier.is_none_or(|run| run.starved) {
+                        heats.push(Heat {
+                            scenario: scenario.clone(),
+                            contestant,
+                            seed,
+                            host: None,
+                        });
+                    }
+                }
+            }
+        }
+        // What the targets rest on goes first, in case the run is cut short.
+        heats.sort_by_key(|heat| (heat.contestant.proxy().is_none(), heat.seed));
+        heats
+    }
+
+    fn selects(&self, contestant: Contestant, scenario: &Scenario) -> bool {
+        let is_named = self.contestants.contains(&contestant);
+        let is_needed =
+            contestant.enters(scenario.group) && (is_named || self.contestants.is_empty());
+        is_needed || (is_named && !self.scenarios.is_empty())
+    }
+}
+
+/// Starts and warms up the libraries that these heats need, and tells the heats where they are.
+fn start_libraries(heats: &mut [Heat]) -> Result<Vec<Server>> {
+    let mut hosts = Vec::new();
+    for library in Contestant::all().filter(|contestant| contestant.proxy().is_none()) {
+        let mut own = heats.iter_mut().filter(|heat| heat.contestant == library).peekable();
+        if own.peek().is_none() {
+            continue;
+        }
+        eprintln!("warming up {}", library.title());
+        let server = relay::start_host(library)?;
+        let host = Some(server.address);
+        Heat { scenario: WARM_UP.parse()?, contestant: library, seed: 0, host }.run(|| ())?;
+        own.for_each(|heat| heat.host = host);
+        hosts.push(server);
+    }
+    Ok(hosts)
+}

@@ -1,0 +1,105 @@
+//! The gauntlet's report.
+
+use riband_sim::scenario::Group;
+
+use super::Contestant::{self, NginxPlain};
+use super::results::{Figures, Results, names_in};
+use super::targets::{self, Target};
+use crate::report::{Section, hardware, row, table, verdict, whole};
+
+pub fn sections(results: &Results) -> Vec<Section> {
+    vec![
+        ("gauntlet-run", provenance(results)),
+        ("gauntlet-some-bad", some_bad(results)),
+        ("gauntlet-all-bad", all_bad(results)),
+        ("gauntlet-no-harm", no_harm(results)),
+        ("gauntlet-targets", under_faults(results)),
+    ]
+}
+
+fn entrants(group: Group) -> impl Iterator<Item = Contestant> {
+    Contestant::all().filter(move |contestant| contestant.enters(group))
+}
+
+fn head(group: Group) -> Vec<String> {
+    row(["Scenario"], entrants(group).map(|contestant| contestant.title().to_owned()))
+}
+
+fn provenance(results: &Results) -> String {
+    let runs = results.counted().count();
+    let starved = results.counted().filter(|run| run.starved).count();
+    let seeds = &results.seeds;
+    format!(
+        "Means over the seeds {seeds:?}, on {}: {runs} runs, {starved} of them starved.\n",
+        hardware()
+    )
+}
+
+fn some_bad(results: &Results) -> String {
+    let scenarios = names_in(Group::SomeBad);
+    let sums = |title: &str, scenarios: &[String], figure| {
+        let sum =
+            |contestant| results.sum(scenarios, contestant, figure).map(whole).unwrap_or_default();
+        row([title], entrants(Group::SomeBad).map(sum))
+    };
+    let mut rows = vec![head(Group::SomeBad)];
+    rows.extend(scenarios.chunks(1).map(|one| sums(&one[0], one, Figures::bad)));
+    rows.push(sums("**Bad calls in all**", &scenarios, Figures::bad));
+    rows.push(sums("POSTs that ran twice", &scenarios, |mean| mean.repeated_writes));
+    table(1, &rows)
+}
+
+fn all_bad(results: &Results) -> String {
+    let mut rows = vec![head(Group::AllBad)];
+    for scenario in names_in(Group::AllBad) {
+        let mut add = |what: &str, show: fn(Figures) -> String| {
+            let cell =
+                |contestant| results.mean(&scenario, contestant).map(show).unwrap_or_default();
+            rows.push(row([&format!("{scenario}: {what}")], entrants(Group::AllBad).map(cell)));
+        };
+        add("bad calls", |mean| whole(mean.bad()));
+        add("attempts per call", |mean| format!("{:.2}", mean.attempts_per_call));
+    }
+    table(1, &rows)
+}
+
+fn no_harm(results: &Results) -> String {
+    let titles = ["Failures", "nginx's", "p99 ms", "nginx's", "Added work", "Target"];
+    let mut rows = vec![row(["Scenario", "Contestant"], titles.map(str::to_owned))];
+    for scenario in names_in(Group::NoHarm) {
+        for riband in Contestant::RIBANDS {
+            let means = results.mean(&scenario, riband).zip(results.mean(&scenario, NginxPlain));
+            let figures = means.map(|(own, plain)| {
+                let added = (own.work_ms_per_call / plain.work_ms_per_call - 1.0) * 100.0;
+                let [a, b, c, d] = [own.failed, plain.failed, own.p99_ms, plain.p99_ms].map(whole);
+                [a, b, c, d, format!("{added:+.1}%")]
+            });
+            let outcome = outcome(&targets::no_harm(results, &scenario, riband));
+            let cells = figures.unwrap_or_default().into_iter().chain([outcome]);
+            rows.push(row([&scenario, riband.title()], cells));
+        }
+    }
+    table(2, &rows)
+}
+
+fn outcome(targets: &[Target]) -> String {
+    let missed = targets.iter().filter(|target| target.holds() == Some(false));
+    let missed: Vec<_> = missed.map(|target| target.claim).collect();
+    if missed.is_empty() {
+        return verdict(targets[0].holds()).to_owned();
+    }
+    format!("{}: {}", verdict(Some(false)), missed.join(", "))
+}
+
+fn under_faults(results: &Results) -> String {
+    let show = |figure: Option<f64>| match figure {
+        Some(small) if small > 0.0 && small < 10.0 => format!("{small:.2}"),
+        other => other.map(whole).unwrap_or_default(),
+    };
+    let mut rows = vec![row(["Contestant", "Target", "Measured", "At most", "Verdict"], [])];
+    for target in targets::under_faults(results) {
+        let cells = [show(target.figure), show(target.limit), verdict(target.holds()).to_owned()];
+        rows.push(row([target.contestant.title(), target.claim], cells));
+    }
+    table(2, &rows)
+}
