@@ -93,9 +93,7 @@ impl Options {
         let backend = Backend::start(&case.workload, closes)?;
         let mut running = Vec::new();
         for &subject in subjects {
-            let mut started = subject.start(&backend).context(subject.title())?;
-            started.work(subject.warm_up()).context(subject.title())?;
-            running.push((subject, started));
+            running.push((subject, subject.prepare(&backend).context(subject.title())?));
         }
 
         let mut samples = Samples::default();

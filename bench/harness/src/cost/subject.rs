@@ -13,6 +13,9 @@ use super::usage::{Cores, Cpu};
 use crate::process::Process;
 use crate::programs::{self, Proxy, Server};
 
+const WARM_UP: Duration = Duration::from_millis(300);
+const JVM_WARM_UPS: u32 = 27;
+
 /// A way of using riband.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Interface {
@@ -106,16 +109,21 @@ impl Subject {
         }
     }
 
-    /// How long it works before it is measured. A JVM on one core compiles for a long time.
-    pub fn warm_up(self) -> Duration {
-        Duration::from_millis(if matches!(self, Self::Apache | Self::Ribbon) {
-            25_000
-        } else {
-            300
-        })
+    /// Starts it and warms it up.
+    pub fn prepare(self, backend: &Backend) -> Result<Running> {
+        let mut running = self.start(backend)?;
+        running.work(WARM_UP)?;
+        if matches!(self, Self::Apache | Self::Ribbon) {
+            // Among 64 busy threads on one core, the compiler only makes headway during rests.
+            for _ in 0..JVM_WARM_UPS {
+                std::thread::sleep(WARM_UP * 2);
+                running.work(WARM_UP)?;
+            }
+        }
+        Ok(running)
     }
 
-    pub fn start(self, backend: &Backend) -> Result<Running> {
+    fn start(self, backend: &Backend) -> Result<Running> {
         let Backend { workload, target, .. } = backend;
         if let Some(proxy) = self.proxy() {
             return behind_load(backend.start_proxy(proxy)?, backend);

@@ -17,21 +17,25 @@ const GRID_LEFT: f64 = 456.0;
 const CUT_BAR: f64 = 1.04;
 
 const STYLE: &str = "
-svg { font: 13px system-ui, 'Segoe UI', Helvetica, Arial, sans-serif;
-      --paper: #ffffff; --ink: #1f2328; --faint: #59636e; --peer: #afb8c1; --own: #0969da; --heat: #f0562f }
-@media (prefers-color-scheme: dark) {
-  svg { --paper: #0d1117; --ink: #e6edf3; --faint: #9198a1; --peer: #4b545e; --own: #4493f8; --heat: #c93c1d }
-}
-text { fill: var(--ink, #1f2328) }
-.paper { fill: var(--paper, #ffffff) }
+text { font-family: system-ui, 'Segoe UI', Helvetica, Arial, sans-serif; font-size: 13px; fill: #1f2328 }
 .title { font-size: 19px; font-weight: 600 }
-.note, .column { fill: var(--faint, #59636e) }
-.column, .cell { font-size: 11px; text-anchor: middle }
+.note, .column { fill: #59636e }
+.column { font-size: 10px; text-anchor: middle }
+.cell { font-size: 12px; text-anchor: middle }
 .name { text-anchor: end }
-.bar { fill: var(--peer, #afb8c1) }
-.heat { fill: var(--heat, #f0562f) }
-.own .bar { fill: var(--own, #0969da) }
+.paper { fill: #ffffff }
+.heat { fill: #f0562f }
+.bar { fill: #afb8c1 }
+.own .bar { fill: #0969da }
 .own text { font-weight: 600 }
+@media (prefers-color-scheme: dark) {
+  text { fill: #e6edf3 }
+  .note, .column { fill: #9198a1 }
+  .paper { fill: #0d1117 }
+  .heat { fill: #c93c1d }
+  .bar { fill: #4b545e }
+  .own .bar { fill: #4493f8 }
+}
 ";
 
 /// Draws the contestants that have finished every scenario in which some instances are bad.
