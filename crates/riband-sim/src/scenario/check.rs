@@ -38,7 +38,7 @@ impl FromStr for Scenario {
 
 impl Scenario {
     fn check(&self) -> Checked {
-        within("instances", self.instances, 1..=100_000)?;
+        within("instances", self.instances, 1..=50_000)?;
         within("workers", self.workers, 1..=1_000_000)?;
         within("clients", self.clients, 1..=10_000)?;
         within("clients × instances", self.clients * self.instances, 1..=MOST_PAIRS)?;

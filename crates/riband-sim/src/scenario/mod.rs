@@ -34,5 +34,6 @@ mod values;
 
 pub use check::InvalidScenario;
 pub use format::{Bursts, Effect, Fault, Group, Join, Route, Scenario, Tail};
+pub(crate) use score::SLICES;
 pub use score::{Score, Slice, Tally};
 pub use script::{Arrival, Delivery, Reaction, Script, Work};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Script;
 
 /// The slices in a timeline.
-const SLICES: u32 = 100;
+pub(crate) const SLICES: usize = 100;
 /// A slice is troubled if more than one call in this many was bad.
 const TROUBLED_ONE_IN: u64 = 20;
 
@@ -81,6 +81,14 @@ impl Slice {
     }
 }
 
+impl Script {
+    /// The slice of a timeline that `time` falls in. The last one also takes what comes after it.
+    pub(crate) fn slice_at(&self, time: Duration) -> usize {
+        let slices = time.div_duration_f64(self.scenario().duration) * SLICES as f64;
+        (slices as usize).min(SLICES - 1)
+    }
+}
+
 impl Tally {
     /// An empty record. A call that is never [`finished`](Self::finished) has failed.
     pub fn new(script: &Script) -> Self {
@@ -116,8 +124,8 @@ impl Tally {
     /// The figures for the run of `script` so far.
     pub fn score(&self, script: &Script) -> Score {
         let scenario = script.scenario();
-        let width = (scenario.duration / SLICES).max(Duration::from_nanos(1));
-        let slice = |index| Slice { from: width * index, ..Slice::default() };
+        let width = scenario.duration / SLICES as u32;
+        let slice = |index| Slice { from: width * index as u32, ..Slice::default() };
         let mut score = Score { timeline: (0..SLICES).map(slice).collect(), ..Score::default() };
         let mut latencies = Vec::with_capacity(self.calls.len());
         let (mut deliveries, mut work_nanos) = (0, 0.0);
@@ -132,8 +140,7 @@ impl Tally {
             let failed = !record.succeeded || latency > scenario.give_up;
             let late = !failed && latency > script.late_after(call);
 
-            let index = (arrival.at.div_duration_f64(width) as u32).min(SLICES - 1);
-            let slice = &mut score.timeline[index as usize];
+            let slice = &mut score.timeline[script.slice_at(arrival.at)];
             slice.calls += 1;
             slice.failed += u64::from(failed);
             slice.late += u64::from(late);
