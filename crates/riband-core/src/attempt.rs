@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use crate::balancer::Ticket;
 use crate::{Instance, Instant, Member};
 
 /// One try of a call, on one instance.
 #[derive(Debug, Clone)]
 pub struct Attempt {
     pub(crate) member: Arc<Member>,
+    pub(crate) ticket: Ticket,
     pub(crate) began: Instant,
     pub(crate) ended: Instant,
     pub(crate) outcome: Outcome,

@@ -7,6 +7,9 @@ use crate::policy::{BudgetPolicy, Policy};
 /// yet only one second's worth of 10% at 1,000 calls a second.
 const CAPACITY: f64 = 100.0;
 
+/// The seconds of the floor that retries on broken routes can save up.
+const LONG_SHOT_SAVINGS: f64 = 2.0;
+
 /// A bucket of retries. It starts full, and both calls and time refill it.
 #[derive(Debug)]
 pub(crate) struct Budget {
@@ -14,6 +17,8 @@ pub(crate) struct Budget {
     capacity: f64,
     tokens: f64,
     refilled: Instant,
+    /// The retries on broken routes that the floor has not yet made up for, and as of when.
+    long_shots: (f64, Instant),
 }
 
 impl Budget {
@@ -23,7 +28,13 @@ impl Budget {
         let longest = plans.map(|call| f64::from(call.max_attempts())).fold(0.0, f64::max);
         let floor = policy.budget.map_or(0.0, |budget| budget.floor);
         let capacity = CAPACITY.max(longest).max(floor);
-        Self { policy: policy.budget, capacity, tokens: capacity, refilled: Instant::ZERO }
+        Self {
+            policy: policy.budget,
+            capacity,
+            tokens: capacity,
+            refilled: Instant::ZERO,
+            long_shots: (0.0, Instant::ZERO),
+        }
     }
 
     /// Takes up a new policy. What is spent stays spent, so reloading cannot feed a retry storm.
@@ -46,6 +57,17 @@ impl Budget {
         self.refilled = self.refilled.max(now);
         self.tokens = if tokens >= 1.0 { tokens - 1.0 } else { tokens };
         tokens >= 1.0
+    }
+
+    /// Pays for one retry on a route that fails everywhere, if it can. Such retries live on the
+    /// floor alone, which is all that a quiet client needs, and leave half the bucket to the rest.
+    pub(crate) fn try_withdraw_long_shot(&mut self, now: Instant) -> bool {
+        let (Some(policy), Some(tokens)) = (self.policy, self.balance(now)) else { return true };
+        let (owed, since) = self.long_shots;
+        let owed = (owed - policy.floor * (now - since).as_secs_f64()).max(0.0);
+        let allowed = owed < policy.floor * LONG_SHOT_SAVINGS && tokens > self.capacity / 2.0;
+        self.long_shots = (owed + f64::from(allowed), now.max(since));
+        allowed && self.try_withdraw(now)
     }
 
     /// The retries that could be made now, unless there is no budget.

@@ -52,6 +52,11 @@ pub enum Event<'a> {
     Returned(Arc<Member>),
     /// The breaker is in a new state.
     BreakerChanged(BreakerState),
+    /// Overload control has found calls queueing in the service, or has let go again.
+    OverloadChanged {
+        /// Whether calls in flight are limited from now on.
+        overloaded: bool,
+    },
     /// The list of instances is different.
     InstancesChanged {
         /// How many are new.

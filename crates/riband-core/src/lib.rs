@@ -12,6 +12,7 @@ mod call;
 mod event;
 mod instance;
 mod name;
+mod overload;
 pub mod policy;
 mod rng;
 mod service;

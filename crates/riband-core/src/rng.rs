@@ -20,4 +20,10 @@ impl Rng {
     pub(crate) fn unit(&mut self) -> f64 {
         self.0.random()
     }
+
+    /// The same, in single precision.
+    #[inline]
+    pub(crate) fn unit_f32(&mut self) -> f32 {
+        self.0.random()
+    }
 }

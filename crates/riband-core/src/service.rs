@@ -9,6 +9,7 @@ use crate::balancer::{Balancer, Roster};
 use crate::breaker::Breaker;
 use crate::budget::Budget;
 use crate::event::Notices;
+use crate::overload::Overload;
 use crate::policy::Policy;
 use crate::rng::Rng;
 use crate::{
@@ -41,6 +42,7 @@ pub(crate) struct State {
     pub(crate) balancer: Balancer,
     pub(crate) breaker: Breaker,
     pub(crate) budget: Budget,
+    pub(crate) overload: Overload,
     pub(crate) calls_in_flight: u32,
     pub(crate) rng: Rng,
     pub(crate) notices: Notices,
@@ -52,8 +54,10 @@ pub(crate) struct State {
 pub struct ServiceStatus {
     /// The calls that are running, waiting to retry or streaming a response.
     pub calls_in_flight: u32,
-    /// The most calls that are let in at once, if there is a limit.
+    /// The most calls that are let in at once, if a limit is set or the service is overloaded.
     pub limit: Option<u32>,
+    /// Of the calls in flight, those that wait for their turn because the service is overloaded.
+    pub calls_queued: usize,
     /// The retries that the budget would allow now, unless it is switched off.
     pub retry_budget: Option<f64>,
     /// The breaker's state, if there is a breaker.
@@ -72,10 +76,13 @@ impl Service {
     ) -> Self {
         let mut breaker = Breaker::default();
         breaker.configure(policy.breaker);
+        let mut overload = Overload::default();
+        overload.configure(&policy, &mut Vec::new());
         let state = Mutex::new(State {
             balancer: Balancer::new(&policy.balancing),
             breaker,
             budget: Budget::new(&policy),
+            overload,
             calls_in_flight: 0,
             rng: Rng::new(seed),
             notices: Vec::new(),
@@ -93,8 +100,9 @@ impl Service {
         let old_view = self.shared.with_state(now, |state| {
             state.breaker.configure(policy.breaker);
             state.budget.reconfigure(&policy);
+            state.overload.configure(&policy, &mut state.notices);
             state.balancer.reconfigure(&policy.balancing);
-            state.balancer.apply(change)
+            state.balancer.apply(change, now)
         });
         drop((roster, old_view));
         Self { policy, strategy: None, rule: None, shared: self.shared.clone() }
@@ -129,7 +137,7 @@ impl Service {
         let mut roster = self.shared.roster.lock();
         let Some(change) = roster.replace(instances) else { return };
         let event = change.event();
-        let old_view = self.shared.with_state(now, |state| state.balancer.apply(change));
+        let old_view = self.shared.with_state(now, |state| state.balancer.apply(change, now));
         drop((roster, old_view));
         self.shared.tell(now, &event);
     }
@@ -143,7 +151,7 @@ impl Service {
     /// service.
     pub fn set_probe_result(&self, member: &Arc<Member>, healthy: bool, now: Instant) {
         self.shared.with_state(now, |state| {
-            state.balancer.set_probe_result(member, healthy, &mut state.notices);
+            state.balancer.set_probe_result(member, healthy, now, &mut state.notices);
         });
     }
 
@@ -151,7 +159,8 @@ impl Service {
     pub fn status(&self, now: Instant) -> ServiceStatus {
         self.shared.with_state(now, |state| ServiceStatus {
             calls_in_flight: state.calls_in_flight,
-            limit: self.policy.max_concurrent_calls,
+            limit: self.policy.max_concurrent_calls.or(state.overload.limit()),
+            calls_queued: state.overload.queued(),
             retry_budget: state.budget.balance(now),
             breaker: state.breaker.state(),
             instances: state.balancer.statuses(now),
@@ -160,14 +169,16 @@ impl Service {
 }
 
 impl Shared {
-    /// Runs `change` under the lock, then tells the observer what came of it.
+    /// Runs `change` under the lock, then wakes the calls whose turn it is and tells the observer.
     #[inline]
     pub(crate) fn with_state<T>(&self, now: Instant, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        if !state.notices.is_empty() {
+        if !state.notices.is_empty() || !state.overload.woken.is_empty() {
             let notices = std::mem::take(&mut state.notices);
+            let woken = std::mem::take(&mut state.overload.woken);
             drop(state);
+            woken.into_iter().for_each(std::task::Waker::wake);
             notices.iter().for_each(|notice| self.tell(now, notice));
         }
         result

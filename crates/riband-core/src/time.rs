@@ -11,6 +11,8 @@ impl Instant {
     /// The origin.
     pub const ZERO: Self = Self(0);
 
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+
     /// The moment `nanos` nanoseconds after the origin.
     pub const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)
@@ -19,6 +21,16 @@ impl Instant {
     /// The nanoseconds since the origin.
     pub const fn as_nanos(self) -> u64 {
         self.0
+    }
+
+    #[inline]
+    pub(crate) fn seconds_since(self, earlier: Self) -> f32 {
+        self.0.saturating_sub(earlier.0) as f32 * 1e-9
+    }
+
+    #[inline]
+    pub(crate) fn plus_seconds(self, seconds: f32) -> Self {
+        Self(self.0.saturating_add((seconds * 1e9) as u64))
     }
 }
 

@@ -32,7 +32,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!();
 
     let (started, mut calls) = (Instant::now(), 0);
-    for scenario in Scenario::all_built_in().filter(|s| names.is_empty() || names.contains(&s.name)) {
+    for scenario in Scenario::all_built_in().filter(|s| names.is_empty() || names.contains(&s.name))
+    {
         let scripts: Vec<_> = (1..=seeds).map(|seed| Script::new(&scenario, seed)).collect();
         print!("{:14}", scenario.name);
         for (_, client) in &clients {
@@ -47,7 +48,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn print_means(scores: &[Score]) {
-    let mean = |figure: fn(&Score) -> f64| scores.iter().map(figure).sum::<f64>() / scores.len() as f64;
+    let mean =
+        |figure: fn(&Score) -> f64| scores.iter().map(figure).sum::<f64>() / scores.len() as f64;
     print!(
         " | {:6.1} {:6.1} {:6.1} {:6.3} {:7.2}",
         mean(|score| score.bad() as f64),

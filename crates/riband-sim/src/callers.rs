@@ -37,9 +37,13 @@ pub(crate) enum News {
     Status(Origin, u16),
     Failure(Origin, Failure),
     /// The moment that a call was waiting for has come.
-    Timer { call: usize },
+    Timer {
+        call: usize,
+    },
     /// Every connection to an instance is lost.
-    Reset { instance: usize },
+    Reset {
+        instance: usize,
+    },
     /// The list of instances is longer.
     Joined,
 }

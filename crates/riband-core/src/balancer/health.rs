@@ -33,7 +33,8 @@ impl fmt::Display for OutOfService {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Health {
-    failures: u32,
+    /// Failures since the last success, each by its weight.
+    failures: f32,
     /// Ejections since the last success.
     ejections: u32,
     ejected_until: Instant,
@@ -42,6 +43,7 @@ pub(super) struct Health {
 }
 
 impl Health {
+    #[inline]
     pub(super) fn out_of_service(&self, now: Instant) -> Option<OutOfService> {
         if self.failed_probe {
             Some(OutOfService::HealthCheck)
@@ -55,21 +57,32 @@ impl Health {
     }
 
     /// Returns whether this is the instance's return to service.
+    #[inline]
     pub(super) fn on_success(&mut self, now: Instant) -> bool {
         let rested = self.resting_until != Instant::ZERO && now >= self.resting_until;
         if rested {
             self.resting_until = Instant::ZERO;
         }
-        self.failures = 0;
+        self.failures = 0.0;
         self.ejected_until = Instant::ZERO;
         (std::mem::take(&mut self.ejections) > 0 || rested) && self.out_of_service(now).is_none()
     }
 
-    /// Returns whether this ejects the instance.
-    pub(super) fn on_failure(&mut self, policy: &EjectionPolicy, now: Instant) -> bool {
-        self.failures = self.failures.saturating_add(1);
+    /// Lets the instance be tried again now. It has not returned until it has succeeded.
+    pub(super) fn end_ejection(&mut self) {
+        self.ejected_until = Instant::ZERO;
+    }
+
+    /// Takes a failure that counts for `weight`, from 0 to 1. Returns whether it ejects the instance.
+    pub(super) fn on_failure(
+        &mut self,
+        policy: &EjectionPolicy,
+        weight: f32,
+        now: Instant,
+    ) -> bool {
+        self.failures += weight;
         // Attempts that were already in flight fail together, and are one piece of news.
-        if self.failures < policy.failures || now < self.ejected_until {
+        if self.failures < policy.failures as f32 || now < self.ejected_until {
             return false;
         }
         let time = policy.time.saturating_mul(1 << self.ejections.min(16));

@@ -1,22 +1,29 @@
 //! Chooses instances and keeps score of them.
 
+mod adaptive;
+mod affinity;
+mod cheapest;
 mod health;
 mod roster;
 mod rules;
 mod scope;
+mod scoring;
+mod table;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use adaptive::{Caution, RouteKey, Ticket};
 pub use health::OutOfService;
 pub use roster::Member;
 pub(crate) use roster::Roster;
 pub use rules::{Candidate, Rule};
+pub(crate) use scoring::{Evidence, Finding};
 
-use health::Health;
+use adaptive::Adaptive;
 use roster::{Change, View};
 use rules::Choice;
-use scope::Tier;
+use table::{Filter, Table};
 
 use crate::event::Notices;
 use crate::policy::BalancingPolicy;
@@ -28,32 +35,22 @@ use crate::{Attempt, CallRequest, Event, Instant};
 pub(crate) struct Balancer {
     policy: BalancingPolicy,
     view: View,
-    /// Indexed by slot.
-    stats: Vec<Stats>,
-    cursor: usize,
-}
-
-#[derive(Debug, Clone, Default)]
-struct Stats {
-    /// Whose numbers these are. News of an earlier holder of the slot is ignored.
-    serial: u64,
+    table: Table,
+    adaptive: Adaptive,
+    /// The attempts that are running, on all instances together.
     in_flight: u32,
-    /// In seconds.
-    mean_latency: Option<f64>,
-    health: Health,
+    cursor: usize,
+    /// Whether the last first attempt found no instance in service.
+    ran_out: bool,
 }
 
-/// What an attempt showed about its instance.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Evidence {
-    /// It answered well, after this long.
-    Good(Duration),
-    /// It is down, hanging or unable to serve.
-    Bad,
-    /// It asked to be left alone for this long.
-    Rest(Duration),
-    /// Nothing that can be held against the instance rather than the request or the connection.
-    Unclear,
+/// A call's need of an instance.
+#[derive(Clone, Copy)]
+pub(crate) struct Errand<'a> {
+    pub(crate) request: &'a CallRequest<'a>,
+    pub(crate) tried: &'a [Attempt],
+    pub(crate) caution: Caution,
+    pub(crate) now: Instant,
 }
 
 /// One instance's state at one moment.
@@ -68,24 +65,37 @@ pub struct InstanceStatus {
     pub mean_latency: Option<Duration>,
     /// Why it is avoided, if it is.
     pub out_of_service: Option<OutOfService>,
+    /// How many times slower than the others its answers or its silence show it to be. It is 1
+    /// without such evidence. The adaptive rule sends a slower instance fewer calls.
+    pub slowdown: f32,
+    /// The share of recent attempts that it failed beyond what their routes and chance explain,
+    /// from 0 to 1. The adaptive rule sends such an instance fewer calls, and writes least of all.
+    pub excess_failures: f32,
+    /// The part of its share that the adaptive rule gives it: under 1 while it is new.
+    pub warm_share: f32,
 }
 
 impl Balancer {
     pub(crate) fn new(policy: &BalancingPolicy) -> Self {
-        Self { policy: policy.clone(), view: View::default(), stats: Vec::new(), cursor: 0 }
+        Self {
+            policy: policy.clone(),
+            view: View::default(),
+            table: Table::default(),
+            adaptive: Adaptive::new(),
+            in_flight: 0,
+            cursor: 0,
+            ran_out: false,
+        }
     }
 
     pub(crate) fn reconfigure(&mut self, policy: &BalancingPolicy) {
         self.policy.clone_from(policy);
     }
 
-    /// Swaps in a new list, and returns the old one to be dropped outside the lock.
-    pub(crate) fn apply(&mut self, change: Change) -> View {
-        self.stats.resize_with(change.view.by_slot.len(), Stats::default);
-        for member in &change.added {
-            self.stats[member.slot as usize] = Stats { serial: member.serial, ..Stats::default() };
-        }
-        std::mem::replace(&mut self.view, change.view)
+    /// Swaps in a new list, and returns what is left over to be dropped outside the lock.
+    pub(crate) fn apply(&mut self, change: Change, now: Instant) -> (View, Vec<Arc<Member>>) {
+        self.table.update(&change, now);
+        (std::mem::replace(&mut self.view, change.view), change.added)
     }
 
     /// Whether `member` is still on the list.
@@ -95,129 +105,116 @@ impl Balancer {
 
     /// Whether some instance is not among `tried`.
     pub(crate) fn has_untried(&self, tried: &[Attempt]) -> bool {
-        self.view.slots.iter().any(|&slot| is_untried(&self.stats, slot, tried))
+        self.view.slots.iter().any(|&slot| self.table.is_untried(slot, tried))
     }
 
-    /// Chooses an instance that is not among `tried`: one in service if there is any.
-    pub(crate) fn pick(
-        &mut self,
-        request: &CallRequest<'_>,
-        tried: &[Attempt],
-        now: Instant,
-        rng: &mut Rng,
-    ) -> Option<Arc<Member>> {
+    /// Chooses an instance that the call has not tried: one in service if there is any.
+    #[inline]
+    pub(crate) fn pick(&mut self, errand: &Errand<'_>, rng: &mut Rng) -> Option<Arc<Member>> {
         let mut cursor = self.cursor;
-        let slot = self.search(request, tried, now, rng, |tier, allowed, rng| {
-            let choice = Choice { tier, view: &self.view, stats: &self.stats, allowed };
-            let in_flight = |slot: u32| f64::from(self.stats[slot as usize].in_flight);
-            let limit = self.policy.instance_max_active;
-            match self.policy.rule {
-                RuleKind::RoundRobin => choice.in_turn(&mut cursor, |_| true),
-                RuleKind::Random => choice.at_random(rng),
-                RuleKind::LeastActive => choice.cheapest(rng, in_flight),
-                RuleKind::WeightedResponseTime => choice.by_response_time(&mut cursor, rng),
-                RuleKind::AvailabilityFiltering => choice.available(&mut cursor, limit),
-                RuleKind::ZoneAvoidance => choice.outside_busiest_zone(&mut cursor, limit, rng),
-                _ => choice.cheapest(rng, |slot| (in_flight(slot) + 1.0) / choice.weight(slot)),
-            }
-        })?;
+        let slot = match self.policy.rule {
+            RuleKind::Adaptive => self.search(errand, rng, |choice, rng| {
+                choice.adaptive(&self.adaptive, errand.caution, rng)
+            }),
+            _ => self.sticky(errand).or_else(|| {
+                self.search(errand, rng, |choice, rng| {
+                    self.by_rule(choice, errand, &mut cursor, rng)
+                })
+            }),
+        }?;
         self.cursor = cursor;
+        if errand.tried.is_empty() {
+            self.ran_out = self.table.out_of_service(slot, errand.now).is_some();
+        }
         Some(self.view.member(slot).clone())
     }
 
-    /// What [`pick`](Self::pick) would choose among, for a user's rule.
-    pub(crate) fn candidates(
+    /// The instance that the request's cookie names, if the rule is sticky and it can take the call.
+    fn sticky(&self, errand: &Errand<'_>) -> Option<u32> {
+        let slot = self.view.ids.as_ref()?.named_by(errand.request, &self.policy.sticky_cookie)?;
+        self.filter(errand, false).allows(slot).then_some(slot)
+    }
+
+    fn by_rule(
         &self,
-        request: &CallRequest<'_>,
-        tried: &[Attempt],
-        now: Instant,
+        choice: &Choice<'_>,
+        errand: &Errand<'_>,
+        cursor: &mut usize,
         rng: &mut Rng,
-    ) -> Vec<InstanceStatus> {
-        let found = self.search(request, tried, now, rng, |tier, allowed, _| {
-            let allowed = tier.slots.iter().filter(|&&slot| allowed(slot));
-            Some(allowed.map(|&slot| self.status(slot, now)).collect::<Vec<_>>())
+    ) -> Option<u32> {
+        let limit = self.policy.instance_max_active;
+        match self.policy.rule {
+            RuleKind::RoundRobin => choice.in_turn(cursor, |_| true),
+            RuleKind::Random => choice.at_random(rng),
+            RuleKind::LeastActive => choice.least_active(rng),
+            RuleKind::WeightedResponseTime => choice.by_response_time(cursor, rng),
+            RuleKind::AvailabilityFiltering => choice.available(cursor, limit),
+            RuleKind::ZoneAvoidance => choice.outside_busiest_zone(cursor, limit, rng),
+            RuleKind::ConsistentHash
+                if let Some(key) = affinity::hash_of(errand.request, &self.policy.hash_on) =>
+            {
+                choice.by_hash(key)
+            }
+            RuleKind::Adaptive | RuleKind::ConsistentHash | RuleKind::Sticky => {
+                choice.adaptive(&self.adaptive, errand.caution, rng)
+            }
+        }
+    }
+
+    /// What [`pick`](Self::pick) would choose among, for a user's rule.
+    pub(crate) fn candidates(&self, errand: &Errand<'_>, rng: &mut Rng) -> Vec<InstanceStatus> {
+        let found = self.search(errand, rng, |choice, _| {
+            let allowed = choice.tier.slots.iter().filter(|&&slot| choice.filter.allows(slot));
+            Some(allowed.map(|&slot| self.status(slot, errand.now)).collect::<Vec<_>>())
                 .filter(|candidates| !candidates.is_empty())
         });
         found.unwrap_or_default()
     }
 
     /// Offers `choose` each tier's untried instances that are in service, then those that are not.
+    #[inline]
     fn search<T>(
         &self,
-        request: &CallRequest<'_>,
-        tried: &[Attempt],
-        now: Instant,
+        errand: &Errand<'_>,
         rng: &mut Rng,
-        mut choose: impl FnMut(&Tier, &dyn Fn(u32) -> bool, &mut Rng) -> Option<T>,
+        mut choose: impl FnMut(&Choice<'_>, &mut Rng) -> Option<T>,
     ) -> Option<T> {
         let mut tiers = self.view.scopes.tiers(|| {
-            let header = request.headers.get(&self.policy.hint_header);
+            let header = errand.request.headers.get(&self.policy.hint_header);
             header.and_then(|hint| hint.to_str().ok()).or(self.policy.hint.as_deref())
         });
-        let untried = |slot| is_untried(&self.stats, slot, tried);
-        let serves = |slot: u32| self.stats[slot as usize].health.out_of_service(now).is_none();
+        let choice = |tier, last_resort| Choice {
+            tier,
+            view: &self.view,
+            filter: self.filter(errand, last_resort),
+        };
+        let is_out = |slot| self.table.out_of_service(slot, errand.now).is_some();
         for tier in tiers.clone() {
             // A zone passes on as large a share of its calls as it has of sick instances.
             let spills = tier.local_share.is_some_and(|share| {
-                rng.unit() >= share || !serves(tier.slots[rng.below(tier.slots.len())])
+                rng.unit() >= share || is_out(tier.slots[rng.below(tier.slots.len())])
             });
-            if !spills && let Some(found) = choose(tier, &|at| serves(at) && untried(at), rng) {
+            if !spills && let Some(found) = choose(&choice(tier, false), rng) {
                 return Some(found);
             }
         }
-        tiers.find_map(|tier| choose(tier, &untried, rng))
+        tiers.find_map(|tier| choose(&choice(tier, true), rng))
     }
 
-    /// Counts an attempt as running on `member`.
-    pub(crate) fn acquire(&mut self, member: &Member) {
-        if let Some(stats) = self.stats_of(member) {
-            stats.in_flight += 1;
-        }
-    }
-
-    /// Undoes [`acquire`](Self::acquire).
-    pub(crate) fn release(&mut self, member: &Member) {
-        if let Some(stats) = self.stats_of(member) {
-            stats.in_flight -= 1;
-        }
-    }
-
-    pub(crate) fn record(
-        &mut self,
-        member: &Arc<Member>,
-        evidence: Evidence,
-        now: Instant,
-        notices: &mut Notices,
-    ) {
-        let ejection = self.policy.ejection;
-        let Some(stats) = self.stats_of(member) else { return };
-        let cause = match evidence {
-            Evidence::Good(latency) => {
-                let (latency, mean) = (latency.as_secs_f64(), stats.mean_latency);
-                stats.mean_latency = Some(mean.map_or(latency, |m| m + (latency - m) / 16.0));
-                if stats.health.on_success(now) {
-                    notices.push(Event::Returned(member.clone()));
-                }
-                None
-            }
-            Evidence::Bad => ejection
-                .is_some_and(|policy| stats.health.on_failure(&policy, now))
-                .then_some(OutOfService::Failing),
-            Evidence::Rest(wait) => {
-                stats.health.on_retry_after(wait, now).then_some(OutOfService::Resting)
-            }
-            Evidence::Unclear => None,
-        };
-        notices.extend(cause.map(|cause| Event::Ejected { member: member.clone(), cause }));
+    fn filter<'a>(&'a self, errand: &Errand<'a>, last_resort: bool) -> Filter<'a> {
+        Filter { table: &self.table, tried: errand.tried, last_resort, now: errand.now }
     }
 
     pub(crate) fn set_probe_result(
         &mut self,
         member: &Arc<Member>,
         healthy: bool,
+        now: Instant,
         notices: &mut Notices,
     ) {
-        if self.stats_of(member).is_some_and(|stats| stats.health.on_probe(healthy)) {
+        let Some(slot) = self.table.slot_of(member) else { return };
+        if self.table.stats[slot].health.on_probe(healthy) {
+            self.table.refresh(slot, now);
             let (member, cause) = (member.clone(), OutOfService::HealthCheck);
             notices.push(if healthy {
                 Event::Returned(member)
@@ -232,17 +229,16 @@ impl Balancer {
     }
 
     fn status(&self, slot: u32, now: Instant) -> InstanceStatus {
-        let stats = &self.stats[slot as usize];
+        let stats = &self.table.stats[slot as usize];
         InstanceStatus {
             member: self.view.member(slot).clone(),
-            in_flight: stats.in_flight,
-            mean_latency: stats.mean_latency.map(Duration::from_secs_f64),
+            in_flight: self.table.in_flight(slot),
+            mean_latency: stats.mean_latency.map(Duration::from_secs_f32),
             out_of_service: stats.health.out_of_service(now),
+            slowdown: self.adaptive.slowdown(&stats.record, Caution::Careful, now),
+            excess_failures: self.adaptive.doubt(&stats.record, Caution::Careful, now),
+            warm_share: stats.warm_share(now),
         }
-    }
-
-    fn stats_of(&mut self, member: &Member) -> Option<&mut Stats> {
-        self.stats.get_mut(member.slot as usize).filter(|stats| stats.serial == member.serial)
     }
 }
 
@@ -250,8 +246,4 @@ impl View {
     fn member(&self, slot: u32) -> &Arc<Member> {
         self.by_slot[slot as usize].as_ref().expect("tiers hold only the slots of listed members")
     }
-}
-
-fn is_untried(stats: &[Stats], slot: u32, tried: &[Attempt]) -> bool {
-    tried.iter().all(|attempt| attempt.member.serial != stats[slot as usize].serial)
 }

@@ -6,8 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::affinity::Ring;
 use super::scope::Scopes;
 use crate::policy::BalancingPolicy;
+use crate::settings::RuleKind;
 use crate::{Event, Instance};
 
 /// An instance as a service's list holds it.
@@ -45,6 +47,8 @@ pub(crate) struct View {
     /// Each member once, in the order of the list.
     pub(super) slots: Vec<u32>,
     pub(super) scopes: Scopes,
+    /// Under the sticky rule, the members by their ids.
+    pub(super) ids: Option<Ring>,
 }
 
 /// A new view, and how it differs from the last.
@@ -52,10 +56,20 @@ pub(crate) struct View {
 pub(crate) struct Change {
     pub(super) view: View,
     pub(super) added: Vec<Arc<Member>>,
+    /// By slot. Each is positive and finite, so that it can be divided by.
+    pub(super) weights: Vec<f32>,
     removed: usize,
 }
 
 impl Change {
+    fn new(view: View, added: Vec<Arc<Member>>, removed: usize) -> Self {
+        let weight = |member: &Option<Arc<Member>>| {
+            let weight = member.as_ref().map(|member| member.instance.weight as f32);
+            weight.filter(|weight| *weight > 0.0).unwrap_or(0.0).clamp(1e-12, 1e12)
+        };
+        Self { weights: view.by_slot.iter().map(weight).collect(), view, added, removed }
+    }
+
     pub(crate) fn event(&self) -> Event<'static> {
         let (added, total) = (self.added.len(), self.view.slots.len());
         Event::InstancesChanged { added, removed: self.removed, total }
@@ -67,6 +81,7 @@ pub(crate) struct Roster {
     /// The list as given: an instance that stands twice gets two turns, as in Ribbon.
     listed: Vec<Arc<Member>>,
     zone: Option<String>,
+    rule: RuleKind,
     free_slots: Vec<u32>,
     slot_count: u32,
     serials: u64,
@@ -74,13 +89,14 @@ pub(crate) struct Roster {
 
 impl Roster {
     pub(crate) fn new(policy: &BalancingPolicy) -> Self {
-        let zone = policy.zone.clone();
-        Self { listed: Vec::new(), zone, free_slots: Vec::new(), slot_count: 0, serials: 0 }
+        let (zone, rule) = (policy.zone.clone(), policy.rule);
+        Self { listed: Vec::new(), zone, rule, free_slots: Vec::new(), slot_count: 0, serials: 0 }
     }
 
     pub(crate) fn reconfigure(&mut self, policy: &BalancingPolicy) -> Change {
         self.zone.clone_from(&policy.zone);
-        Change { view: self.view(), added: Vec::new(), removed: 0 }
+        self.rule = policy.rule;
+        Change::new(self.view(), Vec::new(), 0)
     }
 
     /// Takes a new list, unless it is the old one.
@@ -115,7 +131,7 @@ impl Roster {
             };
             self.listed.push(member);
         }
-        Some(Change { view: self.view(), added, removed })
+        Some(Change::new(self.view(), added, removed))
     }
 
     pub(crate) fn members(&self) -> Vec<Arc<Member>> {
@@ -143,7 +159,17 @@ impl Roster {
             by_slot[member.slot as usize] = Some(member.clone());
             slots.push(member.slot);
         }
-        View { by_slot, slots, scopes: Scopes::new(&self.listed, self.zone.as_deref()) }
+        let mut scopes = Scopes::new(&self.listed, self.zone.as_deref());
+        if self.rule == RuleKind::ConsistentHash {
+            for tier in scopes.tiers_mut() {
+                let members =
+                    tier.slots.iter().filter_map(|&slot| by_slot[slot as usize].as_deref());
+                tier.ring = Ring::by_address(members);
+            }
+        }
+        let ids =
+            (self.rule == RuleKind::Sticky).then(|| Ring::by_id(self.distinct().map(Arc::as_ref)));
+        View { by_slot, slots, scopes, ids }
     }
 }
 

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Stats;
 use super::roster::View;
 use super::scope::Tier;
+use super::table::Filter;
 use crate::rng::Rng;
 use crate::{CallRequest, Instance};
 
 /// How many instances a rule that compares them looks at. The best of 8 is as good as the best of
 /// all, and costs the same in a fleet of any size.
-const SAMPLE: usize = 8;
+pub(super) const SAMPLE: usize = 8;
 
 /// Chooses the instance for an attempt.
 ///
@@ -46,26 +46,27 @@ pub struct Candidate<'a> {
     pub mean_latency: Option<Duration>,
 }
 
-/// One tier's instances, of which a rule may choose those that `allowed` passes.
-pub(super) struct Choice<'a, F> {
+/// One tier's instances, of which a rule may choose those that `filter` allows.
+pub(super) struct Choice<'a> {
     pub(super) tier: &'a Tier,
     pub(super) view: &'a View,
-    pub(super) stats: &'a [Stats],
-    pub(super) allowed: F,
+    pub(super) filter: Filter<'a>,
 }
 
-impl<F: Fn(u32) -> bool> Choice<'_, F> {
+impl Choice<'_> {
     /// The next allowed instance from `cursor` on. A skipped instance's turn goes to nobody.
     pub(super) fn in_turn(&self, cursor: &mut usize, also: impl Fn(u32) -> bool) -> Option<u32> {
-        let (steps, slot) =
-            self.from(*cursor).enumerate().find(|&(_, slot)| (self.allowed)(slot) && also(slot))?;
+        let (steps, slot) = self
+            .from(*cursor)
+            .enumerate()
+            .find(|&(_, slot)| self.filter.allows(slot) && also(slot))?;
         *cursor = (*cursor + steps + 1) % self.tier.slots.len();
         Some(slot)
     }
 
     /// As [`in_turn`](Self::in_turn), skipping instances with `limit` calls in flight.
     pub(super) fn available(&self, cursor: &mut usize, limit: u32) -> Option<u32> {
-        let has_room = |slot: u32| self.stats[slot as usize].in_flight < limit;
+        let has_room = |slot: u32| self.in_flight(slot) < limit;
         self.in_turn(cursor, has_room).or_else(|| self.in_turn(cursor, |_| true))
     }
 
@@ -81,7 +82,7 @@ impl<F: Fn(u32) -> bool> Choice<'_, F> {
         for slot in self.sample(4 * SAMPLE, rng) {
             if let Some(zone) = zone_of(slot) {
                 let (in_flight, instances) = loads.entry(zone).or_default();
-                *in_flight += self.stats[slot as usize].in_flight;
+                *in_flight += self.in_flight(slot);
                 *instances += 1;
             }
         }
@@ -93,7 +94,7 @@ impl<F: Fn(u32) -> bool> Choice<'_, F> {
             .filter(|(_, tally)| load(tally) >= 0.2 && load(tally) > lightest);
         let elsewhere = busiest.and_then(|(&busiest, _)| {
             self.in_turn(cursor, |slot| {
-                zone_of(slot) != Some(busiest) && self.stats[slot as usize].in_flight < limit
+                zone_of(slot) != Some(busiest) && self.in_flight(slot) < limit
             })
         });
         elsewhere.or_else(|| self.available(cursor, limit))
@@ -102,19 +103,19 @@ impl<F: Fn(u32) -> bool> Choice<'_, F> {
     pub(super) fn at_random(&self, rng: &mut Rng) -> Option<u32> {
         for _ in 0..8 * SAMPLE {
             let slot = self.tier.slots[rng.below(self.tier.slots.len())];
-            if (self.allowed)(slot) && rng.unit() * self.tier.max_weight <= self.weight(slot) {
+            if self.filter.allows(slot) && rng.unit() * self.tier.max_weight <= self.weight(slot) {
                 return Some(slot);
             }
         }
         self.sample(1, rng).next()
     }
 
-    /// The lowest `cost` in a sample. Ties fall at random, so that many clients do not herd.
-    pub(super) fn cheapest(&self, rng: &mut Rng, cost: impl Fn(u32) -> f64) -> Option<u32> {
+    /// The least busy of a sample. Ties fall at random, so that many clients do not herd.
+    pub(super) fn least_active(&self, rng: &mut Rng) -> Option<u32> {
         let mut best = None;
         let mut ties = 0;
         for slot in self.sample(SAMPLE, rng) {
-            let cost = cost(slot);
+            let cost = self.in_flight(slot);
             match best {
                 Some((_, lowest)) if cost > lowest => continue,
                 Some((_, lowest)) if cost == lowest => ties += 1,
@@ -129,7 +130,9 @@ impl<F: Fn(u32) -> bool> Choice<'_, F> {
 
     /// Ribbon's weights: the sum of all mean response times, less the instance's own.
     pub(super) fn by_response_time(&self, cursor: &mut usize, rng: &mut Rng) -> Option<u32> {
-        let mean = |slot: u32| self.stats[slot as usize].mean_latency.unwrap_or(0.0);
+        let mean = |slot: u32| {
+            f64::from(self.filter.table.stats[slot as usize].mean_latency.unwrap_or(0.0))
+        };
         let sample: smallvec::SmallVec<[u32; SAMPLE]> = self.sample(SAMPLE, rng).collect();
         let sum: f64 = sample.iter().map(|&slot| mean(slot)).sum();
         if sum == 0.0 || sample.len() == 1 {
@@ -143,17 +146,21 @@ impl<F: Fn(u32) -> bool> Choice<'_, F> {
         chosen.or(sample.last()).copied()
     }
 
-    pub(super) fn weight(&self, slot: u32) -> f64 {
+    fn in_flight(&self, slot: u32) -> u32 {
+        self.filter.table.in_flight(slot)
+    }
+
+    fn weight(&self, slot: u32) -> f64 {
         self.view.member(slot).instance().weight
     }
 
     /// Up to `count` allowed instances, from a random place in the list.
-    fn sample(&self, count: usize, rng: &mut Rng) -> impl Iterator<Item = u32> + use<'_, F> {
+    fn sample(&self, count: usize, rng: &mut Rng) -> impl Iterator<Item = u32> + use<'_> {
         let start = rng.below(self.tier.slots.len());
-        self.from(start).filter(|&slot| (self.allowed)(slot)).take(count)
+        self.from(start).filter(|&slot| self.filter.allows(slot)).take(count)
     }
 
-    fn from(&self, start: usize) -> impl Iterator<Item = u32> + use<'_, F> {
+    fn from(&self, start: usize) -> impl Iterator<Item = u32> + use<'_> {
         let (before, after) = self.tier.slots.split_at(start % self.tier.slots.len());
         after.iter().chain(before).copied()
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Member;
+use super::affinity::Ring;
 
 /// Some of a service's instances.
 #[derive(Debug)]
@@ -14,6 +15,8 @@ pub(super) struct Tier {
     pub(super) max_weight: f64,
     /// For the caller's own zone, the share of calls that it is big enough to take.
     pub(super) local_share: Option<f64>,
+    /// Empty unless the rule is consistent hashing.
+    pub(super) ring: Ring,
 }
 
 /// Tiers in order of preference. Between them, those of any call hold every instance.
@@ -37,6 +40,10 @@ impl Scopes {
                 .map(|(hint, members)| (hint.to_owned(), tiers(&members, zone)))
                 .collect(),
         }
+    }
+
+    pub(super) fn tiers_mut(&mut self) -> impl Iterator<Item = &mut Tier> {
+        self.everyone.iter_mut().chain(self.by_hint.values_mut().flatten())
     }
 
     /// The tiers for a call. `hint` is asked only if some instance has one.
@@ -79,5 +86,6 @@ fn tier(members: &[&Member], local_share: Option<f64>) -> Tier {
         slots: members.iter().map(|member| member.slot).collect(),
         max_weight: members.iter().map(|member| member.instance().weight).fold(0.0, f64::max),
         local_share,
+        ring: Ring::default(),
     }
 }

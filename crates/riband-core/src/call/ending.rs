@@ -1,7 +1,8 @@
 //! Ends a call: what its caller gets, what the breaker learns, and the counts it gives back.
 
 use super::{Call, Ending, Phase, StopReason};
-use crate::balancer::Evidence;
+use crate::balancer::{Evidence, Finding};
+use crate::overload::Standing;
 use crate::service::State;
 use crate::{Event, Outcome};
 
@@ -36,6 +37,11 @@ impl Call<'_> {
             _ => self.last_reply.filter(|&last| after == Some(last) || last_sent() == Some(last)),
         };
         let failed = self.verdict(reason, answer);
+        state.balancer.settle_hedges(&self.attempts, answer);
+        let served = reason == StopReason::Answered
+            && self.attempts.iter().all(|attempt| matches!(attempt.outcome, Outcome::Status(status) if status.as_u16() < 400));
+        let standing = std::mem::replace(&mut self.standing, Standing::Outside);
+        state.overload.leave(standing, served, self.now, &mut state.notices);
         if let Some(permit) = self.permit.take() {
             // A lease takes the call's place among those in flight.
             state.calls_in_flight -= u32::from(self.lease.is_none());
@@ -65,11 +71,13 @@ impl Call<'_> {
         let timed_out = reason == StopReason::TotalTimeout && !self.policy.callers_deadline;
         for attempt in self.attempts.iter_mut().filter(|a| a.outcome == Outcome::Running) {
             (attempt.outcome, attempt.ended) = (Outcome::Cancelled, now);
-            state.balancer.release(&attempt.member);
             // With a total timeout shorter than the read timeout, this is all that a hang leaves.
-            if timed_out && attempt.duration() * 2 >= elapsed {
-                state.balancer.record(&attempt.member, Evidence::Bad, now, &mut state.notices);
-            }
+            let hung = timed_out && attempt.duration() * 2 >= elapsed;
+            let finding =
+                Finding::new(attempt, if hung { Evidence::Bad } else { Evidence::Unclear });
+            state.balancer.time(attempt, finding.evidence);
+            state.balancer.release(&attempt.member);
+            state.balancer.record(&attempt.member, finding, now, &mut state.notices);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::balancer::Evidence;
+use crate::balancer::{Evidence, Finding};
 use crate::service::Shared;
 use crate::{Instant, Member};
 
@@ -13,7 +13,7 @@ pub struct Lease {
     pub(super) shared: Arc<Shared>,
     pub(super) member: Arc<Member>,
     /// What the response showed, held back until its end cannot overturn it.
-    pub(super) evidence: Evidence,
+    pub(super) finding: Finding,
     pub(super) now: Instant,
 }
 
@@ -31,7 +31,7 @@ impl Lease {
     pub fn end(mut self, end: BodyEnd, now: Instant) {
         self.now = now;
         if end == BodyEnd::Failed {
-            self.evidence = Evidence::Bad;
+            self.finding.evidence = Evidence::Bad;
         }
     }
 }
@@ -41,7 +41,7 @@ impl Drop for Lease {
         self.shared.with_state(self.now, |state| {
             state.calls_in_flight -= 1;
             state.balancer.release(&self.member);
-            state.balancer.record(&self.member, self.evidence, self.now, &mut state.notices);
+            state.balancer.record(&self.member, self.finding, self.now, &mut state.notices);
         });
     }
 }

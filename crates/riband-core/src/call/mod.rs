@@ -2,12 +2,12 @@
 
 mod ending;
 mod evidence;
+mod launch;
 mod lease;
 mod plan;
 mod resend;
 mod types;
 
-use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -20,14 +20,12 @@ pub use types::{CallRequest, Ending, Reply, Step, StopReason};
 use plan::{Progress, Situation};
 use resend::{Resend, Safety};
 
-use crate::balancer::Evidence;
+use crate::balancer::{Evidence, Finding};
 use crate::breaker::Permit;
+use crate::overload::Standing;
 use crate::policy::{CallPolicy, Plan};
 use crate::service::State;
-use crate::{
-    Attempt, CallContext, Candidate, Event, Failure, Instant, Member, Outcome, RetryStrategy, Rule,
-    Service,
-};
+use crate::{Attempt, CallContext, Event, Failure, Instant, Outcome, RetryStrategy, Service};
 
 /// One call, from its admission to its last attempt.
 ///
@@ -77,6 +75,7 @@ pub struct Call<'a> {
     replayable: bool,
     /// Set while the call counts as in flight.
     permit: Option<Permit>,
+    standing: Standing,
     lease: Option<Lease>,
 }
 
@@ -84,7 +83,10 @@ pub struct Call<'a> {
 enum Phase {
     /// Nothing is running, and an attempt is to start.
     Due(Due),
-    Running,
+    Running {
+        /// When to consider racing what is running against another attempt.
+        hedge_at: Option<Instant>,
+    },
     Ended(Ending),
 }
 
@@ -118,24 +120,30 @@ impl<'a> Call<'a> {
             last_reply: None,
             replayable: true,
             permit: None,
+            standing: Standing::Outside,
             lease: None,
         }
     }
 
     /// Says what to do now. `waker` is woken if a call that waits for room may go on.
-    pub fn poll(&mut self, now: Instant, _waker: &Waker) -> Step {
+    pub fn poll(&mut self, now: Instant, waker: &Waker) -> Step {
         self.now = now;
         match self.phase {
             Phase::Ended(ending) => Step::Done(ending),
             _ if self.deadline.is_some_and(|deadline| now >= deadline) => {
-                Step::Done(self.stop(StopReason::TotalTimeout))
+                let queued = matches!(self.standing, Standing::Queued(_));
+                Step::Done(self.stop(if queued {
+                    StopReason::Shed
+                } else {
+                    StopReason::TotalTimeout
+                }))
             }
-            Phase::Running => Step::Wait(self.deadline),
+            Phase::Running { hedge_at: Some(at) } if now >= at => self.hedge(),
+            Phase::Running { hedge_at } => self.wait_until(hedge_at),
             Phase::Due(due) if now < due.at => Step::Wait(Some(due.at)),
-            Phase::Due(due) => match self.launch(due) {
-                Ok(attempt) => Step::Send(attempt),
-                Err(reason) => Step::Done(self.stop(reason)),
-            },
+            Phase::Due(due) => {
+                self.launch(due, waker).unwrap_or_else(|reason| Step::Done(self.stop(reason)))
+            }
         }
     }
 
@@ -174,7 +182,7 @@ impl<'a> Call<'a> {
             return;
         }
         self.last_reply = Some(attempt);
-        let evidence = evidence::of_reply(reply, self.attempts[attempt].duration());
+        let evidence = evidence::of_reply(reply);
         self.proceed(attempt, evidence, resend, reply.streaming);
     }
 
@@ -192,82 +200,9 @@ impl<'a> Call<'a> {
         (std::mem::take(&mut self.attempts), self.lease.take())
     }
 
-    /// Starts an attempt, admitting the call first if this is its first.
-    fn launch(&mut self, due: Due) -> Result<usize, StopReason> {
-        if !self.replayable {
-            return Err(StopReason::BodyNotReplayable);
-        }
-        let (service, now) = (self.service, self.now);
-        let by_rule = service.rule.as_deref().filter(|_| !due.stay).and_then(|r| self.ask_rule(r));
-        let member = service.shared.with_state(now, |state| {
-            if self.permit.is_none() {
-                self.admit(state)?;
-            }
-            let member =
-                by_rule.or_else(|| self.choose(due, state)).ok_or(StopReason::NoInstance)?;
-            state.balancer.acquire(&member);
-            Ok(member)
-        })?;
-        let lost_here = |earlier: &Attempt| {
-            earlier.member.serial == member.serial
-                && matches!(earlier.outcome, Outcome::Failed(f) if f.blames_connection())
-        };
-        let fresh = self.attempts.iter().any(lost_here);
-        let (began, ended, outcome) = (now, now, Outcome::Running);
-        let index = self.attempts.len();
-        self.attempts.push(Attempt {
-            member,
-            began,
-            ended,
-            outcome,
-            sent: false,
-            fresh,
-            hedge: false,
-        });
-        self.phase = Phase::Running;
-        service.shared.tell(now, &Event::AttemptBegun(&self.attempts[index]));
-        Ok(index)
-    }
-
-    fn admit(&mut self, state: &mut State) -> Result<(), StopReason> {
-        let permit = state.breaker.admit(self.now, &mut state.notices);
-        let permit = permit.ok_or(StopReason::BreakerOpen)?;
-        let limit = self.service.policy.max_concurrent_calls;
-        if limit.is_some_and(|limit| state.calls_in_flight >= limit) {
-            state.breaker.release(permit);
-            return Err(StopReason::Shed);
-        }
-        state.calls_in_flight += 1;
-        state.budget.deposit();
-        self.permit = Some(permit);
-        Ok(())
-    }
-
-    fn choose(&self, due: Due, state: &mut State) -> Option<Arc<Member>> {
-        let last = self.attempts.last().map(|attempt| &attempt.member);
-        (last.filter(|member| due.stay && state.balancer.lists(member)).cloned())
-            .or_else(|| {
-                state.balancer.pick(&self.request, &self.attempts, self.now, &mut state.rng)
-            })
-            .or_else(|| Some(plan::revisit(&self.attempts, &state.balancer)?.0.clone()))
-    }
-
-    fn ask_rule(&self, rule: &dyn Rule) -> Option<Arc<Member>> {
-        let mut offered = self.service.shared.with_state(self.now, |state| {
-            state.balancer.candidates(&self.request, &self.attempts, self.now, &mut state.rng)
-        });
-        let candidates: Vec<_> = (offered.iter())
-            .map(|status| Candidate {
-                instance: status.member.instance(),
-                in_flight: status.in_flight,
-                mean_latency: status.mean_latency,
-            })
-            .collect();
-        if candidates.is_empty() {
-            return None;
-        }
-        let chosen = rule.choose(&candidates, &self.request) % candidates.len();
-        Some(offered.swap_remove(chosen).member)
+    /// Waits for `moment` or the deadline, whichever comes first.
+    fn wait_until(&self, moment: Option<Instant>) -> Step {
+        Step::Wait(moment.into_iter().chain(self.deadline).min())
     }
 
     /// The strategy's verdict on a response, if there is a strategy and the verdict is its to give.
@@ -321,24 +256,26 @@ impl<'a> Call<'a> {
         let (shared, now) = (&self.service.shared, self.now);
         let racing = self.attempts.iter().any(|other| other.outcome == Outcome::Running);
         let wait = shared.with_state(now, |state| {
+            state.balancer.time(&self.attempts[attempt], evidence);
             let next = match resend {
                 Err(reason @ (StopReason::Answered | StopReason::CallerFailed)) => Err(reason),
                 _ if racing => Ok(None),
                 resend => resend.and_then(|resend| self.schedule(resend, state)).map(Some),
             };
-            let member = &self.attempts[attempt].member;
+            let ended = &self.attempts[attempt];
+            let (member, finding) = (&ended.member, |evidence| Finding::new(ended, evidence));
             if streaming && next.is_err() {
                 // Only good news waits for the end of the body.
                 let (told, held) = match evidence {
-                    Evidence::Good(_) => (Evidence::Unclear, evidence),
+                    Evidence::Good => (Evidence::Unclear, evidence),
                     _ => (evidence, Evidence::Unclear),
                 };
-                state.balancer.record(member, told, now, &mut state.notices);
+                state.balancer.record(member, finding(told), now, &mut state.notices);
                 let (shared, member) = (shared.clone(), member.clone());
-                self.lease = Some(Lease { shared, member, evidence: held, now });
+                self.lease = Some(Lease { shared, member, finding: finding(held), now });
             } else {
                 state.balancer.release(member);
-                state.balancer.record(member, evidence, now, &mut state.notices);
+                state.balancer.record(member, finding(evidence), now, &mut state.notices);
             }
             next.unwrap_or_else(|reason| {
                 self.settle(reason, Some(attempt), state);
@@ -376,11 +313,21 @@ impl<'a> Call<'a> {
             _ => {}
         }
         // Asked last, so that a retry refused for another reason spends nothing.
-        if !resend.free && !state.budget.try_withdraw(self.now) {
+        if !resend.free && !self.pay_for_retry(state) {
             return Err(StopReason::BudgetEmpty);
         }
         self.phase = Phase::Due(Due { at, stay: next.stay });
         Ok(next.wait)
+    }
+
+    fn pay_for_retry(&self, state: &mut State) -> bool {
+        let is_long_shot = matches!(self.policy.plan, Plan::Adaptive { .. })
+            && self.attempts.last().is_some_and(|last| state.balancer.blames_route(last));
+        if is_long_shot {
+            state.budget.try_withdraw_long_shot(self.now)
+        } else {
+            state.budget.try_withdraw(self.now)
+        }
     }
 }
 

@@ -20,12 +20,14 @@ pub struct CallRequest<'a> {
     pub headers: &'a HeaderMap,
     /// Whether the body is a stream, which only one attempt at a time can read.
     pub streamed: bool,
+    /// The bytes of body that the call keeps in memory. They bound how many calls can queue.
+    pub body_bytes: u64,
 }
 
 impl<'a> CallRequest<'a> {
     /// A request whose body, if it has one, is not a stream.
     pub fn new(method: &'a Method, path: &'a str, headers: &'a HeaderMap) -> Self {
-        Self { method, path, headers, streamed: false }
+        Self { method, path, headers, streamed: false, body_bytes: 0 }
     }
 }
 

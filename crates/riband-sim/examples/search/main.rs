@@ -63,7 +63,11 @@ fn search(first: u64, count: u64) -> Result<(), Box<dyn Error>> {
     for number in first..first + count {
         let case = random::draw(number);
         let mut figures = run(&case, number, 1)?;
-        if figures[1..].iter().zip([false, true]).any(|(f, hedged)| f.harm(&figures[0], hedged).is_some()) {
+        if figures[1..]
+            .iter()
+            .zip([false, true])
+            .any(|(f, hedged)| f.harm(&figures[0], hedged).is_some())
+        {
             figures = run(&case, number, CONFIRMING_SEEDS)?;
         }
         for (client, hedged) in [(1, false), (2, true)] {
@@ -107,7 +111,8 @@ fn run(case: &Case, number: u64, seeds: u64) -> Result<[Figures; 3], Box<dyn Err
             let mut simulator = Simulator::new(settings)?;
             // A third of the cases run on a busy machine.
             if number.is_multiple_of(3) {
-                simulator = simulator.stalling(Duration::from_millis(8), Duration::from_millis(370));
+                simulator =
+                    simulator.stalling(Duration::from_millis(8), Duration::from_millis(370));
             }
             figures.add(&simulator.run(&script).score, 1.0 / seeds as f64);
         }

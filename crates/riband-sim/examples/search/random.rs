@@ -9,8 +9,20 @@ const CALLS: f64 = 8_000.0;
 
 /// The kinds of trouble that are drawn, in turn.
 pub(crate) const FAMILIES: [&str; 14] = [
-    "healthy", "bursts", "uneven", "background", "bad-route", "all-slower", "overload", "outage",
-    "slow", "hang", "pauses", "down", "errors", "several",
+    "healthy",
+    "bursts",
+    "uneven",
+    "background",
+    "bad-route",
+    "all-slower",
+    "overload",
+    "outage",
+    "slow",
+    "hang",
+    "pauses",
+    "down",
+    "errors",
+    "several",
 ];
 
 /// A drawn scenario.
@@ -50,12 +62,13 @@ pub(crate) fn draw(number: u64) -> Case {
     dice.duration = (CALLS / rate).max(150.0 * mean).min(80_000.0);
     let read_timeout = (mean * dice.between(40.0, 1_000.0)).min(60.0);
 
+    let warm_up = dice.duration * dice.one_of(&[0.0, 0.2]);
     let mut text = format!(
         "instances = {}\nworkers = {workers}\nclients = {clients}\nrate = {rate:.4}\n\
          duration = \"{:.4}s\"\nwarm_up = \"{:.4}s\"\ngive_up = \"{:.4}s\"\n",
         dice.instances,
         dice.duration,
-        dice.duration * dice.one_of(&[0.0, 0.2]),
+        warm_up,
         read_timeout * 3.0,
     );
     if family == "bursts" {
@@ -163,7 +176,9 @@ impl Dice {
 }
 
 fn route(method: &str, name: &str, share: f64, shape: &str) -> String {
-    format!("[[route]]\nmethod = \"{method}\"\npath = \"/{name}/{{id}}\"\nshare = {share:.4}\n{shape}")
+    format!(
+        "[[route]]\nmethod = \"{method}\"\npath = \"/{name}/{{id}}\"\nshare = {share:.4}\n{shape}"
+    )
 }
 
 fn fault(kind: &str) -> String {

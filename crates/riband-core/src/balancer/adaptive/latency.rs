@@ -1,0 +1,219 @@
+//! What latencies are usual for one route.
+//!
+//! Two things are learnt at two speeds. The *level*, a geometric mean, follows the last few dozen
+//! calls, so a change that strikes every instance is soon the new normal. The *shape*, a histogram
+//! of latencies relative to the level, remembers over a thousand, so it knows the tail.
+
+/// The calls that the level averages over.
+const LEVEL_MEMORY: f32 = 32.0;
+/// The histogram's counts are halved when they add up to this.
+const SHAPE_MEMORY: f32 = 2048.0;
+/// With fewer samples, nothing is judged.
+const FEWEST_SAMPLES: u32 = 8;
+/// The samples between two summaries of the histogram, once the route has this many.
+const SUMMARY_INTERVAL: u32 = 32;
+
+const BUCKETS: usize = 64;
+const BUCKETS_PER_OCTAVE: f32 = 4.0;
+/// The bucket that starts at the level. The histogram spans 1/64 to 1,024 times the level.
+const LEVEL_BUCKET: f32 = 24.0;
+
+/// Past the slowest sample, twice the latency is taken to be four times as rare. Real tails are
+/// thinner, so this errs towards not being surprised.
+const TAIL_INDEX: f32 = 2.0;
+
+/// The share of calls that take longer than [`Limits::prompt`].
+const PROMPT_TAIL: f32 = 0.15;
+/// The share that take longer than [`Limits::rare`].
+pub(super) const RARE_TAIL: f32 = 0.005;
+/// The share that take longer than [`Limits::odd`]. Two such calls are as unlikely as one rare one.
+const ODD_TAIL: f32 = 0.07;
+
+/// Clocks may be too coarse to see a call take any time.
+const SHORTEST: f32 = 1e-6;
+
+/// All times are in seconds.
+#[derive(Debug, Clone)]
+pub(super) struct Latency {
+    samples: u32,
+    /// log₂ of `typical`.
+    level: f32,
+    typical: f32,
+    mean: f32,
+    counts: [f32; BUCKETS],
+    summary: Option<Summary>,
+}
+
+/// Percentiles of a route's latency.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) typical: f32,
+    pub(super) prompt: f32,
+    pub(super) odd: f32,
+    pub(super) rare: f32,
+}
+
+#[derive(Debug, Clone)]
+struct Summary {
+    /// For each bucket, the share of samples in it or above, had one more sample been slower still.
+    tail: [f32; BUCKETS],
+    /// The first bucket above all samples, or else the last.
+    top: usize,
+    /// In multiples of the level.
+    limits: Limits,
+}
+
+impl Default for Latency {
+    fn default() -> Self {
+        let counts = [0.0; BUCKETS];
+        Self { samples: 0, level: 0.0, typical: 1.0, mean: 0.0, counts, summary: None }
+    }
+}
+
+impl Limits {
+    pub(super) fn times(self, factor: f32) -> Self {
+        Self {
+            typical: self.typical * factor,
+            prompt: self.prompt * factor,
+            odd: self.odd * factor,
+            rare: self.rare * factor,
+        }
+    }
+}
+
+impl Latency {
+    /// The geometric mean of recent calls.
+    pub(super) fn typical(&self) -> f32 {
+        self.typical
+    }
+
+    /// The arithmetic mean of recent calls.
+    pub(super) fn mean(&self) -> f32 {
+        self.mean
+    }
+
+    /// The route's percentiles, once enough is known.
+    pub(super) fn limits(&self) -> Option<Limits> {
+        Some(self.summary.as_ref()?.limits.times(self.typical))
+    }
+
+    /// By how many doublings `latency` is above the level.
+    pub(super) fn octaves(&self, latency: f32) -> f32 {
+        latency.max(SHORTEST).log2() - self.level
+    }
+
+    /// −ln of the share of calls that are at least this many `octaves` slow.
+    pub(super) fn surprise(&self, octaves: f32) -> f32 {
+        let Some(summary) = &self.summary else { return 0.0 };
+        let beyond = (octaves - edge(summary.top as f32)).max(0.0);
+        TAIL_INDEX * beyond * std::f32::consts::LN_2 - summary.tail[bucket(octaves)].ln()
+    }
+
+    /// Moves the level towards a call that took `latency`, which is `octaves` above it.
+    pub(super) fn follow(&mut self, latency: f32, octaves: f32) {
+        self.samples = self.samples.saturating_add(1);
+        let weight = 1.0 / (self.samples as f32).min(LEVEL_MEMORY);
+        self.level += weight * octaves;
+        self.typical = self.level.exp2();
+        self.mean += weight * (latency - self.mean);
+        if self.samples == u32::MAX {
+            self.samples = SUMMARY_INTERVAL * 2;
+        }
+        let interval = if self.samples < SUMMARY_INTERVAL { 4 } else { SUMMARY_INTERVAL };
+        if self.samples >= FEWEST_SAMPLES && self.samples.is_multiple_of(interval) {
+            self.summarise();
+        }
+    }
+
+    /// Counts a call that was `octaves` above the level as one that any instance might take.
+    pub(super) fn accept(&mut self, octaves: f32) {
+        // The first sample had no level to be compared with.
+        if self.samples > 0 {
+            self.counts[bucket(octaves)] += 1.0;
+        }
+    }
+
+    fn summarise(&mut self) {
+        let total: f32 = self.counts.iter().sum();
+        let (mut tail, mut slower) = ([0.0; BUCKETS], 1.0);
+        for (share, count) in tail.iter_mut().zip(&self.counts).rev() {
+            slower += count;
+            *share = slower / (total + 1.0);
+        }
+        // Half a sample is what remains of one that has been through a halving.
+        let last = self.counts.iter().rposition(|&count| count >= 0.5);
+        let top = last.map_or(LEVEL_BUCKET as usize, |last| (last + 1).min(BUCKETS - 1));
+        let limit = |share| percentile(&tail[..=top], share);
+        let (prompt, odd, rare) = (limit(PROMPT_TAIL), limit(ODD_TAIL), limit(RARE_TAIL));
+        let limits = Limits { typical: 1.0, prompt, odd, rare };
+        self.summary = Some(Summary { tail, top, limits });
+        if total >= SHAPE_MEMORY {
+            // Dropping crumbs keeps the counts from becoming subnormal, and slow to add.
+            self.counts = self.counts.map(|count| if count < 0.01 { 0.0 } else { count / 2.0 });
+        }
+    }
+}
+
+/// The multiple of the level that `share` of calls exceed. `tail` ends at its first empty bucket.
+fn percentile(tail: &[f32], share: f32) -> f32 {
+    let above = tail.partition_point(|&slower| slower > share).max(1);
+    let (below, slower) = ((above - 1) as f32, tail[above - 1]);
+    match tail.get(above) {
+        Some(next) => edge(below + (slower - share) / (slower - next)).exp2(),
+        None => edge(below).exp2() * (slower / share).powf(1.0 / TAIL_INDEX),
+    }
+}
+
+fn bucket(octaves: f32) -> usize {
+    ((octaves * BUCKETS_PER_OCTAVE + LEVEL_BUCKET) as usize).min(BUCKETS - 1)
+}
+
+/// The octaves above the level at which a bucket starts.
+fn edge(bucket: f32) -> f32 {
+    (bucket - LEVEL_BUCKET) / BUCKETS_PER_OCTAVE
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn learn(latency: &mut Latency, millis: impl IntoIterator<Item = f32>) {
+        for seconds in millis.into_iter().map(|millis| millis / 1e3) {
+            let octaves = latency.octaves(seconds);
+            latency.accept(octaves);
+            latency.follow(seconds, octaves);
+        }
+    }
+
+    fn surprise(latency: &Latency, millis: f32) -> f32 {
+        latency.surprise(latency.octaves(millis / 1e3))
+    }
+
+    #[test]
+    fn the_same_latency_surprises_only_where_it_is_rare() {
+        let (mut steady, mut cached) = (Latency::default(), Latency::default());
+        learn(&mut steady, (0..1000).map(|call| 9.0 + (call % 3) as f32));
+        learn(&mut cached, (0..1000).map(|call| if call % 4 == 0 { 200.0 } else { 10.0 }));
+        assert!(surprise(&steady, 150.0) > 10.0);
+        assert!(surprise(&cached, 150.0) < 1.5);
+        assert!(steady.limits().unwrap().rare < 0.015 && cached.limits().unwrap().odd > 0.15);
+    }
+
+    #[test]
+    fn a_step_that_lasts_becomes_the_new_normal() {
+        let mut latency = Latency::default();
+        learn(&mut latency, [10.0; 1000]);
+        learn(&mut latency, [250.0; 128]);
+        assert!((0.23..0.25).contains(&latency.typical()));
+        assert!(surprise(&latency, 250.0) < 3.0);
+    }
+
+    #[test]
+    fn a_clock_too_coarse_to_see_calls_gives_finite_limits() {
+        let mut latency = Latency::default();
+        learn(&mut latency, [0.0; 7]);
+        assert!(latency.limits().is_none());
+        learn(&mut latency, [0.0; 5000]);
+        assert!((SHORTEST / 2.0..SHORTEST * 2.0).contains(&latency.limits().unwrap().rare));
+    }
+}

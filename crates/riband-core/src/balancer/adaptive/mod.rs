@@ -1,0 +1,311 @@
+//! What the adaptive rule knows: of each route, of each instance, and of the fleet as a whole.
+//!
+//! The rule is least-in-flight until there is evidence for something else. Evidence always compares
+//! an instance with the others, so whatever strikes them all, or the client itself, marks nobody.
+
+mod errors;
+mod hedging;
+mod latency;
+mod routes;
+mod silence;
+mod slowness;
+
+pub(crate) use routes::{RouteId, RouteKey};
+
+use errors::Errors;
+use routes::Routes;
+use silence::Silence;
+use slowness::{Sample, Slowness};
+
+use super::Errand;
+use crate::Instant;
+
+/// The calls that the gap between calls averages over.
+const GAP_MEMORY: f32 = 16.0;
+/// A longer gap between calls counts as this many seconds, which bounds how long marks last.
+const LONGEST_GAP: f32 = 1.0;
+
+/// How much an attempt has to lose on a doubtful instance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caution {
+    /// It will be retried if it fails, so it can serve as a probe.
+    Bold,
+    /// It is a write, or the call has had its bad luck already.
+    Careful,
+}
+
+/// What an attempt is judged against when it ends.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Ticket {
+    pub(crate) route: RouteId,
+    /// The attempts that its instance already had in flight.
+    load: u32,
+    /// The route's typical latency in seconds when it began, or zero if that was unknown.
+    typical: f32,
+}
+
+/// How an attempt's wait for a response ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wait {
+    /// With a good answer: a true sample of latency.
+    Served,
+    /// With an error status. It shows that the instance is alive, but not that it is quick.
+    Erred,
+    /// With nothing, so an answer would have taken at least this long.
+    Abandoned,
+}
+
+/// One attempt's wait for a response.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Timing {
+    pub(super) ticket: Ticket,
+    pub(super) began: Instant,
+    pub(super) ended: Instant,
+    pub(super) wait: Wait,
+    /// The attempts that other instances have in flight.
+    pub(super) elsewhere: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Adaptive {
+    routes: Routes,
+    tempo: Tempo,
+}
+
+/// How the service's calls have been going.
+#[derive(Debug, Default)]
+struct Tempo {
+    /// The mean seconds between attempts.
+    gap: f32,
+    last_send: Instant,
+    last_bold: Instant,
+    /// When an answer last came promptly. Silence is measured on this clock, which stands still
+    /// while the whole fleet is slow or the client is not running.
+    last_prompt: Instant,
+    /// When one last came rarely late, and no prompt one had shown that the fleet was well.
+    last_unexplained: Instant,
+}
+
+/// The evidence about one instance.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Record {
+    slowness: Slowness,
+    silence: Silence,
+    errors: Errors,
+}
+
+impl Record {
+    /// Until when the instance's cost is just its calls in flight, unless there is news.
+    #[inline]
+    pub(super) fn clear_until(&self) -> Instant {
+        if self.slowness.is_marked() || self.errors.matters() {
+            Instant::ZERO
+        } else {
+            self.silence.overdue_at()
+        }
+    }
+}
+
+impl Adaptive {
+    pub(super) fn new() -> Self {
+        Self { routes: Routes::new(), tempo: Tempo::default() }
+    }
+
+    /// What one more attempt on an instance would cost, in calls in flight.
+    pub(super) fn cost(
+        &self,
+        record: &Record,
+        in_flight: u32,
+        caution: Caution,
+        now: Instant,
+    ) -> f32 {
+        let cost = (in_flight as f32 + 1.0) * slowness::factor(self.slowdown(record, caution, now));
+        errors::weigh(cost, self.doubt(record, caution, now), caution)
+    }
+
+    /// How many times slower than the fleet an instance is taken to be.
+    pub(super) fn slowdown(&self, record: &Record, caution: Caution, now: Instant) -> f32 {
+        let by_answers = record.slowness.ratio(caution, &self.routes, &self.tempo, now);
+        by_answers.max(record.silence.ratio(self.tempo.last_prompt))
+    }
+
+    /// The share of attempts that an instance is taken to fail through its own fault.
+    pub(super) fn doubt(&self, record: &Record, caution: Caution, now: Instant) -> f32 {
+        record.errors.doubt(caution, &self.tempo, now)
+    }
+
+    /// Notes an attempt on an instance that already has `load` in flight.
+    #[inline]
+    pub(super) fn on_send(
+        &mut self,
+        record: &mut Record,
+        key: RouteKey,
+        load: u32,
+        errand: &Errand<'_>,
+    ) -> Ticket {
+        let Errand { request, caution, now, .. } = *errand;
+        let tempo = &mut self.tempo;
+        tempo.gap +=
+            (now.seconds_since(tempo.last_send).clamp(1e-9, LONGEST_GAP) - tempo.gap) / GAP_MEMORY;
+        tempo.last_send = now;
+        if caution == Caution::Bold {
+            tempo.last_bold = now;
+        }
+
+        let id = self.routes.enter(key);
+        let (route, mut typical) = (&self.routes[id], 0.0);
+        // A streamed upload goes at its caller's pace, which says nothing about the instance.
+        if let Some(limits) = route.limits(load).filter(|_| !request.streamed) {
+            typical = route.latency.typical();
+            record.silence.on_send(limits, now);
+            record.slowness.on_send(now);
+        }
+        Ticket { route: id, load, typical }
+    }
+
+    /// Learns from how long an attempt waited for its response.
+    #[inline]
+    pub(super) fn on_timing(&mut self, record: &mut Record, timing: &Timing) {
+        let Timing { ticket, began, ended, wait, .. } = *timing;
+        let overtaken = record.silence.was_overtaken(began);
+        match wait {
+            Wait::Served | Wait::Erred => record.silence.on_answer(began, ended),
+            Wait::Abandoned => record.silence.on_abandoned(began),
+        }
+
+        let seconds = ended.seconds_since(began);
+        let route = &self.routes[ticket.route];
+        let octaves = route.latency.octaves(seconds);
+        let is_usual = match route.latency.limits() {
+            Some(limits) if seconds > limits.prompt.min(limits.typical * 2.0) => {
+                if seconds <= limits.prompt && wait == Wait::Served {
+                    self.tempo.last_prompt = ended;
+                }
+                self.judge(record, timing, overtaken)
+            }
+            _ if wait == Wait::Served => {
+                self.tempo.last_prompt = ended;
+                record.slowness.on_usual();
+                true
+            }
+            _ => false,
+        };
+
+        let route = &mut self.routes[ticket.route];
+        if is_usual {
+            route.latency.accept(octaves);
+        }
+        if wait == Wait::Served {
+            route.latency.follow(seconds, octaves);
+            route.note_load(ticket.load);
+            route.hedging.earn();
+        }
+    }
+
+    /// Weighs an attempt that was on the slow side. Returns whether any instance might take so long.
+    fn judge(&mut self, record: &mut Record, timing: &Timing, overtaken: bool) -> bool {
+        let Timing { ticket, began, ended, wait, elsewhere } = *timing;
+        let (route, tempo) = (&self.routes[ticket.route], &mut self.tempo);
+        let seconds = ended.seconds_since(began);
+        if overtaken || ticket.typical == 0.0 {
+            return true;
+        }
+
+        // It must be slow by the standards of both its start and its end, and by more than the
+        // attempts ahead of it explain.
+        let typical = route.latency.typical();
+        let excuse = route.crowding(ticket.load) * (ticket.typical / typical).max(1.0);
+        let octaves = route.latency.octaves(seconds / excuse);
+        let surprise = route.latency.surprise(octaves);
+        let is_rare = surprise > -latency::RARE_TAIL.ln();
+
+        let witnessed = tempo.last_prompt > began.plus_seconds(seconds / 2.0);
+        let alone = elsewhere == 0 && tempo.last_unexplained <= began;
+        if !witnessed && !alone {
+            if is_rare {
+                tempo.last_unexplained = ended;
+            }
+            return wait == Wait::Served && !is_rare;
+        }
+        // An attempt that was cut short can add to the evidence, but not take from it.
+        if wait != Wait::Served && surprise < 2.0 {
+            return false;
+        }
+        let was_marked = record.slowness.is_marked();
+        let sample = Sample { route: ticket.route, began, ended, typical, octaves, surprise };
+        record.slowness.on_slower(&sample, tempo);
+        !was_marked
+    }
+
+    #[inline]
+    pub(super) fn on_success(&mut self, record: &mut Record, route: RouteId, now: Instant) {
+        let route = &mut self.routes[route].errors;
+        record.errors.note(false, route.rate(), now);
+        route.on_success();
+    }
+
+    /// Takes a failure of the instance numbered `serial`, with its `route` if that could be the
+    /// cause. Returns how much it counts towards an ejection, from 0 to 1.
+    pub(super) fn on_failure(
+        &mut self,
+        record: &mut Record,
+        serial: u64,
+        route: Option<RouteId>,
+        now: Instant,
+    ) -> f32 {
+        let Some(route) = route.map(|id| &mut self.routes[id].errors) else {
+            record.errors.note(true, 0.0, now);
+            return 1.0;
+        };
+        record.errors.note(true, route.rate(), now);
+        let blame = route.blame_on_instance();
+        route.on_failure(serial);
+        blame
+    }
+
+    /// Whether a route fails nearly always, on whichever instance.
+    pub(super) fn is_broken(&self, route: RouteId) -> bool {
+        self.routes[route].errors.is_broken()
+    }
+
+    /// The seconds after which an attempt is due a hedge, if its route is known well enough.
+    pub(super) fn hedge_delay(&self, ticket: Ticket) -> Option<f32> {
+        if ticket.route == RouteId::OVERFLOW {
+            return None;
+        }
+        Some(self.routes[ticket.route].limits(ticket.load)?.prompt * hedging::DELAY)
+    }
+
+    /// Whether an attempt that began then, on the instance with `record`, is worth a hedge now.
+    pub(super) fn wants_hedge(&self, record: &Record, timing: &Timing) -> bool {
+        let Timing { ticket, began, ended: now, elsewhere, .. } = *timing;
+        let witnessed = self.tempo.last_prompt > began.plus_seconds(now.seconds_since(began) / 2.0);
+        // A quiet client has no other answers to go by, and its copies add little.
+        let is_quiet = elsewhere <= 2;
+        let suspect = record.slowness.is_marked() || now >= record.silence.overdue_at();
+        (witnessed || is_quiet) && self.routes[ticket.route].hedging.can_pay(suspect)
+    }
+
+    /// Pays for a hedge, unless the instance it would go to is in doubt or unusually busy.
+    pub(super) fn try_hedge(
+        &mut self,
+        route: RouteId,
+        record: &Record,
+        load: u32,
+        now: Instant,
+    ) -> bool {
+        let is_well = !record.slowness.is_marked() && now < record.silence.overdue_at();
+        let route = &mut self.routes[route];
+        let agreed = is_well && route.crowding(load.saturating_sub(1)) <= 2.0;
+        if agreed {
+            route.hedging.pay();
+        }
+        agreed
+    }
+
+    /// Takes the end of a race. The hedge is thought to have kept a worker for `seconds`.
+    pub(super) fn settle_hedge(&mut self, route: RouteId, won: bool, seconds: f32) {
+        let route = &mut self.routes[route];
+        route.hedging.settle(won, seconds / route.latency.mean().max(f32::MIN_POSITIVE));
+    }
+}

@@ -1,0 +1,81 @@
+//! Whether one instance has work outstanding and has said nothing for too long.
+//!
+//! This shows a hang or a pause long before any timeout, and before any slow answer arrives.
+
+use super::latency::Limits;
+use crate::Instant;
+
+/// Watches the oldest and the newest attempt that no later one has overtaken.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Silence {
+    oldest: Option<Watch>,
+    newest: Option<Watch>,
+    /// When the latest of the attempts that were answered began.
+    answered_up_to: Instant,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Watch {
+    began: Instant,
+    /// When it began or the instance last answered, whichever is later.
+    since: Instant,
+    limits: Limits,
+}
+
+impl Silence {
+    #[inline]
+    pub(super) fn on_send(&mut self, limits: Limits, now: Instant) {
+        let place = if self.oldest.is_none() { &mut self.oldest } else { &mut self.newest };
+        *place = Some(Watch { began: now, since: now, limits });
+    }
+
+    /// Takes an answer to the attempt that `began` then. Any older attempt is merely a straggler.
+    #[inline]
+    pub(super) fn on_answer(&mut self, began: Instant, now: Instant) {
+        self.answered_up_to = self.answered_up_to.max(began);
+        self.keep(|watch| (watch.began > began).then_some(Watch { since: now, ..watch }));
+    }
+
+    /// Forgets the attempt that `began` then, which has ended without an answer.
+    pub(super) fn on_abandoned(&mut self, began: Instant) {
+        self.keep(|watch| (watch.began != began).then_some(watch));
+    }
+
+    /// Whether the instance has answered an attempt that began later than this.
+    pub(super) fn was_overtaken(&self, began: Instant) -> bool {
+        self.answered_up_to > began
+    }
+
+    /// When one attempt will have waited rarely long, or two oddly long.
+    #[inline]
+    pub(super) fn overdue_at(&self) -> Instant {
+        let rare = |watch: &Watch| watch.since.plus_seconds(watch.limits.rare);
+        let odd = |watch: &Watch| watch.since.plus_seconds(watch.limits.odd);
+        match (&self.oldest, &self.newest) {
+            (Some(oldest), Some(newest)) => {
+                odd(oldest).max(odd(newest)).min(rare(oldest)).min(rare(newest))
+            }
+            (Some(only), None) => rare(only),
+            (None, _) => Instant::NEVER,
+        }
+    }
+
+    /// How many times slower than usual the instance has at least been by `clock`, if it is overdue.
+    pub(super) fn ratio(&self, clock: Instant) -> f32 {
+        if clock < self.overdue_at() {
+            return 1.0;
+        }
+        let watches = self.oldest.iter().chain(&self.newest);
+        watches
+            .map(|watch| clock.seconds_since(watch.since) / watch.limits.typical)
+            .fold(1.0, f32::max)
+    }
+
+    #[inline]
+    fn keep(&mut self, keep: impl Fn(Watch) -> Option<Watch>) {
+        (self.oldest, self.newest) = (self.oldest.and_then(&keep), self.newest.and_then(&keep));
+        if self.oldest.is_none() {
+            self.oldest = self.newest.take();
+        }
+    }
+}

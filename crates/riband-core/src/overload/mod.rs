@@ -1,0 +1,154 @@
+//! Overload control: keeps a backlog in the client, where calls can be dropped, instead of in the
+//! service, where abandoned ones still run and the backlog outlives its cause.
+//!
+//! It is dormant until there is proof of queueing, and again once its own queue stays empty.
+
+mod detector;
+mod limit;
+mod queue;
+
+use std::task::Waker;
+use std::time::Duration;
+
+pub(crate) use queue::Place;
+
+use detector::Detector;
+use limit::Limit;
+use queue::Queue;
+
+use crate::event::Notices;
+use crate::policy::{CallPolicy, Policy};
+use crate::{Event, Instant};
+
+#[derive(Debug, Default)]
+pub(crate) struct Overload {
+    /// The service's timeout in seconds, which is the scale of every time here, unless this is
+    /// switched off.
+    timeout: Option<f32>,
+    /// The calls that have been let in and have no response yet.
+    inside: u32,
+    detector: Detector,
+    limit: Option<Limit>,
+    queue: Queue,
+    last_queued: Instant,
+    /// To be woken once the service's lock is released.
+    pub(crate) woken: Vec<Waker>,
+}
+
+/// Where a call stands with overload control.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// It has not asked, has been refused or has left.
+    Outside,
+    Queued(Place),
+    /// It was let in then.
+    Inside(Instant),
+}
+
+/// The longest that a call waits in the queue: as long as it would wait for an instance.
+pub(crate) fn patience(policy: &CallPolicy) -> Duration {
+    let timeouts = [policy.read_timeout, policy.total_timeout].into_iter().flatten();
+    timeouts.fold(CallPolicy::MAX_WAIT, Duration::min)
+}
+
+impl Overload {
+    pub(crate) fn configure(&mut self, policy: &Policy, notices: &mut Notices) {
+        let enabled =
+            policy.overload_control != Some(false) && policy.max_concurrent_calls.is_none();
+        self.timeout = enabled.then(|| patience(&policy.call).as_secs_f32());
+        if !enabled {
+            self.let_go(notices);
+        }
+    }
+
+    /// The most calls that are let in at once, while the service is overloaded.
+    pub(crate) fn limit(&self) -> Option<u32> {
+        self.limit.as_ref().map(Limit::calls)
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// Lets a call in, queues it or refuses it. It holds `bytes` of memory.
+    #[inline]
+    pub(crate) fn enter(&mut self, bytes: u64, waker: &Waker, now: Instant) -> Standing {
+        if let (Some(limit), Some(timeout)) = (&mut self.limit, self.timeout)
+            && self.inside >= limit.calls()
+        {
+            limit.on_held_back(timeout, now);
+            self.last_queued = now;
+            let place = self.queue.join(bytes, waker);
+            self.serve_queue();
+            return place.map_or(Standing::Outside, |place| self.check(place, waker, now));
+        }
+        self.inside += 1;
+        Standing::Inside(now)
+    }
+
+    /// Where a call that was queued at `place` stands now.
+    pub(crate) fn check(&mut self, place: Place, waker: &Waker, now: Instant) -> Standing {
+        if self.queue.holds(place, waker) { Standing::Queued(place) } else { Standing::Inside(now) }
+    }
+
+    /// Takes the end of a call. It was `served` if its one attempt got a good answer.
+    #[inline]
+    pub(crate) fn leave(
+        &mut self,
+        standing: Standing,
+        served: bool,
+        now: Instant,
+        notices: &mut Notices,
+    ) {
+        match standing {
+            Standing::Outside => return,
+            Standing::Queued(place) => {
+                if let Some(waker) = self.queue.leave(place) {
+                    // Dropping a waker can run foreign code too, so that also waits for the unlock.
+                    return self.woken.push(waker);
+                }
+            }
+            Standing::Inside(since) if served => self.on_answer(since, now, notices),
+            Standing::Inside(_) => {}
+        }
+        self.inside -= 1;
+        self.serve_queue();
+    }
+
+    #[inline]
+    fn on_answer(&mut self, began: Instant, now: Instant, notices: &mut Notices) {
+        let Some(timeout) = self.timeout else { return };
+        let Some(limit) = &mut self.limit else {
+            let latency = now.seconds_since(began);
+            if let Some(proof) = self.detector.on_answer(latency, self.inside, timeout, now) {
+                (self.limit, self.last_queued) = (Some(Limit::new(proof, now)), now);
+                notices.push(Event::OverloadChanged { overloaded: true });
+            }
+            return;
+        };
+        if !self.queue.is_empty() {
+            limit.on_held_back(timeout, now);
+            self.last_queued = now;
+        }
+        limit.on_answer(began, now);
+        if now.seconds_since(self.last_queued) > timeout / 2.0 {
+            self.let_go(notices);
+        }
+    }
+
+    fn let_go(&mut self, notices: &mut Notices) {
+        if self.limit.take().is_some() {
+            self.detector = Detector::default();
+            self.serve_queue();
+            notices.push(Event::OverloadChanged { overloaded: false });
+        }
+    }
+
+    #[inline]
+    fn serve_queue(&mut self) {
+        while !self.queue.is_empty() && self.limit().is_none_or(|limit| self.inside < limit) {
+            self.inside += 1;
+            self.woken.extend(self.queue.next());
+        }
+    }
+}
