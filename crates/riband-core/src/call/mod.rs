@@ -285,7 +285,7 @@ impl<'a> Call<'a> {
         shared.tell(now, &Event::AttemptEnded(&self.attempts[attempt]));
         match (wait, self.phase) {
             (Some(wait), _) => {
-                shared.tell(now, &Event::Retry { after: &self.attempts[attempt], wait })
+                shared.tell(now, &Event::Retry { after: &self.attempts[attempt], wait });
             }
             (None, Phase::Ended(ending)) => self.announce(ending),
             (None, _) => {}
