@@ -1,0 +1,201 @@
+//! The bodies of requests and responses.
+
+mod prefetch;
+mod replay;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::{Buf, Bytes};
+use futures_util::{TryStream, TryStreamExt};
+use http_body::{Frame, SizeHint};
+use http_body_util::{BodyExt, StreamBody};
+use parking_lot::Mutex;
+
+pub(crate) use prefetch::Prefetch;
+pub(crate) use replay::Replay;
+
+use crate::{BoxError, Error};
+
+/// The body of a request or a response.
+///
+/// A body in memory, or one that can be [reopened](Self::reopenable), can always be sent again. A
+/// stream is recorded while it is sent, up to 1 MiB; past that only the retry is lost.
+#[derive(Default)]
+pub struct Body(Kind);
+
+enum Kind {
+    Whole(Bytes),
+    /// The lock is never contended. It makes a body `Sync` whatever it wraps.
+    Stream(Mutex<Pin<Box<dyn http_body::Body<Data = Bytes, Error = Error> + Send>>>),
+    Reopenable(Arc<Open>),
+}
+
+type Open = dyn Fn() -> Body + Send + Sync;
+
+pub(crate) type PollFrame = Poll<Option<Result<Frame<Bytes>, Error>>>;
+
+impl Default for Kind {
+    fn default() -> Self {
+        Self::Whole(Bytes::new())
+    }
+}
+
+impl Body {
+    /// No body.
+    pub fn empty() -> Self {
+        Self::default()
+    }
+
+    /// Wraps any HTTP body, trailers and all.
+    pub fn wrap<B>(body: B) -> Self
+    where
+        B: http_body::Body + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        if body.is_end_stream() {
+            return Self::empty();
+        }
+        Self::of(Converted(Box::pin(body)))
+    }
+
+    /// Wraps a stream of chunks.
+    pub fn wrap_stream<S>(stream: S) -> Self
+    where
+        S: TryStream + Send + 'static,
+        S::Ok: Into<Bytes>,
+        S::Error: Into<BoxError>,
+    {
+        Self::wrap(StreamBody::new(stream.map_ok(|chunk| Frame::data(chunk.into()))))
+    }
+
+    /// A body that `open` makes afresh for each attempt, so that it can be sent again whatever its
+    /// size. Every body that `open` returns must hold the same bytes.
+    pub fn reopenable(open: impl Fn() -> Self + Send + Sync + 'static) -> Self {
+        Self(Kind::Reopenable(Arc::new(open)))
+    }
+
+    /// The bytes, if they are in memory.
+    pub fn as_bytes(&self) -> Option<&Bytes> {
+        match &self.0 {
+            Kind::Whole(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// A copy, unless this is a stream.
+    pub fn try_clone(&self) -> Option<Self> {
+        match &self.0 {
+            Kind::Whole(bytes) => Some(bytes.clone().into()),
+            Kind::Reopenable(open) => Some(Self(Kind::Reopenable(open.clone()))),
+            Kind::Stream(_) => None,
+        }
+    }
+
+    pub(crate) fn of(
+        body: impl http_body::Body<Data = Bytes, Error = Error> + Send + 'static,
+    ) -> Self {
+        Self(Kind::Stream(Mutex::new(Box::pin(body))))
+    }
+
+    pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> PollFrame {
+        match &mut self.0 {
+            Kind::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),
+            Kind::Whole(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
+            Kind::Stream(stream) => stream.get_mut().as_mut().poll_frame(cx),
+            Kind::Reopenable(open) => {
+                *self = open();
+                self.poll_next(cx)
+            }
+        }
+    }
+
+    pub(crate) async fn into_bytes(self) -> Result<Bytes, Error> {
+        match self.0 {
+            Kind::Whole(bytes) => Ok(bytes),
+            _ => Ok(Box::pin(self.collect()).await?.to_bytes()),
+        }
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        self.get_mut().poll_next(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.0 {
+            Kind::Whole(bytes) => bytes.is_empty(),
+            Kind::Stream(stream) => stream.lock().is_end_stream(),
+            Kind::Reopenable(_) => false,
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Kind::Stream(stream) => stream.lock().size_hint(),
+            Kind::Reopenable(_) => SizeHint::default(),
+        }
+    }
+}
+
+/// Another crate's body with our data and error types. Unlike `map_frame`, it keeps the length.
+struct Converted<B>(Pin<Box<B>>);
+
+impl<B: http_body::Body<Error: Into<BoxError>>> http_body::Body for Converted<B> {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        (self.0.as_mut().poll_frame(cx))
+            .map_ok(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())))
+            .map_err(|cause| Error::request("its body failed").with_source(cause))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
+/// The size of a body that is `rest` with `more` bytes before it.
+pub(crate) fn size_with(rest: &SizeHint, more: usize) -> SizeHint {
+    rest.exact().map_or_else(SizeHint::default, |rest| SizeHint::with_exact(rest + more as u64))
+}
+
+macro_rules! from_bytes {
+    ($($source:ty),*) => {$(
+        impl From<$source> for Body {
+            fn from(bytes: $source) -> Self {
+                Self(Kind::Whole(bytes.into()))
+            }
+        }
+    )*};
+}
+
+from_bytes!(Bytes, Vec<u8>, String, &'static [u8], &'static str);
+
+impl From<()> for Body {
+    fn from((): ()) -> Self {
+        Self::empty()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Kind::Whole(bytes) => write!(f, "Body({} bytes)", bytes.len()),
+            Kind::Stream(_) => f.write_str("Body(stream)"),
+            Kind::Reopenable(_) => f.write_str("Body(reopenable)"),
+        }
+    }
+}

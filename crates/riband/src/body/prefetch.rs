@@ -1,0 +1,72 @@
+//! Reads the start of a body ahead of its reader.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use http_body::{Frame, SizeHint};
+
+use super::{Body, PollFrame, size_with};
+use crate::Error;
+
+/// A body of which some has been read. As a body itself, it yields everything from the start.
+pub(crate) struct Prefetch {
+    data: BytesMut,
+    /// The trailers or the error that followed the data.
+    last: Option<Result<Frame<Bytes>, Error>>,
+    /// Dropped as soon as it ends, which frees its connection.
+    rest: Option<Body>,
+}
+
+impl Prefetch {
+    pub(crate) fn new(body: Body) -> Self {
+        Self { data: BytesMut::new(), last: None, rest: Some(body) }
+    }
+
+    /// Reads until the body ends or more than `limit` bytes of it are here.
+    pub(crate) fn poll_fill(&mut self, limit: usize, cx: &mut Context<'_>) -> Poll<()> {
+        while let Some(rest) = self.rest.as_mut().filter(|_| self.data.len() <= limit) {
+            match ready!(rest.poll_next(cx)).map(|frame| frame.map(Frame::into_data)) {
+                Some(Ok(Ok(data))) => self.data.extend_from_slice(&data),
+                Some(Ok(Err(trailers))) => self.last = Some(Ok(trailers)),
+                Some(Err(error)) => (self.last, self.rest) = (Some(Err(error)), None),
+                None => self.rest = None,
+            }
+        }
+        Poll::Ready(())
+    }
+
+    /// Whether nothing more will come, be it that the body ended or that it failed.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.rest.is_none()
+    }
+
+    /// The body, or the error that cut it off.
+    pub(crate) fn into_body(self) -> Result<Body, Error> {
+        match self {
+            Self { last: Some(Err(error)), .. } => Err(error),
+            Self { data, last: None, rest: None } => Ok(data.freeze().into()),
+            _ => Ok(Body::of(self)),
+        }
+    }
+}
+
+impl http_body::Body for Prefetch {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        if !self.data.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.data).freeze()))));
+        }
+        match (self.last.take(), &mut self.rest) {
+            (None, Some(rest)) => rest.poll_next(cx),
+            (last, _) => Poll::Ready(last),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let rest = self.rest.as_ref();
+        rest.map_or_else(SizeHint::default, |rest| size_with(&rest.size_hint(), self.data.len()))
+    }
+}

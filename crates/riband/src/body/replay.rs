@@ -1,0 +1,185 @@
+//! Gives each attempt of a call the same request body.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Body as _, Frame, SizeHint};
+use parking_lot::Mutex;
+
+use super::{Body, Kind, Open, PollFrame, size_with};
+use crate::Error;
+
+/// The most of one stream that is kept for a retry.
+const MAX_RECORDING: usize = 1 << 20;
+/// The most that is kept of all the streams in the process together.
+const MAX_ALL_RECORDINGS: usize = 64 << 20;
+
+static RECORDED: AtomicUsize = AtomicUsize::new(0);
+
+/// A call's request body.
+pub(crate) struct Replay(Source);
+
+enum Source {
+    Whole(Bytes),
+    Reopenable(Arc<Open>),
+    Stream(Arc<Mutex<Tape>>),
+}
+
+impl Replay {
+    pub(crate) fn new(body: Body) -> Self {
+        Self(match body.0 {
+            Kind::Whole(bytes) => Source::Whole(bytes),
+            Kind::Reopenable(open) => Source::Reopenable(open),
+            Kind::Stream(_) => Source::Stream(Arc::new(Mutex::new(Tape::new(body)))),
+        })
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.0, Source::Stream(_))
+    }
+
+    /// Whether part of the body is gone for good.
+    pub(crate) fn is_spent(&self) -> bool {
+        matches!(&self.0, Source::Stream(tape) if tape.lock().spent)
+    }
+
+    /// The body for a new attempt, unless it is spent. A stream's earlier reader fails from now on.
+    pub(crate) fn open(&self) -> Option<Body> {
+        match &self.0 {
+            Source::Whole(bytes) => Some(bytes.clone().into()),
+            Source::Reopenable(open) => Some(open()),
+            Source::Stream(shared) => {
+                let mut tape = shared.lock();
+                tape.readers += 1;
+                (tape.played, tape.trailers_played) = (0, false);
+                let reader = Reader { tape: shared.clone(), number: tape.readers };
+                (!tape.spent).then(|| Body::of(reader))
+            }
+        }
+    }
+}
+
+impl Drop for Replay {
+    /// The upload can outlive the call, but no retry will need it.
+    fn drop(&mut self) {
+        if let Source::Stream(tape) = &self.0 {
+            tape.lock().recording = false;
+        }
+    }
+}
+
+/// A stream, and a copy of what has been read from it.
+struct Tape {
+    source: Body,
+    /// A copy, not the chunks themselves, which could each pin a far larger buffer.
+    data: Vec<u8>,
+    trailers: Option<HeaderMap>,
+    ended: bool,
+    recording: bool,
+    spent: bool,
+    readers: u32,
+    /// How far the newest reader is through `data`.
+    played: usize,
+    trailers_played: bool,
+}
+
+impl Tape {
+    fn new(source: Body) -> Self {
+        Self {
+            recording: source.size_hint().lower() <= MAX_RECORDING as u64,
+            source,
+            data: Vec::new(),
+            trailers: None,
+            ended: false,
+            spent: false,
+            readers: 0,
+            played: 0,
+            trailers_played: false,
+        }
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> PollFrame {
+        if self.played < self.data.len() {
+            let data = Bytes::copy_from_slice(&self.data[self.played..]);
+            self.played = self.data.len();
+            return Poll::Ready(Some(Ok(Frame::data(data))));
+        }
+        if self.trailers.is_some() && !std::mem::replace(&mut self.trailers_played, true) {
+            return Poll::Ready(self.trailers.clone().map(Frame::trailers).map(Ok));
+        }
+        if self.ended {
+            return Poll::Ready(None);
+        }
+        let frame = ready!(self.source.poll_next(cx));
+        match &frame {
+            Some(Ok(frame)) => self.record(frame),
+            Some(Err(_)) => self.give_up(),
+            None => self.ended = true,
+        }
+        Poll::Ready(frame)
+    }
+
+    fn record(&mut self, frame: &Frame<Bytes>) {
+        let Some(data) = frame.data_ref() else {
+            (self.trailers, self.trailers_played) = (frame.trailers_ref().cloned(), true);
+            return;
+        };
+        let reserve = |all: usize| Some(all + data.len()).filter(|&all| all <= MAX_ALL_RECORDINGS);
+        if self.recording
+            && self.data.len() + data.len() <= MAX_RECORDING
+            && RECORDED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).is_ok()
+        {
+            self.data.extend_from_slice(data);
+            self.played = self.data.len();
+        } else {
+            self.give_up();
+        }
+    }
+
+    fn give_up(&mut self) {
+        RECORDED.fetch_sub(std::mem::take(&mut self.data).len(), Ordering::Relaxed);
+        (self.recording, self.spent, self.played) = (false, true, 0);
+    }
+}
+
+impl Drop for Tape {
+    fn drop(&mut self) {
+        self.give_up();
+    }
+}
+
+struct Reader {
+    tape: Arc<Mutex<Tape>>,
+    number: u32,
+}
+
+impl http_body::Body for Reader {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        let mut tape = self.tape.lock();
+        if tape.readers == self.number {
+            tape.poll_next(cx)
+        } else {
+            Poll::Ready(Some(Err(Error::request("a later attempt took over the body"))))
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        let tape = self.tape.lock();
+        tape.readers == self.number
+            && tape.played == tape.data.len()
+            && (tape.trailers.is_none() || tape.trailers_played)
+            && (tape.ended || tape.source.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let tape = self.tape.lock();
+        size_with(&tape.source.size_hint(), tape.data.len() - tape.played)
+    }
+}

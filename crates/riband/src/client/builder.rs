@@ -1,0 +1,119 @@
+//! Sets a client up.
+
+use std::fmt;
+use std::sync::Arc;
+
+use riband_core::settings::{ServiceSettings, Settings};
+use riband_core::{Instance, ServiceName};
+
+use super::directory::{AllHooks, Directory};
+use super::{Client, Inner};
+use crate::{Error, Hooks};
+
+/// A change made in code. It is made again on each reload, so code always beats files.
+pub(super) type Edit = Box<dyn Fn(&mut Settings) + Send + Sync>;
+
+/// Builds a [`Client`]. Whatever a file can set, this can set, and what it sets wins.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use riband::{Client, ServiceSettings};
+/// let client = Client::builder()
+///     .defaults(ServiceSettings::new().read_timeout(Duration::from_secs(2)))
+///     .instances("hello-service", ["localhost:8081", "localhost:8082"])
+///     .service("hello-service", ServiceSettings::new().retries_next_instance(2))
+///     .build()?;
+/// # Ok::<(), riband::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct ClientBuilder {
+    settings: Settings,
+    edits: Vec<Edit>,
+    hooks: AllHooks,
+    /// The first mistake, which `build` reports.
+    error: Option<Error>,
+}
+
+impl ClientBuilder {
+    /// Starts from `settings`, as loaded from files.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// Changes any setting, such as those of discovery.
+    pub fn configure(mut self, edit: impl Fn(&mut Settings) + Send + Sync + 'static) -> Self {
+        self.edits.push(Box::new(edit));
+        self
+    }
+
+    /// Sets what holds for every service and ordinary URL, unless its own settings say otherwise.
+    pub fn defaults(self, defaults: ServiceSettings) -> Self {
+        self.configure(move |all| all.default = defaults.clone().or(&all.default))
+    }
+
+    /// Makes `name` a service, and sets what `settings` says for it.
+    pub fn service(mut self, name: &str, settings: ServiceSettings) -> Self {
+        let Some(name) = self.name(name) else { return self };
+        self.configure(move |all| {
+            let service = all.services.entry(name.clone()).or_default();
+            *service = settings.clone().or(service);
+        })
+    }
+
+    /// Gives the service `name` a static list of instances, each `[https://]host[:port]`.
+    pub fn instances(mut self, name: &str, list: impl IntoIterator<Item: ToString>) -> Self {
+        match list
+            .into_iter()
+            .map(|text| text.to_string().parse())
+            .collect::<Result<Vec<Instance>, _>>()
+        {
+            Ok(instances) => self.service(name, ServiceSettings::new().instances(instances)),
+            Err(invalid) => {
+                self.fail(format!("an instance of {name:?} is unusable: {invalid}"));
+                self
+            }
+        }
+    }
+
+    /// Makes `name` a service, and gives it code of your own.
+    pub fn hooks(mut self, name: &str, hooks: Hooks) -> Self {
+        if let Some(name) = self.name(name) {
+            let service = self.hooks.services.entry(name).or_default();
+            *service = hooks.or(service);
+        }
+        self.service(name, ServiceSettings::new())
+    }
+
+    /// Sets the hooks of every service and ordinary URL that has none of its own.
+    pub fn default_hooks(mut self, hooks: Hooks) -> Self {
+        self.hooks.default = hooks.or(&self.hooks.default);
+        self
+    }
+
+    /// Builds the client. It needs no runtime yet, and connects to nothing.
+    ///
+    /// # Errors
+    /// If a name, an instance or a setting is unusable.
+    pub fn build(self) -> Result<Client, Error> {
+        let Self { mut settings, edits, hooks, error } = self;
+        error.map_or(Ok(()), Err)?;
+        edits.iter().for_each(|edit| edit(&mut settings));
+        Ok(Client(Arc::new(Inner { directory: Directory::new(settings, hooks)?, edits })))
+    }
+
+    fn name(&mut self, name: &str) -> Option<ServiceName> {
+        name.parse::<ServiceName>().map_err(|invalid| self.fail(invalid.to_string())).ok()
+    }
+
+    fn fail(&mut self, message: String) {
+        self.error.get_or_insert_with(|| Error::config(message));
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder").field("settings", &self.settings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,157 @@
+//! The client.
+
+mod builder;
+mod destination;
+mod directory;
+mod origin;
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::header::{AUTHORIZATION, HOST};
+use http::request::Parts;
+use http::uri::Scheme;
+use http::{Method, Request};
+use riband_core::settings::Settings;
+use riband_core::{ServiceName, ServiceStatus};
+
+pub use builder::ClientBuilder;
+pub(crate) use destination::Destination;
+
+use builder::Edit;
+use directory::Directory;
+
+use crate::url::Address;
+use crate::{Body, Error, RequestBuilder, Response, clock, driver};
+
+/// Calls services by name, and ordinary URLs too.
+///
+/// It holds each instance's health and connections, so make one and clone it, which is cheap.
+///
+/// A URL's host is a service if the settings name it; case and port are then ignored. Any other
+/// host with a dot or a port, an IP address or `localhost` is an ordinary URL, whose addresses are
+/// its instances. Any other name is an error.
+///
+/// Calls must run on a tokio runtime with I/O and time enabled. Dropping a call's future stops all
+/// its attempts and waits.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    directory: Directory,
+    edits: Vec<Edit>,
+}
+
+macro_rules! methods {
+    ($($name:ident: $method:ident),*) => {$(
+        #[doc = concat!("Begins a `", stringify!($method), "` request.")]
+        pub fn $name(&self, url: impl AsRef<str>) -> RequestBuilder {
+            self.request(Method::$method, url)
+        }
+    )*};
+}
+
+impl Client {
+    /// A client for ordinary URLs, with the default settings.
+    pub fn new() -> Self {
+        Self::builder().build().expect("the default settings are usable")
+    }
+
+    /// Begins to set a client up.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    methods!(get: GET, head: HEAD, post: POST, put: PUT, patch: PATCH, delete: DELETE);
+
+    /// Begins a request. The URL's path and query are sent byte for byte, except that spaces and
+    /// other characters that HTTP cannot carry are percent-encoded.
+    pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
+        RequestBuilder::new(self.clone(), method, url.as_ref())
+    }
+
+    /// Sends a request whose URI is absolute. [`CallSettings`](crate::CallSettings) among its
+    /// extensions override the service's.
+    ///
+    /// # Errors
+    /// If the last attempt that was sent got no response, or none was sent.
+    pub async fn execute(&self, request: Request<Body>) -> Result<Response, Error> {
+        let (mut head, body) = request.into_parts();
+        let address = Address::of(&head.uri)?;
+        let secure = address.secure;
+        let result = match self.0.directory.find(address) {
+            Ok(destination) => {
+                if let Some(credentials) = address.authorization() {
+                    head.headers.entry(AUTHORIZATION).or_insert(credentials);
+                }
+                if destination.origin().is_none() {
+                    head.headers.remove(HOST);
+                }
+                driver::call(&destination, &mut head, body, secure).await
+            }
+            Err(error) => Err(error),
+        };
+        name_request(result, head)
+    }
+
+    /// Passes a request on to `service`, as a proxy does: it is never taken for an ordinary URL,
+    /// no redirect is followed, no body is altered, and hop-by-hop headers are dropped both ways.
+    /// Only the path and query of its URI count, and `https` if that is its scheme.
+    ///
+    /// # Errors
+    /// As [`execute`](Self::execute).
+    pub async fn forward(&self, service: &str, request: Request<Body>) -> Result<Response, Error> {
+        let (mut head, body) = request.into_parts();
+        let destination = self.0.directory.service(service)?;
+        head.headers.remove(HOST);
+        let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
+        let mut result = driver::call(&destination, &mut head, body, secure).await;
+        if let Ok(response) = &mut result {
+            driver::strip_hop_by_hop(response.headers_mut());
+        }
+        name_request(result, head)
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> Arc<Settings> {
+        self.0.directory.settings()
+    }
+
+    /// Replaces the settings that came from files; what the builder set still wins. Calls under way
+    /// finish as they began, and health and connections carry over.
+    ///
+    /// # Errors
+    /// If a setting is unusable. Nothing then changes.
+    pub fn reconfigure(&self, mut settings: Settings) -> Result<(), Error> {
+        self.0.edits.iter().for_each(|edit| edit(&mut settings));
+        self.0.directory.configure(settings)
+    }
+
+    /// The state of every service and its instances, by name.
+    pub fn status(&self) -> Vec<(ServiceName, ServiceStatus)> {
+        let now = clock::now();
+        let services = self.0.directory.services();
+        services.iter().map(|to| (to.service.name().clone(), to.service.status(now))).collect()
+    }
+}
+
+/// Lets a response or an error say which request it belongs to.
+fn name_request(result: Result<Response, Error>, head: Parts) -> Result<Response, Error> {
+    match result {
+        Ok(response) => Ok(response.with_request(head.method, head.uri)),
+        Err(error) => Err(error.with_request(&head.method, &head.uri)),
+    }
+}
+
+impl Default for Client {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = self.settings();
+        f.debug_struct("Client").field("services", &settings.services.keys()).finish()
+    }
+}

@@ -1,0 +1,184 @@
+//! What riband adds to and takes from the heads of requests and responses.
+
+use std::time::Duration;
+
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, SET_COOKIE, TE,
+    TRANSFER_ENCODING, UPGRADE,
+};
+use http::request::Parts;
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http_body::Body as _;
+use riband_core::Instance;
+use riband_core::policy::Policy;
+use riband_core::settings::{CallSettings, ServiceSettings};
+
+use super::Overrides;
+use crate::{Body, Error};
+
+/// Carries the whole milliseconds that a call has left.
+const TIME_LEFT: HeaderName = HeaderName::from_static("riband-time-left");
+
+/// What a service's settings do to heads.
+#[derive(Debug)]
+pub(crate) struct Dress {
+    headers: HeaderMap,
+    /// With a slash at its start and none at its end.
+    base_path: Option<String>,
+    host: Option<HeaderValue>,
+    propagate_deadline: bool,
+    /// The name of the sticky cookie, if responses are to set it.
+    set_cookie: Option<String>,
+}
+
+impl Dress {
+    pub(crate) fn new(settings: &ServiceSettings, policy: &Policy) -> Result<Self, Error> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in settings.headers.iter().flatten() {
+            let unusable = || Error::config(format!("the header {name:?} cannot be sent"));
+            let mut value = HeaderValue::try_from(value.expose()).map_err(|_| unusable())?;
+            value.set_sensitive(true);
+            headers.insert(HeaderName::try_from(name).map_err(|_| unusable())?, value);
+        }
+        let base_path = settings.base_path.as_deref().map(|path| path.trim_matches('/'));
+        let base_path = base_path.filter(|path| !path.is_empty()).map(|path| format!("/{path}"));
+        let is_path = |path: &str| PathAndQuery::try_from(path).is_ok_and(|got| got.path() == path);
+        if !base_path.as_deref().is_none_or(is_path) {
+            return Err(Error::config("`base_path` is not a path"));
+        }
+        let host = settings.host.as_deref().map(|host| {
+            let is_host = Authority::try_from(host).is_ok() && !host.contains('@');
+            let value = HeaderValue::try_from(host).ok().filter(|_| is_host);
+            value.ok_or_else(|| Error::config("`host` is not a host name"))
+        });
+        Ok(Self {
+            headers,
+            base_path,
+            host: host.transpose()?,
+            propagate_deadline: settings.propagate_deadline == Some(true),
+            set_cookie: (settings.sticky_set_cookie == Some(true))
+                .then(|| policy.balancing.sticky_cookie.clone()),
+        })
+    }
+
+    /// Readies the caller's head once for all attempts, and returns the request's own settings.
+    pub(super) fn prepare(&self, head: &mut Parts, body: &Body) -> Result<Overrides, Error> {
+        let mut overrides = head.extensions.remove::<CallSettings>().map(Box::new);
+        if !head.headers.is_empty() {
+            strip_hop_by_hop(&mut head.headers);
+            check_length(&head.headers, body)?;
+        }
+        for (name, value) in &self.headers {
+            head.headers.entry(name).or_insert_with(|| value.clone());
+        }
+        if let Some(left) = self.take_time_left(&mut head.headers) {
+            let timeout = &mut overrides.get_or_insert_default().total_timeout;
+            *timeout = Some(timeout.filter(|own| !own.is_zero()).map_or(left, |own| own.min(left)));
+        }
+        Ok(overrides)
+    }
+
+    fn take_time_left(&self, headers: &mut HeaderMap) -> Option<Duration> {
+        let value = self.propagate_deadline.then(|| headers.remove(TIME_LEFT))??;
+        // Zero would mean no timeout at all.
+        Some(Duration::from_millis(value.to_str().ok()?.parse().ok()?).max(Duration::from_nanos(1)))
+    }
+
+    /// One attempt's target: the caller's path and query, byte for byte, under the base path.
+    pub(super) fn target(&self, url: &Uri) -> Result<Uri, http::Error> {
+        let own = url.path_and_query().filter(|own| !own.as_str().starts_with('?'));
+        Ok(match (&self.base_path, own) {
+            (None, Some(own)) => own.clone().into(),
+            (base, _) => {
+                let query = url.query().map_or(String::new(), |query| format!("?{query}"));
+                let base = base.as_deref().unwrap_or("");
+                PathAndQuery::try_from(format!("{base}{}{query}", url.path()))?.into()
+            }
+        })
+    }
+
+    /// One attempt's headers.
+    pub(super) fn headers(
+        &self,
+        callers: &HeaderMap,
+        instance_host: &HeaderValue,
+        time_left: Option<Duration>,
+    ) -> HeaderMap {
+        let mut headers = callers.clone();
+        headers.entry(HOST).or_insert_with(|| self.host.as_ref().unwrap_or(instance_host).clone());
+        if let Some(left) = time_left.filter(|_| self.propagate_deadline) {
+            headers.insert(TIME_LEFT, (left.as_millis() as u64).into());
+        }
+        headers
+    }
+
+    /// Completes the head of the response that `instance` gave.
+    pub(super) fn finish(&self, headers: &mut HeaderMap, instance: &Instance) {
+        let Some(name) = &self.set_cookie else { return };
+        let id = instance.id.clone().unwrap_or_else(|| instance.authority());
+        // An id comes from a registry, and must not be able to add attributes.
+        let is_plain = id.bytes().all(|byte| byte.is_ascii_graphic() && !b"\",;\\".contains(&byte));
+        if is_plain && let Ok(cookie) = format!("{name}={id}; Path=/; HttpOnly").try_into() {
+            headers.append(SET_COOKIE, cookie);
+        }
+    }
+}
+
+/// Removes the headers that concern one connection only (RFC 9110, 7.6.1). A request to upgrade
+/// and `TE: trailers` stay, since the next hop needs them too.
+pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    let is_hop = |name: &HeaderName| {
+        matches!(
+            *name,
+            CONNECTION
+                | TE
+                | TRANSFER_ENCODING
+                | UPGRADE
+                | PROXY_AUTHORIZATION
+                | PROXY_AUTHENTICATE
+        ) || matches!(name.as_str(), "keep-alive" | "proxy-connection")
+    };
+    if !headers.keys().any(is_hop) {
+        return;
+    }
+    let has = |name, token: &str| tokens(headers, name).any(|got| got.eq_ignore_ascii_case(token));
+    let trailers = has(TE, "trailers");
+    let upgrade = headers.get(UPGRADE).filter(|_| has(CONNECTION, "upgrade")).cloned();
+    let is_named = |name: &HeaderName| has(CONNECTION, name.as_str());
+    let dropped: smallvec::SmallVec<[_; 4]> =
+        headers.keys().filter(|name| is_hop(name) || is_named(name)).cloned().collect();
+    for name in dropped {
+        headers.remove(name);
+    }
+    if trailers {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    // `h2c` would tunnel every later request past the policy and the allow-list.
+    if let Some(protocol) = upgrade.filter(|protocol| !is_h2c(protocol)) {
+        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        headers.insert(UPGRADE, protocol);
+    }
+}
+
+fn is_h2c(protocols: &HeaderValue) -> bool {
+    protocols.as_bytes().windows(3).any(|name| name.eq_ignore_ascii_case(b"h2c"))
+}
+
+fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|list| list.split(',')).map(str::trim)
+}
+
+/// A length that is too short would pass off part of the body as all of it.
+fn check_length(headers: &HeaderMap, body: &Body) -> Result<(), Error> {
+    let (Some(stated), Some(actual)) = (headers.get(CONTENT_LENGTH), body.size_hint().exact())
+    else {
+        return Ok(());
+    };
+    if stated.to_str().ok().and_then(|text| text.parse().ok()) == Some(actual) {
+        return Ok(());
+    }
+    Err(Error::request(format!("its Content-Length is not the {actual} bytes of its body"))
+        .with_hint("leave the header out, and riband sets it"))
+}

@@ -1,0 +1,58 @@
+//! Finds the failures that services report inside a 200.
+
+use http::HeaderMap;
+use riband_core::settings::ServiceSettings;
+use serde_json::Value;
+
+use crate::Error;
+
+/// Says that a JSON body with one of `values` at `pointer` is a failure.
+#[derive(Debug)]
+pub(crate) struct FailureRule {
+    pointer: String,
+    values: Vec<String>,
+}
+
+impl FailureRule {
+    /// The largest body that is looked into. An error report is small.
+    pub(super) const MAX_BODY: usize = 16 * 1024;
+
+    pub(crate) fn new(settings: &ServiceSettings) -> Result<Option<Self>, Error> {
+        match (settings.failure_pointer.clone(), settings.failure_values.clone()) {
+            (None, None) => Ok(None),
+            (Some(pointer), Some(values)) if pointer.starts_with('/') => {
+                Ok(Some(Self { pointer, values }))
+            }
+            _ => Err(Error::config("`failure_pointer` and `failure_values` are incomplete")
+                .with_hint("give both: a JSON pointer such as /code, and values such as 500")),
+        }
+    }
+
+    /// Whether a response of this type is worth waiting for the body of. A stream of events is not.
+    pub(super) fn applies_to(headers: &HeaderMap) -> bool {
+        let content_type = headers.get(http::header::CONTENT_TYPE).and_then(|t| t.to_str().ok());
+        let essence = content_type.and_then(|text| text.split(';').next()).unwrap_or("").trim();
+        let is_json =
+            essence.eq_ignore_ascii_case("application/json") || essence.ends_with("+json");
+        is_json && !essence.ends_with("stream+json")
+    }
+
+    pub(super) fn matches(&self, body: &[u8]) -> bool {
+        if body.len() > Self::MAX_BODY {
+            return false;
+        }
+        let document = serde_json::from_slice::<Value>(body).unwrap_or_default();
+        match document.pointer(&self.pointer) {
+            Some(Value::String(text)) => self.values.contains(text),
+            Some(value) => self.values.contains(&value.to_string()),
+            None => false,
+        }
+    }
+}
+
+/// Whether `grpc-status` is one that gRPC maps to a 5xx, other than `UNIMPLEMENTED`.
+pub(super) fn is_grpc_failure(headers: &HeaderMap) -> bool {
+    let status = headers.get("grpc-status").map(|status| status.as_bytes());
+    // UNKNOWN, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE and DATA_LOSS.
+    matches!(status, Some(b"2" | b"4" | b"13" | b"14" | b"15"))
+}

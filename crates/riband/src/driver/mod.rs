@@ -1,0 +1,200 @@
+//! Runs the core's calls on tokio. It does what the core says, and decides nothing.
+
+mod attempt;
+mod fallback;
+mod headers;
+mod inspect;
+mod kept;
+mod leased;
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+use std::time::SystemTime;
+
+use http::request::Parts;
+use riband_core::settings::CallSettings;
+use riband_core::{Call, CallRequest, Ending, Instant, Reply, Step};
+
+pub(crate) use fallback::{FALLBACK_HEADER, fallback_of};
+pub(crate) use headers::{Dress, strip_hop_by_hop};
+pub(crate) use inspect::FailureRule;
+
+use attempt::{Attempts, Received};
+use kept::Kept;
+
+use crate::body::Replay;
+use crate::client::Destination;
+use crate::clock::{self, Alarm};
+use crate::error::Causes;
+use crate::transport::Failed;
+use crate::{Body, Error, Response};
+
+/// Makes one call. `secure` is whether the caller's URL asked for TLS.
+pub(crate) async fn call(
+    destination: &Destination,
+    head: &mut Parts,
+    body: Body,
+    secure: bool,
+) -> Result<Response, Error> {
+    let mut now = clock::now();
+    let overrides = destination.dress.prepare(head, &body)?;
+    let head = &*head;
+    let policy = (destination.service.policy())
+        .for_request(&head.method, head.uri.path(), overrides.as_deref())
+        .map_err(|invalid| Error::request(invalid.to_string()))?;
+
+    let body = Replay::new(body);
+    let mut request = CallRequest::new(&head.method, head.uri.path(), &head.headers);
+    request.streamed = body.is_stream();
+    let call = Call::new(&destination.service, &policy, request, now);
+    if let Some(listing) = destination.await_instances(now, call.deadline()) {
+        listing.await;
+        now = clock::now();
+    }
+
+    let sent = AtomicBool::new(false);
+    let deadline = call.deadline();
+    let attempts =
+        Attempts { destination, head, body: &body, policy: &policy, secure, deadline, sent: &sent };
+    let mut driver = Driver {
+        call,
+        body: &body,
+        sent: &sent,
+        now: Some(now),
+        alarm: Alarm::default(),
+        kept: None,
+        causes: Vec::new(),
+    };
+    let ending = {
+        let mut running = Running { first: (0, pin!(None)), others: Vec::new() };
+        let start = |attempt: &_| attempts.run(attempt);
+        poll_fn(|cx| driver.poll(cx, &mut running, start)).await
+    };
+
+    let Driver { call, kept, causes, .. } = driver;
+    let (attempts, lease) = call.finish();
+    if let Some(fallback) = destination.fallback.as_ref().filter(|_| ending.wants_fallback()) {
+        drop((kept, lease));
+        let why = Error::of_call(ending, attempts.to_vec(), causes);
+        let answer = fallback::answer(&**fallback, why.with_request(&head.method, &head.uri));
+        return Ok(Response::new(Box::pin(answer).await, attempts, ending));
+    }
+    let (Some(answer), Some(mut response)) = (ending.answer, kept.and_then(Kept::into_response))
+    else {
+        return Err(Error::of_call(ending, attempts.into_vec(), causes));
+    };
+    if let Some(lease) = lease {
+        response = response.map(|body| leased::body(body, lease));
+    }
+    destination.dress.finish(response.headers_mut(), attempts[answer].instance());
+    Ok(Response::new(response, attempts, ending))
+}
+
+/// A request's own settings, which travel in its extensions.
+type Overrides = Option<Box<CallSettings>>;
+
+struct Driver<'a> {
+    call: Call<'a>,
+    body: &'a Replay,
+    /// Set by whichever attempt is being polled when it hands its request to a connection.
+    sent: &'a AtomicBool,
+    /// The time, if it was read since the task last slept.
+    now: Option<Instant>,
+    alarm: Alarm,
+    /// The latest response.
+    kept: Option<Kept>,
+    causes: Causes,
+}
+
+/// The attempts under way, each with its index. Only a hedge needs an allocation.
+struct Running<'a, F> {
+    first: (usize, Pin<&'a mut Option<F>>),
+    others: Vec<(usize, Pin<Box<F>>)>,
+}
+
+impl Driver<'_> {
+    fn poll<F: Future<Output = Result<Received, Failed>>>(
+        &mut self,
+        cx: &mut Context<'_>,
+        running: &mut Running<'_, F>,
+        start: impl Fn(&riband_core::Attempt) -> F,
+    ) -> Poll<Ending> {
+        loop {
+            // Attempts come first, so that a response beats a timer that is due as well.
+            let (index, first) = &mut running.first;
+            if first.as_mut().as_pin_mut().is_some_and(|first| self.has_ended(*index, first, cx)) {
+                first.set(None);
+            }
+            running.others.retain_mut(|(index, other)| !self.has_ended(*index, other.as_mut(), cx));
+
+            let now = *self.now.get_or_insert_with(clock::now);
+            self.check_body();
+            match self.call.poll(now, cx.waker()) {
+                Step::Done(ending) => return Poll::Ready(ending),
+                Step::Send(index) => {
+                    let attempt = start(&self.call.attempts()[index]);
+                    if running.first.1.is_none() {
+                        running.first.0 = index;
+                        running.first.1.set(Some(attempt));
+                    } else {
+                        running.others.push((index, Box::pin(attempt)));
+                    }
+                }
+                Step::Wait(until) => {
+                    self.now = None;
+                    let waiting = running.first.1.is_none() && running.others.is_empty();
+                    let release = self.kept.as_mut().and_then(|kept| kept.tend(waiting, now, cx));
+                    let Some(until) = until.into_iter().chain(release).min() else {
+                        return Poll::Pending;
+                    };
+                    std::task::ready!(self.alarm.poll_until(until, cx));
+                    self.now = Some(clock::now().max(until));
+                }
+            }
+        }
+    }
+
+    /// Polls one attempt and tells the core its news.
+    fn has_ended(
+        &mut self,
+        index: usize,
+        attempt: Pin<&mut impl Future<Output = Result<Received, Failed>>>,
+        cx: &mut Context<'_>,
+    ) -> bool {
+        // Once the call has its answer, the other attempts' news must not replace it.
+        if self.call.attempts()[index].outcome() != riband_core::Outcome::Running {
+            return true;
+        }
+        let polled = attempt.poll(cx);
+        if self.sent.load(Ordering::Relaxed) {
+            self.sent.store(false, Ordering::Relaxed);
+            self.call.on_sent(index);
+            self.kept.take_if(|kept| !kept.is_whole());
+        }
+        let Poll::Ready(result) = polled else { return false };
+        let now = *self.now.insert(clock::now());
+        self.check_body();
+        match result {
+            Ok(Received { response, reports_failure }) => {
+                let mut reply = Reply::new(response.status(), response.headers(), SystemTime::now);
+                reply.streaming = response.body().as_bytes().is_none();
+                reply.reports_failure = reports_failure;
+                self.call.on_reply(index, &reply, now);
+                self.kept = Some(Kept::new(response, now));
+            }
+            Err(Failed { failure, cause }) => {
+                self.causes.extend(cause.map(|cause| (index, cause)));
+                self.call.on_failure(index, failure, now);
+            }
+        }
+        true
+    }
+
+    fn check_body(&mut self) {
+        if self.body.is_spent() {
+            self.call.on_body_spent();
+        }
+    }
+}

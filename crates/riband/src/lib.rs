@@ -1,0 +1,56 @@
+//! Calls HTTP services by name, and keeps those calls fast and successful while instances crash,
+//! hang, slow down or answer 503.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let fleet = riband_fleet::Fleet::start(2)?;
+//! # fleet.always(riband_fleet::Reply::ok().body("hello"));
+//! # fleet[0].kill();
+//! # let (dead, alive) = (fleet[0].address().to_string(), fleet[1].address().to_string());
+//! let client = riband::Client::builder().instances("hello-service", [dead, alive]).build()?;
+//! let text = client.get("http://hello-service/hello").send().await?.text().await?;
+//! assert_eq!(text, "hello");
+//! # Ok(()) }
+//! ```
+//!
+//! # What is sent again
+//!
+//! | The attempt ended with | GET, HEAD, OPTIONS | PUT, DELETE | POST, PATCH, others |
+//! |---|---|---|---|
+//! | Proof that it was not processed | yes | yes | yes |
+//! | 503, or 429 with `Retry-After` | yes | yes | no |
+//! | 502, 504, a timeout or a lost connection | yes | no | no |
+//! | 500 | once, on another instance | no | no |
+//!
+//! The last attempt that was sent decides. If it got a response, that is the caller's, whatever its
+//! status. Otherwise the [`Error`] lists every attempt and says whether the request may have run.
+//!
+//! Start with [`Client`]. [`settings`] has everything that can be set, and [`Hooks`] takes code of
+//! your own.
+
+mod body;
+mod client;
+mod clock;
+mod driver;
+mod error;
+mod hooks;
+mod request;
+mod response;
+mod transport;
+mod url;
+
+pub use http::{self, Method, StatusCode, Uri, header};
+pub use riband_core::settings::{self, CallSettings, ServiceSettings};
+pub use riband_core::{
+    Attempt, BreakerState, CallContext, CallRequest, Candidate, Failure, FailureKind, Instance,
+    InstanceStatus, Outcome, Reply, RetryStrategy, Rule, ServiceName, ServiceStatus,
+    ServiceUnavailableRetry, StopReason,
+};
+
+pub use body::Body;
+pub use client::{Client, ClientBuilder};
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use hooks::{Hooks, Outgoing};
+pub use request::RequestBuilder;
+pub use response::Response;

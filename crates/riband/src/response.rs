@@ -1,0 +1,207 @@
+//! Reads responses.
+
+use std::fmt;
+
+use bytes::Bytes;
+use futures_util::Stream;
+use http::header::CONTENT_TYPE;
+use http::{Extensions, HeaderMap, Method, StatusCode, Uri, Version};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use riband_core::{Attempt, Ending, Instance, StopReason};
+use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
+
+use crate::driver::FALLBACK_HEADER;
+use crate::{Body, Error, ErrorKind, url};
+
+/// The answer to a call, and the attempts it took.
+///
+/// A body that is cut off, or stalls for the read timeout, is an error and never a clean end.
+pub struct Response {
+    inner: http::Response<Body>,
+    attempts: SmallVec<[Attempt; 1]>,
+    ending: Ending,
+    method: Method,
+    url: Uri,
+}
+
+impl Response {
+    pub(crate) fn new(
+        inner: http::Response<Body>,
+        attempts: SmallVec<[Attempt; 1]>,
+        ending: Ending,
+    ) -> Self {
+        Self { inner, attempts, ending, method: Method::GET, url: Uri::default() }
+    }
+
+    pub(crate) fn with_request(mut self, method: Method, url: Uri) -> Self {
+        (self.method, self.url) = (method, url);
+        self
+    }
+
+    /// The status.
+    pub fn status(&self) -> StatusCode {
+        self.inner.status()
+    }
+
+    /// The HTTP version.
+    pub fn version(&self) -> Version {
+        self.inner.version()
+    }
+
+    /// The headers.
+    pub fn headers(&self) -> &HeaderMap {
+        self.inner.headers()
+    }
+
+    /// The headers, to change.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.inner.headers_mut()
+    }
+
+    /// The extensions.
+    pub fn extensions(&self) -> &Extensions {
+        self.inner.extensions()
+    }
+
+    /// The URL that was called.
+    pub fn url(&self) -> &Uri {
+        &self.url
+    }
+
+    /// The length of what is left of the body, if it is known.
+    pub fn content_length(&self) -> Option<u64> {
+        self.inner.body().size_hint().exact()
+    }
+
+    /// The call's attempts, in the order they began.
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.attempts
+    }
+
+    /// Why the call made no further attempt.
+    pub fn stop_reason(&self) -> StopReason {
+        self.ending.reason
+    }
+
+    /// The instance that answered, unless a fallback did.
+    pub fn instance(&self) -> Option<&Instance> {
+        let answer = self.ending.answer.filter(|_| !self.is_fallback())?;
+        Some(self.attempts[answer].instance())
+    }
+
+    /// Whether a fallback answered in the service's place. Its `riband-fallback` header says why.
+    pub fn is_fallback(&self) -> bool {
+        self.ending.wants_fallback() && self.headers().contains_key(FALLBACK_HEADER)
+    }
+
+    /// Turns a 4xx or a 5xx into an error.
+    ///
+    /// # Errors
+    /// Of [`ErrorKind::Status`], for such a status.
+    pub fn error_for_status(self) -> Result<Self, Error> {
+        self.error_for_status_ref()?;
+        Ok(self)
+    }
+
+    /// As [`error_for_status`](Self::error_for_status), leaving the response to be read.
+    ///
+    /// # Errors
+    /// Of [`ErrorKind::Status`], for a 4xx or a 5xx.
+    pub fn error_for_status_ref(&self) -> Result<&Self, Error> {
+        match self.status() {
+            status if status.as_u16() >= 400 => Err(self.own(Error::of_status(status))),
+            _ => Ok(self),
+        }
+    }
+
+    /// Reads the whole body.
+    ///
+    /// # Errors
+    /// If it is cut off or stalls.
+    pub async fn bytes(mut self) -> Result<Bytes, Error> {
+        self.read().await
+    }
+
+    /// Reads the whole body as text in the charset of its `Content-Type`, or else UTF-8. Bytes that
+    /// do not fit become U+FFFD.
+    ///
+    /// # Errors
+    /// If it is cut off or stalls.
+    pub async fn text(mut self) -> Result<String, Error> {
+        let bytes = self.read().await?;
+        let encoding =
+            self.charset().and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
+        Ok(encoding.unwrap_or(encoding_rs::UTF_8).decode(&bytes).0.into_owned())
+    }
+
+    /// Reads the whole body as JSON.
+    ///
+    /// # Errors
+    /// If it is cut off or stalls, or is not a `T`.
+    pub async fn json<T: DeserializeOwned>(mut self) -> Result<T, Error> {
+        serde_json::from_slice(&self.read().await?).map_err(|cause| {
+            let error = Error::new(ErrorKind::Decode, "the response is not the JSON expected");
+            self.own(error.with_source(cause))
+        })
+    }
+
+    /// Reads the next piece of the body, or `None` at its end.
+    ///
+    /// # Errors
+    /// If it is cut off or stalls.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        while let Some(frame) = self.inner.body_mut().frame().await {
+            if let Ok(data) = frame.map_err(|error| self.own(error))?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The body as a stream of pieces.
+    pub fn bytes_stream(self) -> impl Stream<Item = Result<Bytes, Error>> + Send + Unpin {
+        self.inner.into_body().into_data_stream()
+    }
+
+    async fn read(&mut self) -> Result<Bytes, Error> {
+        let body = std::mem::take(self.inner.body_mut());
+        body.into_bytes().await.map_err(|error| self.own(error))
+    }
+
+    fn charset(&self) -> Option<&str> {
+        let content_type = self.headers().get(CONTENT_TYPE)?.to_str().ok()?;
+        let mut parameters = content_type.split(';').filter_map(|part| part.split_once('='));
+        let (_, value) =
+            parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+        Some(value.trim_matches([' ', '"']))
+    }
+
+    /// Says in `error` which call it belongs to.
+    fn own(&self, error: Error) -> Error {
+        error.with_request(&self.method, &self.url).with_attempts(&self.attempts)
+    }
+}
+
+impl From<Response> for http::Response<Body> {
+    fn from(response: Response) -> Self {
+        response.inner
+    }
+}
+
+impl From<Response> for Body {
+    fn from(response: Response) -> Self {
+        response.inner.into_body()
+    }
+}
+
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Response")
+            .field("url", &url::masked(&self.url))
+            .field("status", &self.status())
+            .field("attempts", &self.attempts.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,180 @@
+//! A response body on its way in.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body::{Body as _, Frame, SizeHint};
+use hyper::body::Incoming;
+use tokio::task::AbortHandle;
+
+use super::http1::{Driver, Http1};
+use super::pool::Pool;
+use super::upload::Silence;
+use crate::body::{PollFrame, size_with};
+use crate::clock::Alarm;
+use crate::{Body, Error, ErrorKind};
+
+/// The most frames of an abandoned body that are skipped in order to keep its connection.
+const SKIPPED_FRAMES: usize = 8;
+
+pub(super) struct Download {
+    incoming: Incoming,
+    /// Read in the hope that it was all there is.
+    first: Option<Result<Frame<Bytes>, Error>>,
+    link: Link,
+    silence: Silence,
+}
+
+/// What feeds a body.
+pub(super) enum Link {
+    /// A connection that reading drives, and that goes back to the pool afterwards.
+    Held(Box<Http1>, Arc<Pool>),
+    /// A connection on a task of its own.
+    Detached(Detached),
+    /// Nothing: the body has come whole.
+    Ended,
+    /// Nothing: the body was cut off, and reading on must not look like a clean end.
+    Broken,
+}
+
+pub(super) struct Detached {
+    task: AbortHandle,
+    /// Whether the upload goes on once the response is whole.
+    finishes_upload: bool,
+    alarm: Alarm,
+}
+
+impl Link {
+    /// For a response that came before its request had left: the upload must go on whether or not
+    /// the caller reads.
+    pub(super) fn detach(
+        mut driver: Option<Driver>,
+        silence: &Silence,
+        status: StatusCode,
+    ) -> Self {
+        let (mut silence, mut alarm) = (silence.clone(), Alarm::default());
+        let task = tokio::spawn(poll_fn(move |cx| {
+            if driver.as_mut().is_none_or(|driver| driver.as_mut().poll(cx).is_ready()) {
+                return Poll::Ready(());
+            }
+            if silence.is_uploading() {
+                silence.poll_expired(&mut alarm, cx)
+            } else {
+                Poll::Pending
+            }
+        }));
+        let (task, alarm) = (task.abort_handle(), Alarm::default());
+        Self::Detached(Detached { task, finishes_upload: status.is_success(), alarm })
+    }
+}
+
+impl Download {
+    /// The body. If all of it has arrived, it is plain bytes and the connection is free again.
+    #[inline]
+    pub(super) fn start(incoming: Incoming, link: Link, silence: Silence) -> Body {
+        let mut download = Self { incoming, first: None, link, silence };
+        if download.incoming.is_end_stream() {
+            download.end(true);
+            return Body::empty();
+        }
+        let Poll::Ready(first) = download.try_next() else { return Body::of(download) };
+        match first.map(|frame| frame.map(Frame::into_data)) {
+            None => return Body::empty(),
+            Some(Ok(Ok(data))) if download.incoming.is_end_stream() => {
+                download.end(true);
+                return data.into();
+            }
+            Some(Ok(Ok(data))) => download.first = Some(Ok(Frame::data(data))),
+            Some(Ok(Err(trailers))) => download.first = Some(Ok(trailers)),
+            Some(Err(error)) => download.first = Some(Err(error)),
+        }
+        Body::of(download)
+    }
+
+    /// The next frame, if it is here.
+    fn try_next(&mut self) -> PollFrame {
+        let next = self.poll_next(&mut Context::from_waker(Waker::noop()));
+        self.silence.end();
+        next
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> PollFrame {
+        let mut incoming = |cx: &mut Context<'_>| Pin::new(&mut self.incoming).poll_frame(cx);
+        let heard = match &mut self.link {
+            Link::Held(connection, _) => {
+                ready!(connection.poll_driving(cx, &mut self.silence, incoming))
+            }
+            Link::Detached(detached) => match incoming(cx) {
+                Poll::Ready(frame) => Some(frame),
+                Poll::Pending => {
+                    ready!(self.silence.poll_expired(&mut detached.alarm, cx));
+                    None
+                }
+            },
+            Link::Ended => return Poll::Ready(None),
+            Link::Broken => return Poll::Ready(Some(Err(cut_off()))),
+        };
+        self.silence.end();
+        let error = match heard {
+            Some(Some(Ok(frame))) => return Poll::Ready(Some(Ok(frame))),
+            Some(None) => {
+                self.end(true);
+                return Poll::Ready(None);
+            }
+            Some(Some(Err(cause))) => cut_off().with_source(cause),
+            None => Error::new(ErrorKind::Timeout, "the read timeout passed in the response body"),
+        };
+        self.end(false);
+        Poll::Ready(Some(Err(error)))
+    }
+
+    fn end(&mut self, whole: bool) {
+        match std::mem::replace(&mut self.link, if whole { Link::Ended } else { Link::Broken }) {
+            Link::Held(connection, pool) if whole => pool.put(connection),
+            Link::Detached(detached) if !(whole && detached.finishes_upload) => {
+                detached.task.abort()
+            }
+            _ => {}
+        }
+    }
+}
+
+fn cut_off() -> Error {
+    Error::new(ErrorKind::Body, "the response body was cut off")
+}
+
+impl http_body::Body for Download {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        match self.first.take() {
+            Some(first) => Poll::Ready(Some(first)),
+            None => self.poll_next(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.first.is_none() && self.incoming.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let first = self.first.iter().flatten().find_map(Frame::data_ref);
+        size_with(&self.incoming.size_hint(), first.map_or(0, Bytes::len))
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        // A body that has already arrived need not cost its connection.
+        if matches!(self.link, Link::Held(..) | Link::Detached(_)) {
+            self.silence.lift();
+            (0..SKIPPED_FRAMES).all(|_| matches!(self.try_next(), Poll::Ready(Some(Ok(_)))));
+        }
+        self.end(self.incoming.is_end_stream());
+    }
+}

@@ -1,0 +1,4 @@
+//! The library, over real sockets.
+
+mod apache;
+mod support;
