@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, Version};
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
@@ -17,6 +17,7 @@ use crate::worker::{self, Caller};
 
 pub fn work(client: &str, workload: &Workload, target: &Target) -> Result<()> {
     match client {
+        "riband" => worker::work::<Riband>(workload, target),
         "reqwest" => worker::work::<Reqwest>(workload, target),
         "hyper-util" => worker::work::<HyperUtil>(workload, target),
         "http2-load" => worker::work::<Http2Load>(workload, target),
@@ -29,6 +30,8 @@ pub fn work(client: &str, workload: &Workload, target: &Target) -> Result<()> {
 struct Requests {
     urls: Vec<String>,
     method: Method,
+    /// The instances speak both versions, so a client could use the wrong one unnoticed.
+    version: Version,
     headers: HeaderMap,
     body: Option<Bytes>,
 }
@@ -44,6 +47,11 @@ impl Requests {
         Ok(Self {
             urls: (0..origins.max(workload.paths)).map(url).collect(),
             method: if workload.upload.is_some() { Method::POST } else { Method::GET },
+            version: if workload.protocol == Protocol::Http1 {
+                Version::HTTP_11
+            } else {
+                Version::HTTP_2
+            },
             headers,
             body: workload.body().map(Bytes::from),
         })
@@ -51,7 +59,7 @@ impl Requests {
 
     /// For a client with no balancer: the instances in turn, by address if there is one service.
     fn to_instances(workload: &Workload, target: &Target) -> Result<Self> {
-        let scheme = if workload.tls { "https" } else { "http" };
+        let scheme = workload.scheme();
         Self::new(workload, workload.services * target.addresses.len(), |call| {
             let address = target.addresses[call / workload.services];
             match workload.services {
@@ -77,12 +85,39 @@ macro_rules! send {
             request = request.body(body.clone());
         }
         let mut response = request.send().await?;
+        ensure!(response.version() == $requests.version, "a call used {:?}", response.version());
         let mut length = 0;
         while let Some(chunk) = response.chunk().await? {
             length += chunk.len();
         }
         Ok((response.status().as_u16(), length))
     }};
+}
+
+struct Riband(riband::Client, Requests);
+
+impl Caller for Riband {
+    fn new(workload: &Workload, target: &Target) -> Result<Self> {
+        let mut defaults = riband::ServiceSettings::new();
+        if workload.tls {
+            defaults = defaults.tls_ca_file(&target.authority_file);
+        }
+        if workload.protocol == Protocol::Http2 {
+            defaults = defaults.protocol(riband::settings::Protocol::Http2);
+        }
+        let mut builder = riband::Client::builder().defaults(defaults);
+        for service in 0..workload.services {
+            let instances =
+                target.addresses.iter().map(|address| format!("{}://{address}", workload.scheme()));
+            builder = builder.instances(&service_name(service), instances);
+        }
+        let origin = |service| format!("http://{}", service_name(service));
+        Ok(Self(builder.build()?, Requests::new(workload, workload.services, origin)?))
+    }
+
+    async fn call(&self, call: usize) -> Result<(u16, usize)> {
+        send!(self.0, self.1, call)
+    }
 }
 
 /// reqwest-retry with two retries, and pauses short enough for calls of ten milliseconds.
@@ -132,6 +167,7 @@ impl Caller for HyperUtil {
         *request.uri_mut() = requests.url(call).parse()?;
         *request.headers_mut() = requests.headers.clone();
         let mut response = client.request(request).await?;
+        ensure!(response.version() == requests.version, "a call used {:?}", response.version());
         let mut length = 0;
         while let Some(frame) = response.frame().await {
             length += frame?.data_ref().map_or(0, Bytes::len);

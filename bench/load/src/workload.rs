@@ -71,6 +71,11 @@ impl Default for Workload {
 }
 
 impl Workload {
+    /// The scheme of the instances' URLs.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
+
     /// The path of a call.
     pub fn path(&self, call: usize) -> String {
         let mut path = String::from("/items");

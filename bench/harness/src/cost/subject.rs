@@ -148,7 +148,7 @@ impl Subject {
             command.args(["call", "-f", "--config"]).arg(&target.riband_file);
             command.arg(format!("http://{}{path}", service_name(0)));
         } else {
-            let scheme = if workload.tls { "https" } else { "http" };
+            let scheme = workload.scheme();
             command = Command::new("curl");
             command.args(["-q", "-fsS", "--noproxy", "*", "--cacert"]).arg(&target.authority_file);
             command.arg(format!("{scheme}://{}{path}", target.addresses[0]));

@@ -7,6 +7,7 @@ mod instances;
 mod lanes;
 mod relay;
 mod results;
+mod simulated;
 mod tables;
 mod targets;
 
@@ -68,7 +69,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     output.attach(RESULTS_FILE, &json_lines(&results.runs)?)?;
     output.attach("gauntlet.svg", &chart::draw(&results))?;
-    output.present("gauntlet.md", &tables::sections(&results))
+    output.present("gauntlet.md", &tables::sections(&results)?)
 }
 
 impl Options {

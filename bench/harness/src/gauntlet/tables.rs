@@ -1,20 +1,23 @@
 //! The gauntlet's report.
 
+use anyhow::Result;
 use riband_sim::scenario::Group;
 
 use super::Contestant::{self, NginxPlain};
 use super::results::{Figures, Results, names_in};
+use super::simulated;
 use super::targets::{self, Target};
 use crate::report::{Section, hardware, row, table, verdict, whole};
 
-pub fn sections(results: &Results) -> Vec<Section> {
-    vec![
+pub fn sections(results: &Results) -> Result<Vec<Section>> {
+    Ok(vec![
+        ("gauntlet-simulator", simulated::comparison(results)?),
         ("gauntlet-run", provenance(results)),
         ("gauntlet-some-bad", some_bad(results)),
         ("gauntlet-all-bad", all_bad(results)),
         ("gauntlet-no-harm", no_harm(results)),
         ("gauntlet-targets", under_faults(results)),
-    ]
+    ])
 }
 
 fn entrants(group: Group) -> impl Iterator<Item = Contestant> {
