@@ -1,4 +1,6 @@
 //! The library, over real sockets.
 
 mod apache;
+mod calls;
+mod faults;
 mod support;
