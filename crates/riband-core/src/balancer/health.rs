@@ -56,6 +56,11 @@ impl Health {
         }
     }
 
+    /// Whether nothing but its own failures keeps the instance out of service.
+    pub(super) fn is_only_ejected(&self, now: Instant) -> bool {
+        !self.failed_probe && now >= self.resting_until
+    }
+
     /// Returns whether this is the instance's return to service.
     #[inline]
     pub(super) fn on_success(&mut self, now: Instant) -> bool {

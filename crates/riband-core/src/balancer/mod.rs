@@ -50,6 +50,8 @@ pub(crate) struct Errand<'a> {
     pub(crate) request: &'a CallRequest<'a>,
     pub(crate) tried: &'a [Attempt],
     pub(crate) caution: Caution,
+    /// Whether overload control is holding calls back, which hides the crowding from the balancer.
+    pub(crate) overloaded: bool,
     pub(crate) now: Instant,
 }
 
@@ -113,9 +115,9 @@ impl Balancer {
     pub(crate) fn pick(&mut self, errand: &Errand<'_>, rng: &mut Rng) -> Option<Arc<Member>> {
         let mut cursor = self.cursor;
         let slot = match self.policy.rule {
-            RuleKind::Adaptive => self.search(errand, rng, |choice, rng| {
-                choice.adaptive(&self.adaptive, errand.caution, rng)
-            }),
+            RuleKind::Adaptive => {
+                self.search(errand, rng, |choice, rng| choice.adaptive(&self.adaptive, errand, rng))
+            }
             _ => self.sticky(errand).or_else(|| {
                 self.search(errand, rng, |choice, rng| {
                     self.by_rule(choice, errand, &mut cursor, rng)
@@ -156,7 +158,7 @@ impl Balancer {
                 choice.by_hash(key)
             }
             RuleKind::Adaptive | RuleKind::ConsistentHash | RuleKind::Sticky => {
-                choice.adaptive(&self.adaptive, errand.caution, rng)
+                choice.adaptive(&self.adaptive, errand, rng)
             }
         }
     }
@@ -187,6 +189,7 @@ impl Balancer {
             tier,
             view: &self.view,
             filter: self.filter(errand, last_resort),
+            adapts_ejection: self.adapts_ejection(),
         };
         let is_out = |slot| self.table.out_of_service(slot, errand.now).is_some();
         for tier in tiers.clone() {

@@ -51,6 +51,8 @@ pub(super) struct Choice<'a> {
     pub(super) tier: &'a Tier,
     pub(super) view: &'a View,
     pub(super) filter: Filter<'a>,
+    /// Whether an ejected instance may be probed before its time.
+    pub(super) adapts_ejection: bool,
 }
 
 impl Choice<'_> {

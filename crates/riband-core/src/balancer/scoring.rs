@@ -164,7 +164,8 @@ impl Balancer {
         }
     }
 
-    fn adapts_ejection(&self) -> bool {
+    /// Whether ejection is the adaptive rule's to time, as the user has said nothing about it.
+    pub(super) fn adapts_ejection(&self) -> bool {
         self.policy.rule == RuleKind::Adaptive
             && self.policy.ejection.is_some_and(|ejection| !ejection.stated)
     }

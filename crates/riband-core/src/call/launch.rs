@@ -55,7 +55,8 @@ impl Call<'_> {
             if state.overload.limit().is_some() || !state.balancer.wants_hedge(slow, now) {
                 return None;
             }
-            let member = by_rule.or_else(|| state.balancer.pick(&self.errand(), &mut state.rng))?;
+            let member =
+                by_rule.or_else(|| state.balancer.pick(&self.errand(state), &mut state.rng))?;
             state.balancer.try_hedge(slow, &member, now).then(|| self.count(member, route, state))
         });
         if let Some(launch) = launch {
@@ -85,7 +86,9 @@ impl Call<'_> {
     #[inline]
     fn has_turn(&mut self, state: &mut State, waker: &Waker) -> Result<bool, StopReason> {
         self.standing = match self.standing {
-            Standing::Outside => state.overload.enter(self.request.body_bytes, waker, self.now),
+            Standing::Outside => {
+                state.overload.enter(self.request.body_bytes, waker, self.now, &mut state.notices)
+            }
             Standing::Queued(place) => state.overload.check(place, waker, self.now),
             inside @ Standing::Inside(_) => inside,
         };
@@ -101,25 +104,26 @@ impl Call<'_> {
     }
 
     #[inline]
-    fn errand(&self) -> Errand<'_> {
+    fn errand(&self, state: &State) -> Errand<'_> {
         let is_bold = self.safety == Safety::Read
             && self.attempts.is_empty()
             && self.policy.plan.max_attempts() > 1;
         let caution = if is_bold { Caution::Bold } else { Caution::Careful };
-        Errand { request: &self.request, tried: &self.attempts, caution, now: self.now }
+        let overloaded = state.overload.queued() > 0;
+        Errand { request: &self.request, tried: &self.attempts, caution, overloaded, now: self.now }
     }
 
     #[inline]
     fn choose(&self, due: Due, state: &mut State) -> Option<Arc<Member>> {
         let last = self.attempts.last().map(|attempt| &attempt.member);
         (last.filter(|member| due.stay && state.balancer.lists(member)).cloned())
-            .or_else(|| state.balancer.pick(&self.errand(), &mut state.rng))
+            .or_else(|| state.balancer.pick(&self.errand(state), &mut state.rng))
             .or_else(|| Some(plan::revisit(&self.attempts, &state.balancer)?.0.clone()))
     }
 
     fn ask_rule(&self, rule: &dyn Rule) -> Option<Arc<Member>> {
         let mut offered = self.service.shared.with_state(self.now, |state| {
-            state.balancer.candidates(&self.errand(), &mut state.rng)
+            state.balancer.candidates(&self.errand(state), &mut state.rng)
         });
         let candidates: Vec<_> = (offered.iter())
             .map(|status| Candidate {
@@ -138,7 +142,7 @@ impl Call<'_> {
     /// The part of starting an attempt that needs the lock.
     #[inline]
     fn count(&self, member: Arc<Member>, route: RouteKey, state: &mut State) -> Launch {
-        let ticket = state.balancer.acquire(&member, route, &self.errand());
+        let ticket = state.balancer.acquire(&member, route, &self.errand(state));
         let may_hedge = self.policy.hedge
             && self.safety == Safety::Read
             && !self.request.streamed

@@ -12,25 +12,32 @@ const FEWEST_ANSWERS: u32 = 8;
 /// A window is a step up if both its quickest answer and its calls in flight are this many times
 /// the last step's.
 const STEP: f32 = 1.15;
+/// The quickest answer must also have risen by this part of the timeout, which jitter does not.
+const LEAST_STEP: f32 = 1.0 / 32.0;
 /// The climb is over if either falls to this part of the last step's,
 const FALL: f32 = 0.67;
 /// or if there is no step for this many timeouts.
 const STALE: f32 = 4.0;
 /// A lasting change of latency makes one step, or two if it falls within a window.
-const STEPS: usize = 3;
+const STEPS: u32 = 3;
+/// The windows that the usual calls in flight average over.
+const USUAL_MEMORY: f32 = 8.0;
 /// A queue that costs less than this part of the timeout is left where it is.
 const HARMLESS: f32 = 1.0 / 8.0;
+/// So is one that, growing as it has, would cost less than this part one timeout from now.
+const THREAT: f32 = 0.6;
 
 #[derive(Debug, Default)]
 pub(super) struct Detector {
     window_began: Instant,
     answers: u32,
     quickest: f32,
-    /// The window before the climb.
-    foot: Window,
-    /// The latest steps, newest first, and how many there have been.
-    steps: [Window; STEPS],
-    climbed: usize,
+    /// The last step, or the window before the climb.
+    last: Window,
+    first_step: Window,
+    steps: u32,
+    /// The mean calls in flight outside climbs.
+    usual: Option<f32>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -41,17 +48,9 @@ struct Window {
     in_flight: f32,
 }
 
-/// What was in flight on the way to an overload.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Proof {
-    /// Before the climb.
-    pub(super) usual: f32,
-    /// Early in it, when the service was already full.
-    pub(super) full: f32,
-}
-
 impl Detector {
-    /// Takes an answer that took `latency` seconds. `timeout` is in seconds too.
+    /// Takes an answer that took `latency` seconds. `timeout` is in seconds too. On proof of
+    /// queueing, returns how many calls used to be in flight.
     #[inline]
     pub(super) fn on_answer(
         &mut self,
@@ -59,7 +58,7 @@ impl Detector {
         in_flight: u32,
         timeout: f32,
         now: Instant,
-    ) -> Option<Proof> {
+    ) -> Option<f32> {
         if self.answers == 0 || latency < self.quickest {
             self.quickest = latency;
         }
@@ -75,22 +74,33 @@ impl Detector {
         )
     }
 
-    fn on_window(&mut self, window: Window, timeout: f32) -> Option<Proof> {
-        let last = if self.climbed == 0 { self.foot } else { self.steps[0] };
+    fn threatens(&self, timeout: f32) -> bool {
+        let (first, last) = (self.first_step, self.last);
+        let slope = (last.quickest - first.quickest) / last.ended.seconds_since(first.ended);
+        last.quickest >= HARMLESS * timeout && last.quickest + slope * timeout >= THREAT * timeout
+    }
+
+    fn on_window(&mut self, window: Window, timeout: f32) -> Option<f32> {
+        let last = self.last;
         let exceeds = |factor: f32| {
             window.quickest > last.quickest * factor && window.in_flight > last.in_flight * factor
         };
-        let is_recent = window.ended.seconds_since(last.ended) < STALE * timeout;
-        if exceeds(STEP) && is_recent && last.quickest > 0.0 {
-            self.steps.rotate_right(1);
-            self.steps[0] = window;
-            self.climbed += 1;
-            let proof = Proof { usual: self.foot.in_flight, full: self.steps[STEPS - 1].in_flight };
-            return (self.climbed >= STEPS && window.quickest >= HARMLESS * timeout)
-                .then_some(proof);
+        let is_recent =
+            self.usual.is_some() && window.ended.seconds_since(last.ended) < STALE * timeout;
+        if is_recent && exceeds(STEP) && window.quickest > last.quickest + LEAST_STEP * timeout {
+            if self.steps == 0 {
+                self.first_step = window;
+            }
+            (self.last, self.steps) = (window, self.steps + 1);
+            return self.usual.filter(|_| self.steps >= STEPS && self.threatens(timeout));
         }
-        if !exceeds(FALL) || !is_recent || window.quickest < WINDOW * timeout / 2.0 {
-            (self.foot, self.climbed) = (window, 0);
+        if !is_recent || !exceeds(FALL) || window.quickest < LEAST_STEP * timeout {
+            // This window may be where a climb begins, so it only counts once another follows it.
+            let usual = self.usual.get_or_insert(window.in_flight);
+            if self.steps == 0 && last.in_flight > 0.0 {
+                *usual += (last.in_flight - *usual) / USUAL_MEMORY;
+            }
+            (self.last, self.steps) = (window, 0);
         }
         None
     }

@@ -1,101 +1,133 @@
 //! Finds how many calls in flight keep an overloaded service busy without queueing in it.
 //!
-//! It works by experiment. While latency moves with the limit, calls are queueing and the limit
-//! falls. When it does not, the limit is idling the service, so it doubles and does not come back
-//! that low for a while. Noise therefore loosens the limit rather than tightens it.
+//! The limit starts at what the service used to cope with, which shows how long calls now take
+//! without a queue. From then on it is steered, round by round, to keep latency a little above that:
+//! a short queue in the service is the proof that no worker is idle.
 
-use super::detector::Proof;
 use crate::Instant;
 
-const CUT: f32 = 0.7;
-const RAISE: f32 = 2.0;
-/// Calls are queueing if latency moves at least this much with the limit, on a logarithmic scale.
-/// It would be 1 behind a queue and 0 without one.
-const QUEUEING: f32 = 0.5;
-/// A limit that idled the service is remembered as a floor this many times as high,
-const MARGIN: f32 = 1.5;
-/// which sinks to this part each round, in case the service has become smaller since.
-const SINK: f32 = 0.98;
+/// The latency to aim for, in doublings of the latency without a queue: 1.6 times.
+const HEADROOM: f32 = 0.68;
+/// The most that one round cuts the limit by, in doublings. Too low a limit does harm and too high
+/// a one only fails to help, so it falls less readily than it rises.
+const MOST_CUT: f32 = 0.4;
+/// Cuts are judged once they add up to this many doublings, which shows through noise.
+const TELLING_CUT: f32 = 0.5;
+/// The doublings by which the latency without a queue is guessed lower each round, so that a wrong
+/// guess is found out.
+const SINK: f32 = 0.02;
+/// The first round must be this many doublings quicker than the backlog was, or limiting is useless.
+const LEAST_RELIEF: f32 = 0.5;
+/// The answers that the backlog's latency averages over.
+const BACKLOG_MEMORY: f32 = 8.0;
 /// A round has as many answers as the limit, and at least this many.
 const FEWEST_ANSWERS: f32 = 16.0;
-/// A round that takes this many timeouts shows that the limit is clogged with stuck calls.
-const LONGEST_ROUND: f32 = 2.0;
-const LEAST: f32 = 4.0;
+const LEAST: f32 = 2.0;
 const MOST: f32 = 1e6;
 
+/// Every latency here is log₂ of seconds.
 #[derive(Debug)]
 pub(super) struct Limit {
     calls: f32,
+    /// What the service coped with before. The limit never falls below it.
     floor: f32,
     round: Round,
-    /// The limit in the last round that had another, and log₂ of the latency under it.
-    before: Option<(f32, f32)>,
+    stage: Stage,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Stage {
+    /// The first round, with the latency of the last calls from before the limit.
+    Draining { backlog: Option<f32> },
+    Steering {
+        /// The latency without a queue.
+        base: f32,
+        /// The limit that cuts are judged against, and the latency under it.
+        peak: (f32, f32),
+    },
 }
 
 #[derive(Debug, Default)]
 struct Round {
     began: Instant,
     answers: f32,
-    /// The sum of log₂ of their latencies.
-    octaves: f32,
-    /// Whether the limit held a call back. If not, the round says nothing about it.
+    /// The sum of their latencies.
+    latencies: f32,
+    /// Whether the limit held a call back. If not, there is no call for raising it.
     bound: bool,
 }
 
+/// Whether limiting is of use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    CarryOn,
+    Useless,
+}
+
 impl Limit {
-    pub(super) fn new(proof: Proof, now: Instant) -> Self {
-        let floor = (proof.usual * MARGIN).max(LEAST);
+    /// A limit for a service that used to have `usual` calls in flight.
+    pub(super) fn new(usual: f32, now: Instant) -> Self {
+        let floor = usual.max(LEAST);
         let round = Round { began: now, ..Round::default() };
-        Self { calls: proof.full.max(floor), floor, round, before: None }
+        Self {
+            calls: floor * HEADROOM.exp2(),
+            floor,
+            round,
+            stage: Stage::Draining { backlog: None },
+        }
     }
 
     pub(super) fn calls(&self) -> u32 {
         self.calls.ceil() as u32
     }
 
-    /// Notes that a call has to wait. `timeout` is in seconds.
-    pub(super) fn on_held_back(&mut self, timeout: f32, now: Instant) {
+    /// Notes that a call has to wait.
+    pub(super) fn on_held_back(&mut self) {
         self.round.bound = true;
-        if now.seconds_since(self.round.began) > LONGEST_ROUND * timeout
-            && self.round.answers == 0.0
-        {
-            (self.calls, self.before) = ((self.calls * RAISE).min(MOST), None);
-            self.round.began = now;
-        }
     }
 
     /// Takes the answer to a call that was let in at `began`.
-    pub(super) fn on_answer(&mut self, began: Instant, now: Instant) {
+    pub(super) fn on_answer(&mut self, began: Instant, now: Instant) -> Verdict {
+        let latency = now.seconds_since(began).max(1e-6).log2();
         if began < self.round.began {
-            return;
+            if let Stage::Draining { backlog } = &mut self.stage {
+                let mean = backlog.get_or_insert(latency);
+                *mean += (latency - *mean) / BACKLOG_MEMORY;
+            }
+            return Verdict::CarryOn;
         }
         self.round.answers += 1.0;
-        self.round.octaves += now.seconds_since(began).max(1e-6).log2();
-        if self.round.answers >= self.calls.max(FEWEST_ANSWERS) {
-            let round =
-                std::mem::replace(&mut self.round, Round { began: now, ..Round::default() });
-            if round.bound {
-                self.adjust(round.octaves / round.answers);
-            }
+        self.round.latencies += latency;
+        if self.round.answers < self.calls.max(FEWEST_ANSWERS) {
+            return Verdict::CarryOn;
         }
+        let round = std::mem::replace(&mut self.round, Round { began: now, ..Round::default() });
+        self.steer(round.latencies / round.answers, round.bound)
     }
 
-    fn adjust(&mut self, octaves: f32) {
-        let tried = self.calls;
-        let idling = self
-            .before
-            .filter(|&(calls, before)| (octaves - before) / (tried / calls).log2() < QUEUEING);
-        self.floor = (self.floor * SINK).max(LEAST);
-        self.calls = match idling {
-            Some((calls, _)) => {
-                self.floor = self.floor.max(tried.min(calls) * MARGIN);
-                tried * RAISE
+    fn steer(&mut self, latency: f32, bound: bool) -> Verdict {
+        let (mut base, mut peak) = match self.stage {
+            Stage::Draining { backlog: Some(backlog) } if latency > backlog - LEAST_RELIEF => {
+                return Verdict::Useless;
             }
-            // At the floor, the only experiment left is upwards.
-            None if tried * CUT.sqrt() < self.floor => tried / CUT,
-            None => (tried * CUT).max(self.floor),
+            Stage::Draining { .. } => (latency, (self.calls, latency)),
+            Stage::Steering { base, peak } => ((base - SINK).min(latency), peak),
+        };
+
+        // Behind a queue, latency falls as far as the limit does. If it falls less than half as far,
+        // the work itself has become slower, and the cuts have idled workers.
+        let cut = (peak.0 / self.calls).log2();
+        let is_floored = self.calls <= self.floor;
+        if is_floored || (cut >= TELLING_CUT && peak.1 - latency < cut / 2.0) {
+            base = latency;
         }
-        .min(MOST);
-        self.before = Some((tried, octaves));
+        let most_raise = if bound { HEADROOM } else { 0.0 };
+        let change = (base + HEADROOM - latency).clamp(-MOST_CUT, most_raise);
+        if self.calls >= peak.0 || cut >= TELLING_CUT || is_floored {
+            peak = (self.calls, latency);
+        }
+        self.calls = (self.calls * change.exp2()).max(self.floor).min(MOST);
+        self.stage = Stage::Steering { base, peak };
+        Verdict::CarryOn
     }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 pub(crate) use queue::Place;
 
 use detector::Detector;
-use limit::Limit;
+use limit::{Limit, Verdict};
 use queue::Queue;
 
 use crate::event::Notices;
@@ -31,6 +31,7 @@ pub(crate) struct Overload {
     limit: Option<Limit>,
     queue: Queue,
     last_queued: Instant,
+    last_answer: Instant,
     /// To be woken once the service's lock is released.
     pub(crate) woken: Vec<Waker>,
 }
@@ -48,7 +49,7 @@ pub(crate) enum Standing {
 /// The longest that a call waits in the queue: as long as it would wait for an instance.
 pub(crate) fn patience(policy: &CallPolicy) -> Duration {
     let timeouts = [policy.read_timeout, policy.total_timeout].into_iter().flatten();
-    timeouts.fold(CallPolicy::MAX_WAIT, Duration::min)
+    timeouts.min().unwrap_or(CallPolicy::MAX_WAIT)
 }
 
 impl Overload {
@@ -72,15 +73,23 @@ impl Overload {
 
     /// Lets a call in, queues it or refuses it. It holds `bytes` of memory.
     #[inline]
-    pub(crate) fn enter(&mut self, bytes: u64, waker: &Waker, now: Instant) -> Standing {
-        if let (Some(limit), Some(timeout)) = (&mut self.limit, self.timeout)
-            && self.inside >= limit.calls()
+    pub(crate) fn enter(
+        &mut self,
+        bytes: u64,
+        waker: &Waker,
+        now: Instant,
+        notices: &mut Notices,
+    ) -> Standing {
+        // Whatever fills the limit now, it is not a queue that is being served.
+        if self.limit.is_some()
+            && self.timeout.is_some_and(|timeout| now.seconds_since(self.last_answer) > timeout)
         {
-            limit.on_held_back(timeout, now);
+            self.let_go(notices);
+        }
+        if let Some(limit) = self.limit.as_mut().filter(|limit| self.inside >= limit.calls()) {
+            limit.on_held_back();
             self.last_queued = now;
-            let place = self.queue.join(bytes, waker);
-            self.serve_queue();
-            return place.map_or(Standing::Outside, |place| self.check(place, waker, now));
+            return self.queue.join(bytes, waker).map_or(Standing::Outside, Standing::Queued);
         }
         self.inside += 1;
         Standing::Inside(now)
@@ -118,20 +127,21 @@ impl Overload {
     #[inline]
     fn on_answer(&mut self, began: Instant, now: Instant, notices: &mut Notices) {
         let Some(timeout) = self.timeout else { return };
+        self.last_answer = now;
         let Some(limit) = &mut self.limit else {
             let latency = now.seconds_since(began);
-            if let Some(proof) = self.detector.on_answer(latency, self.inside, timeout, now) {
-                (self.limit, self.last_queued) = (Some(Limit::new(proof, now)), now);
+            if let Some(usual) = self.detector.on_answer(latency, self.inside, timeout, now) {
+                (self.limit, self.last_queued) = (Some(Limit::new(usual, now)), now);
                 notices.push(Event::OverloadChanged { overloaded: true });
             }
             return;
         };
         if !self.queue.is_empty() {
-            limit.on_held_back(timeout, now);
+            limit.on_held_back();
             self.last_queued = now;
         }
-        limit.on_answer(began, now);
-        if now.seconds_since(self.last_queued) > timeout / 2.0 {
+        let verdict = limit.on_answer(began, now);
+        if verdict == Verdict::Useless || now.seconds_since(self.last_queued) > timeout / 2.0 {
             self.let_go(notices);
         }
     }

@@ -132,10 +132,12 @@ impl Figures {
     fn harm(&self, baseline: &Self, hedged: bool) -> Option<String> {
         // Work is only comparable if about as many calls were served.
         let served_alike = baseline.failed <= self.failed + 20.0;
+        // Avoiding a failing instance may well crowd the rest.
+        let traded_well = self.failed + 20.0 < baseline.failed / 2.0;
         let most_work = if hedged { 1.06 } else { 1.02 };
         if self.failed > baseline.failed * 1.5 + 2.0 {
             Some(format!("{:.0} failures against {:.0}", self.failed, baseline.failed))
-        } else if self.p99 > baseline.p99 * 1.25 + 0.001 {
+        } else if self.p99 > baseline.p99 * 1.25 + 0.001 && !traded_well {
             Some(format!("p99 {:.2} times", self.p99 / baseline.p99))
         } else if served_alike && self.work > baseline.work * most_work {
             Some(format!("work {:.3} times", self.work / baseline.work))

@@ -47,6 +47,17 @@ pub(super) struct Errors {
     /// The variance that `excess` would have by chance alone.
     variance: f32,
     last_failure: Instant,
+    last: Last,
+}
+
+/// How an instance's latest attempt went.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Last {
+    #[default]
+    Succeeded,
+    Failed,
+    /// No connection could be made. The doubt from that is cleared by one success.
+    Unreached,
 }
 
 impl RouteErrors {
@@ -80,10 +91,12 @@ impl RouteErrors {
 impl Errors {
     /// Takes an attempt that had the chance `expected` of failing on any instance.
     #[inline]
-    pub(super) fn note(&mut self, failed: bool, expected: f32, now: Instant) {
+    pub(super) fn note(&mut self, outcome: Last, expected: f32, now: Instant) {
+        let (before, failed) =
+            (std::mem::replace(&mut self.last, outcome), outcome != Last::Succeeded);
         if failed {
             self.last_failure = now;
-        } else if expected == 0.0 && self.excess.abs() < NEGLIGIBLE {
+        } else if before == Last::Unreached || (expected == 0.0 && self.excess.abs() < NEGLIGIBLE) {
             (self.excess, self.variance) = (0.0, 0.0);
             return;
         }
@@ -91,6 +104,10 @@ impl Errors {
         let kept = 1.0 - 1.0 / MEMORY;
         self.variance =
             kept * kept * self.variance + expected * (1.0 - expected) / (MEMORY * MEMORY);
+    }
+
+    pub(super) fn last(&self) -> Last {
+        self.last
     }
 
     /// Whether any call would be put off by so small a doubt.
@@ -107,7 +124,7 @@ impl Errors {
         let stakes = stakes(caution);
         let half_life = stakes.half_life.max(stakes.half_life_calls * tempo.gap);
         let fade = (-now.seconds_since(self.last_failure) / half_life).exp2();
-        (self.excess - CHANCE * self.variance.sqrt()).clamp(0.0, 0.95) * fade
+        (self.excess - CHANCE * self.variance.sqrt()).clamp(0.0, 0.99) * fade
     }
 }
 
@@ -115,7 +132,7 @@ impl Errors {
 /// divisor does so when they are busy, and an instance that fails at once looks idle.
 pub(super) fn weigh(cost: f32, doubt: f32, caution: Caution) -> f32 {
     let stakes = stakes(caution);
-    (cost + (doubt * stakes.calls_per_doubt).min(stakes.most_calls)) / (1.0 - doubt).powi(3)
+    cost / (1.0 - doubt).powi(2) + (doubt * stakes.calls_per_doubt).min(stakes.most_calls)
 }
 
 fn stakes(caution: Caution) -> &'static Stakes {

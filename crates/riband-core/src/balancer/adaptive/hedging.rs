@@ -9,10 +9,10 @@ pub(super) const DELAY: f32 = 2.0;
 const SHARE: f32 = 0.04;
 /// The savings that a route starts with and the most it can have, in mean calls: enough for every
 /// call in flight on an instance that stops.
-const FIRST_CREDIT: f32 = 8.0;
+const FIRST_CREDIT: f32 = 4.0;
 const MOST_CREDIT: f32 = 32.0;
 /// The races that the share of losses averages over.
-const MEMORY: f32 = 8.0;
+const MEMORY: f32 = 4.0;
 /// Where hedges lose more often than this, the call is slow rather than the instance.
 const FUTILE: f32 = 0.6;
 /// What such a route still earns, as a part of [`SHARE`], to find out if that has changed.
@@ -42,7 +42,7 @@ impl Hedging {
     /// Whether there is credit for a hedge. Where hedges tend to lose, half of the savings are kept
     /// for attempts on an instance that is `suspect`.
     pub(super) fn can_pay(&self, suspect: bool) -> bool {
-        self.credit >= if self.losses > FUTILE && !suspect { MOST_CREDIT / 2.0 } else { 1.0 }
+        self.credit >= if self.losses > FUTILE && !suspect { MOST_CREDIT * 0.75 } else { 1.0 }
     }
 
     /// Pays for a hedge as if it were a mean call.

@@ -9,21 +9,24 @@ mod latency;
 mod routes;
 mod silence;
 mod slowness;
+mod tempo;
 
 pub(crate) use routes::{RouteId, RouteKey};
 
-use errors::Errors;
+use errors::{Errors, Last};
 use routes::Routes;
 use silence::Silence;
 use slowness::{Sample, Slowness};
+use tempo::Tempo;
 
 use super::Errand;
 use crate::Instant;
 
-/// The calls that the gap between calls averages over.
-const GAP_MEMORY: f32 = 16.0;
-/// A longer gap between calls counts as this many seconds, which bounds how long marks last.
-const LONGEST_GAP: f32 = 1.0;
+/// While the fleet struggles, an instance that is being avoided is probed after this many of the
+/// service's latencies.
+const PROBE_LATENCIES: f32 = 2.0;
+/// If it failed its last attempt, a write waits this many times as long, so that a read goes first.
+const CAREFUL_PATIENCE: f32 = 16.0;
 
 /// How much an attempt has to lose on a doubtful instance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,26 +75,13 @@ pub(super) struct Adaptive {
     tempo: Tempo,
 }
 
-/// How the service's calls have been going.
-#[derive(Debug, Default)]
-struct Tempo {
-    /// The mean seconds between attempts.
-    gap: f32,
-    last_send: Instant,
-    last_bold: Instant,
-    /// When an answer last came promptly. Silence is measured on this clock, which stands still
-    /// while the whole fleet is slow or the client is not running.
-    last_prompt: Instant,
-    /// When one last came rarely late, and no prompt one had shown that the fleet was well.
-    last_unexplained: Instant,
-}
-
 /// The evidence about one instance.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Record {
     slowness: Slowness,
     silence: Silence,
     errors: Errors,
+    last_send: Instant,
 }
 
 impl Record {
@@ -134,6 +124,23 @@ impl Adaptive {
         record.errors.doubt(caution, &self.tempo, now)
     }
 
+    /// Whether the best instance that a pick could find is overdue, in doubt, or busier than chance
+    /// explains.
+    pub(super) fn is_struggling(&self, record: &Record, in_flight: u32, now: Instant) -> bool {
+        self.tempo.is_crowded(in_flight) || now >= record.silence.overdue_at()
+    }
+
+    /// Whether an instance that is being avoided could be probed now, if it is needed.
+    pub(super) fn may_probe(&self, record: &Record, caution: Caution, now: Instant) -> bool {
+        let patience = match caution {
+            Caution::Careful if record.errors.last() == Last::Failed => {
+                CAREFUL_PATIENCE * PROBE_LATENCIES
+            }
+            _ => PROBE_LATENCIES,
+        };
+        now.seconds_since(record.last_send) > patience * self.tempo.latency.max(self.tempo.gap)
+    }
+
     /// Notes an attempt on an instance that already has `load` in flight.
     #[inline]
     pub(super) fn on_send(
@@ -144,19 +151,15 @@ impl Adaptive {
         errand: &Errand<'_>,
     ) -> Ticket {
         let Errand { request, caution, now, .. } = *errand;
-        let tempo = &mut self.tempo;
-        tempo.gap +=
-            (now.seconds_since(tempo.last_send).clamp(1e-9, LONGEST_GAP) - tempo.gap) / GAP_MEMORY;
-        tempo.last_send = now;
-        if caution == Caution::Bold {
-            tempo.last_bold = now;
-        }
+        self.tempo.on_send(load, caution, now);
+        record.last_send = now;
 
         let id = self.routes.enter(key);
         let (route, mut typical) = (&self.routes[id], 0.0);
         // A streamed upload goes at its caller's pace, which says nothing about the instance.
         if let Some(limits) = route.limits(load).filter(|_| !request.streamed) {
             typical = route.latency.typical();
+            self.tempo.latency = typical;
             record.silence.on_send(limits, now);
             record.slowness.on_send(now);
         }
@@ -219,7 +222,7 @@ impl Adaptive {
         let surprise = route.latency.surprise(octaves);
         let is_rare = surprise > -latency::RARE_TAIL.ln();
 
-        let witnessed = tempo.last_prompt > began.plus_seconds(seconds / 2.0);
+        let witnessed = tempo.has_witness(began, ended);
         let alone = elsewhere == 0 && tempo.last_unexplained <= began;
         if !witnessed && !alone {
             if is_rare {
@@ -240,7 +243,7 @@ impl Adaptive {
     #[inline]
     pub(super) fn on_success(&mut self, record: &mut Record, route: RouteId, now: Instant) {
         let route = &mut self.routes[route].errors;
-        record.errors.note(false, route.rate(), now);
+        record.errors.note(Last::Succeeded, route.rate(), now);
         route.on_success();
     }
 
@@ -254,10 +257,10 @@ impl Adaptive {
         now: Instant,
     ) -> f32 {
         let Some(route) = route.map(|id| &mut self.routes[id].errors) else {
-            record.errors.note(true, 0.0, now);
+            record.errors.note(Last::Unreached, 0.0, now);
             return 1.0;
         };
-        record.errors.note(true, route.rate(), now);
+        record.errors.note(Last::Failed, route.rate(), now);
         let blame = route.blame_on_instance();
         route.on_failure(serial);
         blame
@@ -279,10 +282,10 @@ impl Adaptive {
     /// Whether an attempt that began then, on the instance with `record`, is worth a hedge now.
     pub(super) fn wants_hedge(&self, record: &Record, timing: &Timing) -> bool {
         let Timing { ticket, began, ended: now, elsewhere, .. } = *timing;
-        let witnessed = self.tempo.last_prompt > began.plus_seconds(now.seconds_since(began) / 2.0);
+        let witnessed = self.tempo.has_witness(began, now);
         // A quiet client has no other answers to go by, and its copies add little.
         let is_quiet = elsewhere <= 2;
-        let suspect = record.slowness.is_marked() || now >= record.silence.overdue_at();
+        let suspect = record.slowness.is_marked();
         (witnessed || is_quiet) && self.routes[ticket.route].hedging.can_pay(suspect)
     }
 

@@ -27,6 +27,8 @@ const LONGEST_HOLD_FACTOR: f32 = 8.0;
 const CAUTIOUS_HOLDS: f32 = 3.0;
 /// The unremarkable answers that wipe out one slow probe.
 const ANSWERS_PER_STRIKE: f32 = 8.0;
+/// With this many, even the quickest service has reached the longest hold.
+const MOST_STRIKES: f32 = 6.0;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Slowness {
@@ -112,15 +114,23 @@ impl Slowness {
         }
 
         // Attempts that were in flight together are one piece of news.
-        if self.mark.is_none_or(|mark| mark.probed.is_some_and(|sent| sample.began >= sent)) {
-            self.strikes = (self.strikes + 1.0).min(6.0);
+        let is_probe = |mark: &Mark| mark.probed.is_some_and(|sent| sample.began >= sent);
+        let earlier = self.mark.filter(|mark| !is_probe(mark));
+        if earlier.is_none() {
+            self.strikes = (self.strikes + 1.0).min(MOST_STRIKES);
         }
         let latency = sample.typical * self.octaves.exp2();
         let first = (FIRST_HOLD * latency).max(FIRST_HOLD_CALLS * tempo.gap);
         let longest = LONGEST_HOLD.max(LONGEST_HOLD_FACTOR * first);
         let hold = (first * HOLD_GROWTH.powf((self.strikes - 1.0).max(0.0))).min(longest);
-        let (since, until) = (sample.ended, sample.ended.plus_seconds(hold));
-        self.mark = Some(Mark { route: sample.route, latency, since, hold, until, probed: None });
+        let (since, probed) = (sample.ended, earlier.and_then(|mark| mark.probed));
+        // Late answers that come together look like the end of a pause, so the first probe is at once.
+        let has_thawed = earlier
+            .is_some_and(|mark| since.seconds_since(mark.since) < sample.typical)
+            && probed.is_none()
+            && self.strikes <= 1.0;
+        let until = if has_thawed { since } else { since.plus_seconds(hold) };
+        self.mark = Some(Mark { route: sample.route, latency, since, hold, until, probed });
     }
 }
 

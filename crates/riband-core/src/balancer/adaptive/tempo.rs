@@ -1,0 +1,65 @@
+//! How the service's calls have been going, over all routes and instances.
+
+use super::Caution;
+use crate::Instant;
+
+/// The attempts that the gap between attempts averages over.
+const GAP_MEMORY: f32 = 16.0;
+/// A longer gap counts as this many seconds, which bounds how long marks last.
+const LONGEST_GAP: f32 = 1.0;
+/// The attempts that the usual load averages over.
+const LOAD_MEMORY: f32 = 2048.0;
+/// Once this many are known, crowded ones count for only [`CROWDED_WEIGHT`], so that a long
+/// struggle does not come to look usual.
+const LOAD_SETTLED: f32 = 256.0;
+const CROWDED_WEIGHT: f32 = 0.125;
+
+#[derive(Debug, Default)]
+pub(super) struct Tempo {
+    /// The mean seconds between attempts.
+    pub(super) gap: f32,
+    /// The typical seconds for the route that was last called.
+    pub(super) latency: f32,
+    pub(super) last_bold: Instant,
+    /// When an answer last came promptly. Silence is measured on this clock, which stands still
+    /// while the whole fleet is slow or the client is not running.
+    pub(super) last_prompt: Instant,
+    /// When one last came rarely late, and no prompt one had shown that the fleet was well.
+    pub(super) last_unexplained: Instant,
+    last_send: Instant,
+    /// How many attempts an instance usually has in flight when it is sent one more, and how many
+    /// attempts that is the mean of.
+    usual_load: f32,
+    loads_seen: f32,
+}
+
+impl Tempo {
+    /// Notes an attempt on an instance that already has `load` in flight.
+    #[inline]
+    pub(super) fn on_send(&mut self, load: u32, caution: Caution, now: Instant) {
+        // The tiny terms keep both means from decaying into subnormal numbers, which are slow.
+        let gap = now.seconds_since(self.last_send).min(LONGEST_GAP) + 1e-9;
+        self.gap += (gap - self.gap) / GAP_MEMORY;
+        self.loads_seen = (self.loads_seen + 1.0).min(LOAD_MEMORY);
+        let is_unusual = self.loads_seen > LOAD_SETTLED && self.is_crowded(load);
+        let weight = if is_unusual { CROWDED_WEIGHT } else { 1.0 };
+        self.usual_load += (load as f32 + 1e-6 - self.usual_load) * weight / self.loads_seen;
+
+        self.last_send = now;
+        if caution == Caution::Bold {
+            self.last_bold = now;
+        }
+    }
+
+    /// Whether `load` is more than an instance has in flight by chance: the usual number and a
+    /// quarter, two of a Poisson count's standard deviations, and one.
+    #[inline]
+    pub(super) fn is_crowded(&self, load: u32) -> bool {
+        load as f32 > 1.25 * self.usual_load + 2.0 * self.usual_load.sqrt() + 1.0
+    }
+
+    /// Whether some call was answered promptly in the second half of a wait.
+    pub(super) fn has_witness(&self, began: Instant, ended: Instant) -> bool {
+        self.last_prompt > began + (ended - began) / 2
+    }
+}
