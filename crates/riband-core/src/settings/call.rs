@@ -36,8 +36,8 @@ included_layer! {
         /// which methods are retried.
         [into] retry_statuses: BTreeSet<u16>,
         /// The most attempts a call makes, the first included. Defaults to 3. Attempts that were
-        /// never sent count only if [`retry_wait`](Self::retry_wait) is set. Ribbon's counts for
-        /// the same service beat it.
+        /// never sent count only if [`retry_wait`](Self::retry_wait) is set. Ribbon's counts at
+        /// the same level beat it.
         max_attempts: u32,
         /// The pause before every retry. Unset, a call pauses only before it goes back to an
         /// instance it has tried, and under Ribbon's counts not at all.
@@ -71,10 +71,10 @@ included_layer! {
 }
 
 impl CallSettings {
-    /// Stacks a route's or a request's settings on `base`.
+    /// Stacks a service's, a route's or a request's settings on `base`.
     ///
     /// Unlike [`or`](Self::or), a `max_attempts` here displaces Ribbon's counts in `base`: whoever
-    /// limits the attempts of one route or request means it.
+    /// limits the attempts of one service, route or request means it.
     #[must_use]
     pub fn overriding(self, base: &Self) -> Self {
         let displaces = self.max_attempts.is_some() && !self.has_ribbon_counts();

@@ -8,7 +8,7 @@ macro_rules! layer {
     (
         $(#[$meta:meta])*
         pub struct $layer:ident $(includes $inner:ident: $inner_type:ty;)? {
-            $( $(#[$doc:meta])* $([$into:ident])? $field:ident: $type:ty, )*
+            $( $(#[doc = $doc:literal])* $([$into:ident])? $field:ident: $type:ty, )*
         }
     ) => {
         $(#[$meta])*
@@ -19,10 +19,14 @@ macro_rules! layer {
                 #[doc = concat!("The embedded [`", stringify!($inner_type), "`].")]
                 pub $inner: $inner_type,
             )?
-            $( $(#[$doc])* pub $field: Option<$type>, )*
+            $( $(#[doc = $doc])* pub $field: Option<$type>, )*
         }
 
         impl $layer {
+            /// Each field's name and documentation, from which the key reference is written.
+            #[doc(hidden)]
+            pub const FIELDS: &[(&str, &str)] = &[$( (stringify!($field), concat!($($doc),*)), )*];
+
             /// A layer that says nothing.
             pub fn new() -> Self {
                 Self::default()
@@ -37,7 +41,7 @@ macro_rules! layer {
                 }
             }
 
-            $( setter! { $(#[$doc])* $([$into])? $field: $type => $field } )*
+            $( setter! { $(#[doc = $doc])* $([$into])? $field: $type => $field } )*
         }
 
         impl std::fmt::Debug for $layer {
@@ -75,16 +79,16 @@ macro_rules! included_layer {
     (
         $(#[$meta:meta])*
         pub struct $layer:ident in $outer:ident.$inner:ident {
-            $( $(#[$doc:meta])* $([$into:ident])? $field:ident: $type:ty, )*
+            $( $(#[doc = $doc:literal])* $([$into:ident])? $field:ident: $type:ty, )*
         }
     ) => {
         layer! {
             $(#[$meta])*
-            pub struct $layer { $( $(#[$doc])* $([$into])? $field: $type, )* }
+            pub struct $layer { $( $(#[doc = $doc])* $([$into])? $field: $type, )* }
         }
 
         impl $outer {
-            $( setter! { $(#[$doc])* $([$into])? $field: $type => $inner.$field } )*
+            $( setter! { $(#[doc = $doc])* $([$into])? $field: $type => $inner.$field } )*
         }
     };
 }
@@ -95,18 +99,18 @@ macro_rules! section {
     (
         $(#[$meta:meta])*
         pub struct $section:ident {
-            $( $(#[$doc:meta])* $([$into:ident])? $field:ident: $type:ty = $default:expr, )*
+            $( $(#[doc = $doc:literal])* $([$into:ident])? $field:ident: $type:ty = $default:expr, )*
         }
         optional {
-            $( $(#[$maybe_doc:meta])* $([$maybe_into:ident])? $maybe:ident: $maybe_type:ty, )*
+            $( $(#[doc = $maybe_doc:literal])* $([$maybe_into:ident])? $maybe:ident: $maybe_type:ty, )*
         }
     ) => {
         $(#[$meta])*
         #[derive(Debug, Clone, PartialEq)]
         #[non_exhaustive]
         pub struct $section {
-            $( $(#[$doc])* pub $field: $type, )*
-            $( $(#[$maybe_doc])* pub $maybe: Option<$maybe_type>, )*
+            $( $(#[doc = $doc])* pub $field: $type, )*
+            $( $(#[doc = $maybe_doc])* pub $maybe: Option<$maybe_type>, )*
         }
 
         impl Default for $section {
@@ -116,13 +120,20 @@ macro_rules! section {
         }
 
         impl $section {
+            /// Each field's name and documentation, from which the key reference is written.
+            #[doc(hidden)]
+            pub const FIELDS: &[(&str, &str)] = &[
+                $( (stringify!($field), concat!($($doc),*)), )*
+                $( (stringify!($maybe), concat!($($maybe_doc),*)), )*
+            ];
+
             /// The defaults.
             pub fn new() -> Self {
                 Self::default()
             }
 
-            $( plain_setter! { $(#[$doc])* $([$into])? $field: $type } )*
-            $( setter! { $(#[$maybe_doc])* $([$maybe_into])? $maybe: $maybe_type => $maybe } )*
+            $( plain_setter! { $(#[doc = $doc])* $([$into])? $field: $type } )*
+            $( setter! { $(#[doc = $maybe_doc])* $([$maybe_into])? $maybe: $maybe_type => $maybe } )*
         }
     };
 }

@@ -56,7 +56,9 @@ pub struct Settings {
 impl Settings {
     /// The settings of the service `name` (in lower case), with the defaults filling its gaps.
     pub fn effective(&self, name: &str) -> ServiceSettings {
-        self.services.get(name).cloned().unwrap_or_default().or(&self.default)
+        let own = self.services.get(name).cloned().unwrap_or_default();
+        let call = own.call.clone().overriding(&self.default.call);
+        ServiceSettings { call, ..own.or(&self.default) }
     }
 
     /// Where the instances of a service with these [`effective`](Self::effective) settings are

@@ -1,0 +1,207 @@
+//! Writes values into the settings, and remembers where each came from.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use riband_core::ServiceName;
+use riband_core::settings::{ServiceSettings, Settings};
+
+use super::Level;
+use crate::diagnostic::{Diagnostic, quoted};
+use crate::entry::Entry;
+use crate::keys::Target;
+use crate::value::{Instances, Node, Reader, Scalar, Text, Url};
+
+pub(crate) struct Binder<'a> {
+    pub(crate) reader: Reader<'a>,
+    pub(crate) settings: Settings,
+    /// What decided each of our keys. `None` keeps a key unset.
+    pub(crate) settled: BTreeMap<(Level, &'static str), Option<Node>>,
+    /// How each service was spelt, if no file spells it in lower case.
+    spellings: BTreeMap<ServiceName, Option<Node>>,
+    /// Values for keys that nothing else turns out to set.
+    last_resorts: Vec<(Level, &'static str, Node)>,
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn new(reader: Reader<'a>) -> Self {
+        Self {
+            reader,
+            settings: Settings::default(),
+            settled: BTreeMap::new(),
+            spellings: BTreeMap::new(),
+            last_resorts: Vec::new(),
+        }
+    }
+
+    /// The level that a name in a key stands for. Naming a service configures it.
+    pub(crate) fn level_named(&mut self, name: &str, entry: &Rc<Entry>) -> Option<Level> {
+        if name.eq_ignore_ascii_case("default") {
+            return Some(Level::Default);
+        }
+        let Ok(service) = name.parse::<ServiceName>() else {
+            let message = format!("{} names no service, and has no effect", quoted(entry));
+            let help = if name.contains('#') {
+                "riband cannot tell which calls a Java method makes; use the service's name, or \
+                 riband.services.<name>.routes for some of its paths"
+            } else {
+                "a service's name has only letters, digits, `-`, `_` and `.`"
+            };
+            self.reader.report(Diagnostic::warning("not-a-service", message).at_key(entry).help(help));
+            return None;
+        };
+        self.settings.services.entry(service.clone()).or_default();
+        if name != service.as_str() {
+            let spelling = || Some(Node::leaf(entry).derive(name));
+            self.spellings.entry(service.clone()).or_insert_with(spelling);
+        } else if !entry.source.text.is_empty() {
+            self.spellings.insert(service.clone(), None);
+        }
+        Some(Level::Service(service))
+    }
+
+    pub(super) fn is_settled(&self, level: &Level, key: &'static str) -> bool {
+        self.settled.contains_key(&(level.clone(), key))
+    }
+
+    /// Sets one of our keys, unless something stronger has. Tells whether the key is now settled.
+    pub(crate) fn set(&mut self, level: &Level, key: &'static str, node: &Node) -> bool {
+        let target = Target::of(key);
+        let level = if let Target::Global(_) = target { &Level::Default } else { level };
+        if self.is_settled(level, key) {
+            return true;
+        }
+        let settings = &mut self.settings;
+        let (is_set, is_refused) = self.reader.watch(|reader| match target {
+            Target::Call(field) => (field.read)(&mut layer(settings, level).call, node, reader),
+            Target::Service(field) => (field.read)(layer(settings, level), node, reader),
+            Target::Global(field) => (field.read)(settings, node, reader),
+        });
+        if is_set || is_refused {
+            self.settled.insert((level.clone(), key), is_set.then(|| node.clone()));
+        }
+        is_set || is_refused
+    }
+
+    /// Sets a key to a value that follows from `cause`.
+    pub(crate) fn imply(&mut self, level: &Level, key: &'static str, cause: &Node, value: &str) {
+        self.set(level, key, &cause.derive(value));
+    }
+
+    /// Like [`imply`](Self::imply), but weaker than every family, and than the default level.
+    pub(crate) fn imply_last(&mut self, level: &Level, key: &'static str, cause: &Node, value: &str) {
+        self.last_resorts.push((level.clone(), key, cause.derive(value)));
+    }
+
+    /// Sets a key to what was said, or else to the other library's default.
+    pub(crate) fn set_or(&mut self, level: &Level, key: &'static str, said: Option<&Node>, cause: &Node, default: &str) {
+        if !said.is_some_and(|node| self.set(level, key, node)) {
+            self.imply(level, key, cause, default);
+        }
+    }
+
+    pub(crate) fn set_leniently(&mut self, level: &Level, key: &'static str, node: &Node) {
+        self.leniently(level, key, |binder| _ = binder.set(level, key, node));
+    }
+
+    /// Runs `set`, and forgets it if it found the value unusable.
+    pub(super) fn leniently(&mut self, level: &Level, key: &'static str, set: impl FnOnce(&mut Self)) {
+        let reported = self.reader.diagnostics.len();
+        let was_settled = self.is_settled(level, key);
+        set(self);
+        self.reader.diagnostics.truncate(reported);
+        if !was_settled && self.origin(level, key).is_none() {
+            self.settled.remove(&(level.clone(), key));
+        }
+    }
+
+    /// Stops weaker families from setting a key.
+    pub(crate) fn leave_unset(&mut self, level: &Level, key: &'static str) {
+        self.settled.entry((level.clone(), key)).or_insert(None);
+    }
+
+    /// Sends all of a level's calls to one URL.
+    pub(crate) fn set_url(&mut self, level: &Level, node: &Node) {
+        if self.is_settled(level, "instances") {
+            return;
+        }
+        let text = self.reader.read::<Text>(Some(node));
+        let Some(text) = text.filter(|text| !text.is_empty()) else { return };
+        match Url::<80>::parse(&text) {
+            Err(expected) => self.reader.unusable(node, &expected),
+            Ok(url) => {
+                self.imply(level, "instances", node, &text);
+                self.imply(level, "base-path", node, &url.path);
+            }
+        }
+    }
+
+    /// The entry that set a key at exactly this level.
+    pub(crate) fn origin(&self, level: &Level, key: &'static str) -> Option<&Rc<Entry>> {
+        Some(&self.settled.get(&(level.clone(), key))?.as_ref()?.entry)
+    }
+
+    /// The entry that set a key for this level, at it or by default.
+    pub(crate) fn effective_origin(&self, level: &Level, key: &'static str) -> Option<&Rc<Entry>> {
+        self.origin(level, key).or_else(|| self.origin(&Level::Default, key))
+    }
+
+    /// An entry that gives this level Ribbon's retry plan.
+    pub(crate) fn ribbon_count(&self, level: &Level) -> Option<Rc<Entry>> {
+        let counts = ["retry.next-instance", "retry.same-instance"];
+        counts.into_iter().find_map(|key| self.effective_origin(level, key)).cloned()
+    }
+
+    pub(crate) fn ignored_in_java(&mut self, node: &Node, why: &str) {
+        let message = format!("riband obeys {}, but Java applications may not", quoted(&node.entry));
+        self.reader.report(Diagnostic::warning("ignored-in-java", message).at_key(&node.entry).note(why));
+    }
+
+    pub(crate) fn unread(&mut self, entry: &Entry, instead: &str) {
+        let message = format!("riband does not follow {}", quoted(entry));
+        self.reader.report(Diagnostic::warning("not-followed", message).at_key(entry).help(instead));
+    }
+
+    /// Settles what depends on all families.
+    pub(super) fn finish(&mut self) {
+        for (level, key, node) in std::mem::take(&mut self.last_resorts) {
+            if self.effective_origin(&level, key).is_none() {
+                self.set(&level, key, &node);
+            }
+        }
+        for (service, spelling) in std::mem::take(&mut self.spellings) {
+            if let Some(spelling) = spelling {
+                self.set(&Level::Service(service), "source-name", &spelling);
+            }
+        }
+        for level in self.levels() {
+            self.secure_listed_instances(&level);
+        }
+    }
+
+    /// The default level and every service.
+    pub(crate) fn levels(&self) -> Vec<Level> {
+        let services = self.settings.services.keys().cloned().map(Level::Service);
+        std::iter::once(Level::Default).chain(services).collect()
+    }
+
+    /// Reads a static list again, now that `secure` can give its bare addresses their scheme.
+    fn secure_listed_instances(&mut self, level: &Level) {
+        let default = self.settings.default.secure;
+        let own = layer(&mut self.settings, level).secure;
+        let Some(secure) = own.or(default) else { return };
+        let list_at = |level: &Level| self.settled.get(&(level.clone(), "instances"))?.as_ref();
+        let inherited = || list_at(&Level::Default).filter(|_| secure != default.unwrap_or(false));
+        if let Some(list) = list_at(level).or_else(inherited) {
+            let instances = self.reader.quietly(|reader| Instances::read_as(list, secure, reader));
+            layer(&mut self.settings, level).instances = instances;
+        }
+    }
+}
+
+fn layer<'s>(settings: &'s mut Settings, level: &Level) -> &'s mut ServiceSettings {
+    match level {
+        Level::Service(name) => settings.services.entry(name.clone()).or_default(),
+        Level::Default | Level::Config(_) => &mut settings.default,
+    }
+}

@@ -1,0 +1,130 @@
+//! Sorts entries by family, level and row, with later ones replacing earlier ones.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+
+use super::{Binder, Level, Said, stray};
+use crate::diagnostic::{Diagnostic, Location, quoted};
+use crate::entry::{Entry, Style};
+use crate::key;
+use crate::keys::{Effect, FAMILIES, Found, Lookup, lookup, lookup_variable};
+use crate::value::{Kind, Node, Step};
+
+/// A family's position, a level and a row's key.
+type Slot = (usize, Level, &'static str);
+
+#[derive(Default)]
+struct Collector {
+    by_family: Vec<BTreeMap<Level, Said>>,
+    /// What the current document has said so far.
+    written: HashMap<Slot, HashMap<Vec<Step>, Rc<Entry>>>,
+    /// Rows without effect that were warned about: once is enough.
+    warned: HashSet<(usize, &'static str)>,
+    strays: stray::Strays,
+}
+
+pub(super) fn collect(binder: &mut Binder<'_>) -> Vec<BTreeMap<Level, Said>> {
+    let by_family = FAMILIES.iter().map(|_| BTreeMap::new()).collect();
+    let mut collector = Collector { by_family, ..Collector::default() };
+    let properties = binder.reader.properties;
+    for document in &properties.documents {
+        collector.written = HashMap::new();
+        for entry in &document.entries {
+            if document.is_environment && !entry.key.contains('.') {
+                collector.add_variable(entry, binder);
+                continue;
+            }
+            let segments = key::segments(&entry.key);
+            match lookup(&segments) {
+                Lookup::Found(found) => collector.add(found, entry, binder),
+                missed => collector.strays.judge(entry, &segments, &missed, binder),
+            }
+        }
+    }
+    collector.by_family
+}
+
+impl Collector {
+    /// A variable cannot spell every name, so it means what the files have named, if they have.
+    fn add_variable(&mut self, entry: &Rc<Entry>, binder: &mut Binder<'_>) {
+        let mut readings = lookup_variable(&entry.key);
+        if readings.is_empty() {
+            return stray::judge_variable(entry, binder);
+        }
+        let known = readings.iter().enumerate().find_map(|(at, reading)| {
+            let name = key::fold(reading.name.as_ref()?);
+            let mut services = binder.settings.services.keys();
+            Some((at, services.find(|known| key::fold(known.as_str()) == name)?.to_string()))
+        });
+        let mut found = readings.swap_remove(known.as_ref().map_or(0, |(at, _)| *at));
+        found.name = known.map(|(_, name)| name).or(found.name);
+        if let [Step::Name(name)] = &mut found.path[..]
+            && let Some(map) = self.by_family[found.family].get(&Level::Default).and_then(|said| said.get(found.row.key))
+            && let Some((known, _)) = map.named().find(|(known, _)| key::fold(known) == key::fold(name))
+        {
+            known.clone_into(name);
+        }
+        if found.row.is_used() {
+            self.add(found, entry, binder);
+        }
+    }
+
+    fn add(&mut self, found: Found, entry: &Rc<Entry>, binder: &mut Binder<'_>) {
+        let is_config = found.scope.text.ends_with("{config}");
+        let level = match &found.name {
+            None => Some(Level::Default),
+            Some(name) if is_config && name != "default" => Some(Level::Config(name.clone())),
+            Some(name) => binder.level_named(name, entry),
+        };
+        let Some(level) = level else { return };
+        self.explain(&found, entry, binder);
+
+        let said = self.by_family[found.family].entry(level.clone()).or_default();
+        let node = said.entry(found.row.key).or_insert_with(|| Node::leaf(entry));
+        if !found.row.is_used() {
+            return;
+        }
+        let written = self.written.entry((found.family, level, found.row.key)).or_default();
+        let earlier = written.get(&found.path);
+        if let Some(earlier) = earlier.filter(|earlier| earlier.meant() != entry.meant()) {
+            binder.reader.report(overwritten(earlier, entry));
+        }
+        // A map takes entries from every document, but a list comes whole from one.
+        let is_map = matches!(found.row.kind, Some(Kind::Map(_)));
+        let is_first_item = found.path.first() == Some(&Step::Index(0));
+        let repeats_list = earlier.is_some() && is_first_item && entry.style != Style::Line;
+        if !is_map && (written.is_empty() || repeats_list) {
+            *node = Node::leaf(entry);
+            *written = HashMap::new();
+        }
+        written.insert(found.path.clone(), Rc::clone(entry));
+        let place = found.path.into_iter().fold(node, |parent, step| {
+            parent.children.entry(step).or_insert_with(|| Node::leaf(entry))
+        });
+        *place = Node::leaf(entry);
+    }
+
+    /// Warns where a known key does not do what it does in Java.
+    fn explain(&mut self, found: &Found, entry: &Rc<Entry>, binder: &mut Binder<'_>) {
+        let mut is_new = || self.warned.insert((found.family, found.row.key));
+        let is_off = ["", "false", "0"].contains(&entry.meant());
+        match found.row.effect {
+            Effect::JvmOnly if is_new() => {
+                let message = format!("{} means nothing outside a JVM", quoted(entry));
+                binder.reader.report(Diagnostic::warning("jvm-only", message).at_key(entry));
+            }
+            Effect::Unread(instead) if !is_off && is_new() => binder.unread(entry, instead),
+            _ if found.row.is_used() && FAMILIES[found.family].is_exact && !found.is_exact => {
+                let why = format!("Java reads this key only when it is spelt `{}`", found.row.key);
+                binder.ignored_in_java(&Node::leaf(entry), &why);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn overwritten(earlier: &Entry, later: &Entry) -> Diagnostic {
+    let message = format!("{} is set twice, and this value wins", quoted(later));
+    let help = format!("remove the one at {}", Location::new(&earlier.source, earlier.key_span.start));
+    Diagnostic::warning("duplicate-key", message).at_key(later).help(help)
+}

@@ -1,0 +1,231 @@
+//! Keys that are in no table: tells mistakes from keys that are none of our business.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use super::Binder;
+use crate::diagnostic::{Diagnostic, quoted};
+use crate::entry::Entry;
+use crate::keys::{FAMILIES, Family, Found, Lookup, Row, SPRING_ROOTS, lookup};
+use crate::value::Kind;
+use crate::{key, mask};
+
+/// No key of ours is this deep, wherever it has strayed to.
+const MAX_SEGMENTS: usize = 16;
+/// Suggestions are costly, and nobody reads more than this.
+const MAX_SUGGESTIONS: usize = 200;
+
+/// Keys that only Ribbon or Eureka would have, with the place where each belongs.
+const UNMISTAKABLE: [(&str, &str); 8] = [
+    ("listOfServers", "<service>.ribbon"),
+    ("NFLoadBalancerRuleClassName", "<service>.ribbon"),
+    ("MaxAutoRetries", "ribbon"),
+    ("MaxAutoRetriesNextServer", "ribbon"),
+    ("OkToRetryOnAllOperations", "ribbon"),
+    ("ReadTimeout", "ribbon"),
+    ("ConnectTimeout", "ribbon"),
+    ("defaultZone", "eureka.client.service-url"),
+];
+
+/// A family, and the number of a key's segments that are its prefix.
+type Under = (&'static Family, usize);
+
+#[derive(Default)]
+pub(super) struct Strays {
+    warnings: usize,
+    mentioned_gateway: bool,
+}
+
+impl Strays {
+    pub(super) fn judge(&mut self, entry: &Entry, segments: &[&str], missed: &Lookup, binder: &mut Binder<'_>) {
+        // A heading with nothing under it says nothing.
+        if segments.is_empty() || (entry.value.is_empty() && entry.key.is_ascii()) {
+            return;
+        }
+        if is_gateway_setting(entry, segments) {
+            if !std::mem::replace(&mut self.mentioned_gateway, true) {
+                let instead = "a gateway's retries and timeouts stay its own; set riband.default.*";
+                binder.unread(entry, instead);
+            }
+            return;
+        }
+        let under = match *missed {
+            Lookup::Unknown { family, prefix } => Some((family, prefix)),
+            _ => None,
+        };
+        let is_mistake = under.is_some_and(|(family, prefix)| family.is_complete && prefix < segments.len());
+        let wants_help = self.warnings < MAX_SUGGESTIONS && segments.len() <= MAX_SEGMENTS;
+        let help = wants_help.then(|| suggest(entry, segments, under)).flatten();
+        if help.is_some() || is_mistake {
+            self.warnings += 1;
+            binder.reader.report(help.into_iter().fold(unknown(entry), Diagnostic::help));
+        }
+    }
+}
+
+pub(super) fn judge_variable(entry: &Entry, binder: &mut Binder<'_>) {
+    if ["RIBAND_DEFAULT_", "RIBAND_SERVICES_"].iter().any(|prefix| entry.key.starts_with(prefix)) {
+        let help = "put `_` between a key's words, as in RIBAND_DEFAULT_READ_TIMEOUT";
+        binder.reader.report(unknown(entry).help(help));
+    }
+}
+
+fn unknown(entry: &Entry) -> Diagnostic {
+    let message = format!("{} is not a known key, and has no effect", quoted(entry));
+    Diagnostic::warning("unknown-key", message).at_key(entry)
+}
+
+fn is_gateway_setting(entry: &Entry, segments: &[&str]) -> bool {
+    match segments {
+        ["zuul", "retryable"] | ["zuul", "routes", _, "retryable"] => entry.meant() == "true",
+        ["zuul", "host", key] => key::fold(key).ends_with("timeoutmillis"),
+        ["spring", "cloud", "gateway", .., "httpclient", key] => key::fold(key).ends_with("timeout"),
+        ["spring", "cloud", "gateway", ..] if key::fold(&entry.key).contains("filters") => {
+            let filter = entry.meant().split('=').next().unwrap_or_default();
+            ["Retry", "CircuitBreaker", "Hystrix"].contains(&filter)
+        }
+        _ => false,
+    }
+}
+
+fn suggest(entry: &Entry, segments: &[&str], under: Option<Under>) -> Option<String> {
+    const ODD_BLANKS: [char; 3] = ['\u{a0}', '\u{3000}', '\u{feff}'];
+    const ODD_SIGNS: [char; 2] = ['：', '＝'];
+    if entry.key.contains(ODD_BLANKS) || entry.key.contains(ODD_SIGNS) {
+        let plain = entry.key.split(ODD_SIGNS).next().unwrap_or_default().replace(ODD_BLANKS, "");
+        used(&key::segments(&plain)).map(drop).or_else(|| unmistakable(&[&plain]).map(drop))?;
+        return Some("the key holds an unusual blank or a full-width sign; retype it".to_owned());
+    }
+    if let Some((word, _)) = entry.value.split_once([':', '=', '：'])
+        && word.len() < 100
+        && !word.starts_with("http")
+        && let Lookup::Found(_) = lookup(&[segments, &key::segments(word)].concat())
+    {
+        return Some("YAML needs a colon and then a blank between a key and its value".to_owned());
+    }
+    let likely = under
+        .and_then(|under| misspelt_row(segments, under))
+        .or_else(|| misspelt_prefix(segments))
+        .or_else(|| misplaced_whole(entry, segments))
+        .or_else(|| dotted_service(segments))
+        .or_else(|| misplaced_row(segments, under?))
+        .or_else(|| unmistakable(segments))?;
+    Some(format!("did you mean `{}`?", mask::urls(&likely)))
+}
+
+fn used(segments: &[&str]) -> Option<Found> {
+    match lookup(segments) {
+        Lookup::Found(found) if found.row.is_used() => Some(found),
+        _ => None,
+    }
+}
+
+/// A row of the family, or a member of one of its tables, that is spelt almost the same.
+fn misspelt_row(segments: &[&str], (family, prefix): Under) -> Option<String> {
+    let (before, rest) = segments.split_at(prefix);
+    if let Some(index) = rest.iter().position(|segment| segment.parse::<usize>().is_ok()) {
+        let list = &segments[..prefix + index];
+        let Some(Kind::Tables(members)) = used(list)?.row.kind else { return None };
+        let names = members().iter().map(|(name, _)| *name);
+        let member = key::nearest(&rest[index + 1..].concat(), names, 2)?;
+        return Some(format!("{}[{}].{member}", list.join("."), rest[index]));
+    }
+    let written = key::fold(&rest.concat());
+    // Where the table lists only some of a library's keys, another real key may be close.
+    let max_edits = if family.is_complete { (written.len() / 4).min(5) } else { (written.len() / 12).min(2) };
+    let keys = |maps: bool| {
+        let rows = family.rows.iter().filter(|row| family.is_complete || row.is_used());
+        rows.filter(move |row| matches!(row.kind, Some(Kind::Map(_))) == maps).map(|row| row.key)
+    };
+    let switch = || key::nearest(&format!("{written}enabled"), keys(false), 0).filter(|_| family.is_complete);
+    let map_entry = || {
+        let (name, map) = rest.split_last()?;
+        Some(format!("{}.{name}", key::nearest(&map.concat(), keys(true), max_edits.min(2))?))
+    };
+    let row = key::nearest(&written, keys(false), max_edits).or_else(switch);
+    Some(key::join(&before.join("."), &row.map(str::to_owned).or_else(map_entry)?))
+}
+
+/// The key with one word of its prefix corrected.
+fn misspelt_prefix(segments: &[&str]) -> Option<String> {
+    static WORDS: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+        FAMILIES.iter().flat_map(|family| &family.scopes).flat_map(|scope| scope.words()).collect()
+    });
+    segments.iter().enumerate().take(4).find_map(|(at, segment)| {
+        let folded = key::fold(segment);
+        let initial = folded.get(..1)?;
+        let others = WORDS.iter().copied().filter(|word| word.starts_with(initial) && *word != folded);
+        let word = key::nearest(&folded, others, if folded.len() >= 8 { 2 } else { 1 })?;
+        let corrected = [&segments[..at], &[word], &segments[at + 1..]].concat();
+        used(&corrected).map(|_| corrected.join("."))
+    })
+}
+
+/// A whole key that is indented under something else, or one of ours without its `riband.`.
+fn misplaced_whole(entry: &Entry, segments: &[&str]) -> Option<String> {
+    let prefixed = [&["riband"], segments].concat();
+    if entry.source.name.ends_with(".toml") && used(&prefixed).is_some() {
+        return Some(prefixed.join("."));
+    }
+    if !SPRING_ROOTS.contains(&segments[0]) || matches!(segments[0], "logging" | "info") {
+        return None;
+    }
+    let mut tails = (1..segments.len()).rev().map(|start| &segments[start..]);
+    tails.find(|tail| used(tail).is_some()).map(|tail| tail.join("."))
+}
+
+fn dotted_service(segments: &[&str]) -> Option<String> {
+    let ["riband", "services", rest @ ..] = segments else { return None };
+    // Two words are more often a service and a misplaced key than a host.
+    (3..rest.len()).find_map(|length| {
+        let (name, row) = rest.split_at(length);
+        used(&[&["riband", "default"], row].concat())?;
+        Some(format!("riband.services[{}].{}", name.join("."), row.join(".")))
+    })
+}
+
+/// The row, in any family, that ends in the most of the key's last segments.
+fn misplaced_row(segments: &[&str], (under, prefix): Under) -> Option<String> {
+    type Rows = Vec<(&'static Family, &'static Row)>;
+    static BY_LAST_WORD: LazyLock<HashMap<String, Rows>> = LazyLock::new(|| {
+        let mut index = HashMap::<_, Rows>::new();
+        for family in FAMILIES.iter() {
+            for row in family.rows.iter().filter(|row| row.is_used()) {
+                let last = row.key.rsplit('.').next().unwrap_or_default();
+                index.entry(key::fold(last)).or_default().push((family, row));
+            }
+        }
+        index
+    });
+    let last = segments.last().filter(|_| under.is_complete)?;
+    let score = |&(family, row): &(&Family, &Row)| {
+        let pairs = row.key.rsplit('.').zip(segments.iter().rev());
+        let shared = pairs.take_while(|(ours, theirs)| key::fold(ours) == key::fold(theirs)).count();
+        let same_root = family.scopes[0].words().next() == under.scopes[0].words().next();
+        (shared, std::ptr::eq(family, under), same_root)
+    };
+    let best = BY_LAST_WORD.get(&key::fold(last))?.iter().copied().rev().max_by_key(score)?;
+    let ((family, row), (shared, same_family, _)) = (best, score(&best));
+    // One everyday word in common says nothing.
+    if shared == 1 && last.len() <= "enabled".len() {
+        return None;
+    }
+    let scope = if same_family {
+        segments[..prefix].join(".")
+    } else {
+        family.scopes[0].text.replace("{service}", "default").replace("{config}", "default")
+    };
+    Some(key::join(&scope, row.key))
+}
+
+fn unmistakable(segments: &[&str]) -> Option<String> {
+    let (last, before) = segments.split_last()?;
+    let (name, place) = UNMISTAKABLE.iter().find(|(name, _)| name == last)?;
+    let is_ribbons_alone = place.ends_with("ribbon") && !name.ends_with("Timeout");
+    match before {
+        [] => Some(format!("{place}.{name}")),
+        ["eureka", ..] if *name == "defaultZone" => Some(format!("{place}.{name}")),
+        [service] if is_ribbons_alone => Some(format!("{service}.ribbon.{name}")),
+        _ => None,
+    }
+}

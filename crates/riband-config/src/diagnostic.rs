@@ -1,0 +1,248 @@
+//! What is wrong with a configuration, and where.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use riband_core::settings::Secret;
+
+use crate::entry::{Entry, Source};
+use crate::mask;
+
+/// Longer lines are pointed at but not quoted.
+const MAX_QUOTED_LINE: usize = 1000;
+
+/// Whether a [`Diagnostic`] stops the configuration from loading.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// It does.
+    Error,
+    /// It loads, but probably does not do what its author expects.
+    Warning,
+}
+
+/// A place in a file, or the name of a source that has no lines.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Location {
+    /// A file's path, `environment`, or a server's name for what it sent.
+    pub source: String,
+    /// The line, from 1.
+    pub line: Option<usize>,
+}
+
+impl Location {
+    pub(crate) fn new(source: &Source, offset: usize) -> Self {
+        let line = source.line_at(offset).map(|(number, _)| number);
+        Self { source: mask::printable(&source.name), line }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+/// One finding. It holds no password. `Display` gives one line; [`render`](Self::render) quotes the
+/// source.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// Whether it stops the configuration from loading.
+    pub severity: Severity,
+    /// A stable name for this kind of finding, such as `unknown-key`.
+    pub code: &'static str,
+    /// What is wrong.
+    pub message: String,
+    /// Where, if it has one place.
+    pub location: Option<Location>,
+    /// The reasoning behind the message.
+    pub note: Option<String>,
+    /// What to do about it.
+    pub help: Option<String>,
+    excerpt: Option<Excerpt>,
+}
+
+/// A line rebuilt from only the parts that are safe to show.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Excerpt {
+    text: String,
+    focus: Range<usize>,
+}
+
+impl Diagnostic {
+    pub(crate) fn error(code: &'static str, message: impl AsRef<str>) -> Self {
+        Self {
+            severity: Severity::Error,
+            code,
+            message: mask::printable(message.as_ref()),
+            location: None,
+            note: None,
+            help: None,
+            excerpt: None,
+        }
+    }
+
+    pub(crate) fn warning(code: &'static str, message: impl AsRef<str>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(code, message) }
+    }
+
+    pub(crate) fn note(self, note: impl AsRef<str>) -> Self {
+        Self { note: Some(mask::printable(note.as_ref())), ..self }
+    }
+
+    pub(crate) fn help(self, help: impl AsRef<str>) -> Self {
+        Self { help: Some(mask::printable(help.as_ref())), ..self }
+    }
+
+    /// Points at an entry's key. Its value could be anything, so only a number or a flag is shown.
+    pub(crate) fn at_key(self, entry: &Entry) -> Self {
+        let value = entry.meant();
+        let harmless = value.parse::<f64>().is_ok() || value.parse::<bool>().is_ok();
+        self.at_entry(entry, entry.key_span.start, harmless)
+    }
+
+    /// Points at the value of a key whose meaning is known.
+    pub(crate) fn at_value(self, entry: &Entry) -> Self {
+        self.at_entry(entry, entry.value_span.start, true)
+    }
+
+    fn at_entry(self, entry: &Entry, offset: usize, show_value: bool) -> Self {
+        let show_value = show_value && !mask::is_sensitive(&entry.key);
+        let excerpt = Excerpt::of_entry(entry, offset, show_value);
+        Self { location: Some(Location::new(&entry.source, offset)), excerpt, ..self }
+    }
+
+    /// Points at text that could not be parsed.
+    pub(crate) fn at_offset(self, source: &Source, offset: usize) -> Self {
+        let excerpt = Excerpt::of_unparsed(source, offset);
+        Self { location: Some(Location::new(source, offset)), excerpt, ..self }
+    }
+
+    /// Lays the finding out as a compiler would, with ANSI colours if `color` is set.
+    pub fn render(&self, color: bool) -> String {
+        let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+        let mut group = Group::with_title(level.primary_title(&self.message).id(self.code));
+        match (&self.location, &self.excerpt) {
+            (Some(Location { source, line: Some(line) }), Some(excerpt)) => {
+                let focus = AnnotationKind::Primary.span(excerpt.focus.clone());
+                let snippet = Snippet::source(&excerpt.text).line_start(*line).path(source);
+                group = group.element(snippet.annotation(focus));
+            }
+            (Some(location), _) => {
+                group = group.element(annotate_snippets::Origin::path(location.to_string()));
+            }
+            (None, _) => {}
+        }
+        let group = group
+            .elements(self.note.iter().map(|note| Level::NOTE.message(note)))
+            .elements(self.help.iter().map(|help| Level::HELP.message(help)));
+        if color { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(location) = &self.location {
+            write!(f, "{location}: ")?;
+        }
+        f.write_str(&self.message)?;
+        self.note.iter().chain(&self.help).try_for_each(|more| write!(f, "; {more}"))
+    }
+}
+
+impl Excerpt {
+    /// The entry's key and value, where they lie on the line of `offset`. Comments and neighbouring
+    /// entries are left out.
+    fn of_entry(entry: &Entry, offset: usize, show_value: bool) -> Option<Self> {
+        let Entry { source, key_span: key, value_span: value, .. } = entry;
+        let (_, line) = source.line_at(offset).filter(|(_, line)| line.len() <= MAX_QUOTED_LINE)?;
+        let on_line = |span: &Range<usize>| (line.start..=line.end).contains(&span.start);
+        let part = |span: Range<usize>| source.text.get(span.start..span.end.min(line.end));
+        let has_key = on_line(key) && key != value;
+        let start = if has_key { key.start } else { offset };
+
+        let mut text = " ".repeat(part(line.start..start)?.chars().count());
+        let mut focus = 0..0;
+        if has_key {
+            focus.start = text.len();
+            text += &mask::printable(&mask::urls(part(key.clone())?));
+            focus.end = text.len();
+        }
+        if on_line(value) && value.start >= start {
+            if has_key {
+                let between = part(key.end..value.start).unwrap_or_default();
+                let is_separator = between.chars().all(|c| " \t:=".contains(c));
+                text += &mask::printable(if is_separator { between } else { " ... " });
+            }
+            let written = part(value.clone())?;
+            let written = written.split(" #").next().unwrap_or(written).trim_end();
+            let value_start = text.len();
+            if show_value || written.is_empty() {
+                text += &mask::printable(&mask::urls(written));
+            } else {
+                text += Secret::MASK;
+            }
+            if !has_key || offset != key.start {
+                focus = value_start..text.len();
+            }
+        }
+        Some(Self { text, focus })
+    }
+
+    /// The line's key, if it plainly has one. Nothing tells what the rest is, so it is masked.
+    fn of_unparsed(source: &Source, offset: usize) -> Option<Self> {
+        let (_, line) = source.line_at(offset).filter(|(_, line)| line.len() <= MAX_QUOTED_LINE)?;
+        let written = &source.text[line.clone()];
+        let key_end = written.find(": ").or_else(|| written.find(" = "));
+        let key_end = key_end.or_else(|| written.strip_suffix(':').map(str::len))?;
+        let is_key = |c: char| c.is_ascii_alphanumeric() || " \t-_.".contains(c);
+        if !written[..key_end].chars().all(is_key) {
+            return None;
+        }
+        let rest = written[key_end..].trim_start_matches([' ', ':', '=']);
+        let mut text = mask::printable(&written[..written.len() - rest.len()]);
+        let value_start = text.len();
+        if !rest.is_empty() {
+            text += Secret::MASK;
+        }
+        let column = offset - line.start;
+        let focus = if column < value_start { column..column + 1 } else { value_start..text.len() };
+        Some(Self { text, focus })
+    }
+}
+
+/// The configuration cannot be used. Prints every error, each with its line.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConfigError {
+    /// All the errors; there is at least one.
+    pub errors: Vec<Diagnostic>,
+    /// The warnings found along the way, which may explain the errors.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the configuration cannot be used")?;
+        self.errors.iter().try_for_each(|error| write!(f, "\n\n{}", error.render(false)))
+    }
+}
+
+/// The same as `Display`, because this is what `main` prints for an error it returns.
+impl fmt::Debug for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for ConfigError {}
+
+/// A key as it is named in a message.
+pub(crate) fn quoted(entry: &Entry) -> String {
+    const MAX_KEY: usize = 300;
+    let key = mask::urls(&entry.key);
+    format!("`{}`", &key[..key.floor_char_boundary(MAX_KEY)])
+}

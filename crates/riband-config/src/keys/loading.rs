@@ -1,0 +1,67 @@
+//! Spring's general keys, most of which the loader reads before any others.
+
+use super::{Family, combined, sets, unread};
+use crate::value::{Flag, Kind};
+
+pub(super) const SENTINEL: &str = "riband does not read Sentinel's rules; set \
+    riband.default.breaker.* and riband.default.max-concurrent-calls";
+
+const TEXTS: Kind = Kind::List(&Kind::Text);
+const DATA_IDS: Kind = Kind::Tables(|| &[("data-id", Kind::Text), ("group", Kind::Text), ("refresh", Kind::Flag)]);
+
+pub(super) fn discovery() -> Family {
+    const SWITCHES: [&str; 4] = [
+        "discovery.eureka.enabled",
+        "discovery.nacos.enabled",
+        "discovery.consul.enabled",
+        "discovery.kubernetes.enabled",
+    ];
+    let rows = vec![combined("enabled", Kind::Flag, "`false` switches every registry off.")];
+    Family::new("Discovery", &["spring.cloud.discovery"], rows).combined_by(|binder, group| {
+        if binder.reader.read::<Flag>(Some(group.first())) == Some(false) {
+            for switch in SWITCHES {
+                binder.imply(group.level, switch, group.first(), "false");
+            }
+        }
+    })
+}
+
+pub(super) fn spring() -> Family {
+    let text = |key, meaning| combined(key, Kind::Text, meaning);
+    let rows = vec![
+        sets("application.name", "registration.name").lenient(),
+        combined("profiles.active", TEXTS, "The active profiles, unless the user names some."),
+        combined("profiles.include", TEXTS, "Further active profiles."),
+        combined("profiles.default", TEXTS, "The profiles when none is active."),
+        combined("profiles.group", Kind::Map(&Kind::Text), "The profiles that come with one."),
+        combined("config.activate.on-profile", TEXTS, "The profiles this document is for."),
+        combined("profiles", TEXTS, "Its older name."),
+        text("config.activate.on-cloud-platform", "`kubernetes`: this document is for pods."),
+        combined("config.import", TEXTS, "Further files and remote sources."),
+        combined("cloud.config.enabled", Kind::Flag, "`false` leaves the Config Server unread."),
+        combined("cloud.config.uri", TEXTS, "The servers. Defaults to `http://localhost:8888`."),
+        text("cloud.config.name", "The application. Defaults to `spring.application.name`."),
+        text("cloud.config.profile", "The profiles to ask for. Defaults to the active ones."),
+        text("cloud.config.label", "The branch or tag to ask for."),
+        text("cloud.config.username", "The user for Basic authentication. Defaults to `user`."),
+        combined("cloud.config.password", Kind::Secret, "That user's password."),
+        combined("cloud.config.token", Kind::Secret, "Sent as `X-Config-Token`."),
+        combined("cloud.config.fail-fast", Kind::Flag, "Whether an unimported server must answer."),
+        combined("cloud.nacos.config.enabled", Kind::Flag, "`false` leaves Nacos unread."),
+        combined("cloud.nacos.config.server-addr", TEXTS, "The servers, if not the shared ones."),
+        text("cloud.nacos.config.context-path", "The servers' path. Defaults to `/nacos`."),
+        text("cloud.nacos.config.username", "The user, if not the shared one."),
+        combined("cloud.nacos.config.password", Kind::Secret, "That user's password."),
+        text("cloud.nacos.config.namespace", "The namespace's id."),
+        text("cloud.nacos.config.group", "The group. Defaults to `DEFAULT_GROUP`."),
+        text("cloud.nacos.config.prefix", "The start of the application's data ids."),
+        text("cloud.nacos.config.name", "The same. Defaults to `spring.application.name`."),
+        text("cloud.nacos.config.file-extension", "Their format. Defaults to `properties`."),
+        combined("cloud.nacos.config.shared-configs", DATA_IDS, "Weaker data ids."),
+        combined("cloud.nacos.config.shared-dataids", DATA_IDS, "Its older name."),
+        combined("cloud.nacos.config.extension-configs", DATA_IDS, "Beat the shared ones."),
+        combined("cloud.nacos.config.ext-config", DATA_IDS, "Its older name."),
+        unread("cloud.sentinel", SENTINEL),
+    ];
+    Family::new("Profiles, imports and remote configuration", &["spring"], rows)
+}

@@ -1,0 +1,187 @@
+//! Every key that riband knows, each declared once.
+//!
+//! A [`Field`] ties one of our own keys to a field of the settings. A [`Family`] lists the keys
+//! under some prefixes, ours or another library's, and says which of our keys each one sets.
+//! Parsing, suggestions, the reference page and the JSON Schema all come from these tables.
+
+#[macro_use]
+mod field;
+mod feign;
+mod hystrix;
+mod loadbalancer;
+mod loading;
+mod lookup;
+mod native;
+mod native_global;
+mod native_service;
+mod registries;
+mod resilience4j;
+mod ribbon;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+pub(crate) use field::{Field, Target, service_values};
+pub(crate) use lookup::{Found, Lookup, SPRING_ROOTS, lookup, lookup_variable};
+pub(crate) use native_global::GLOBAL_FIELDS;
+pub(crate) use native_service::{CALL_FIELDS, SERVICE_FIELDS};
+
+use crate::bind::{Binder, Group};
+use crate::key;
+use crate::value::Kind;
+use lookup::Scope;
+
+/// All families, strongest first: of two that set one thing at one level, the earlier wins.
+pub(crate) static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
+    vec![
+        native::global(),
+        native::service(),
+        loading::discovery(),
+        registries::nacos(),
+        registries::consul(),
+        registries::kubernetes(),
+        registries::eureka(),
+        feign::clients(),
+        feign::switches(),
+        loadbalancer::clients(),
+        loadbalancer::simple_discovery(),
+        ribbon::clients(),
+        ribbon::niws(),
+        resilience4j::circuit_breaker(),
+        resilience4j::time_limiter(),
+        resilience4j::bulkhead(),
+        resilience4j::retry(),
+        resilience4j::other(),
+        hystrix::commands(),
+        hystrix::other(),
+        loading::spring(),
+    ]
+});
+
+/// The keys under some prefixes.
+pub(crate) struct Family {
+    pub(crate) title: &'static str,
+    /// The prefixes. `{service}` stands for a service or `default`, and `{config}` for a named set
+    /// of keys that services refer to.
+    pub(crate) scopes: Vec<Scope>,
+    /// Of two rows that set one thing, the earlier wins.
+    pub(crate) rows: Vec<Row>,
+    /// Whether the rows are all there is, so that any other key under the prefixes is a mistake.
+    pub(crate) is_complete: bool,
+    /// Whether the Java original reads a key only in its exact spelling.
+    pub(crate) is_exact: bool,
+    /// Reads the keys of one level that only mean something together. It runs before the rows that
+    /// set a key directly, and so beats them.
+    pub(crate) combine: fn(&mut Binder<'_>, &Group<'_>),
+    by_folded_key: HashMap<String, usize>,
+}
+
+impl Family {
+    fn new(title: &'static str, scopes: &[&'static str], rows: Vec<Row>) -> Self {
+        let folded = rows.iter().enumerate().map(|(at, row)| (key::fold(row.key), at));
+        let by_folded_key: HashMap<_, _> = folded.collect();
+        debug_assert_eq!(by_folded_key.len(), rows.len(), "two keys of {title} are spelt alike");
+        Self {
+            title,
+            scopes: scopes.iter().copied().map(Scope::new).collect(),
+            rows,
+            is_complete: false,
+            is_exact: false,
+            combine: |_, _| {},
+            by_folded_key,
+        }
+    }
+
+    fn complete(self) -> Self {
+        Self { is_complete: true, ..self }
+    }
+
+    fn exact(self) -> Self {
+        Self { is_exact: true, ..self }
+    }
+
+    fn combined_by(self, combine: fn(&mut Binder<'_>, &Group<'_>)) -> Self {
+        Self { combine, ..self }
+    }
+}
+
+/// One key, without its family's prefix.
+pub(crate) struct Row {
+    pub(crate) key: &'static str,
+    /// `None` takes any value and any keys below it.
+    pub(crate) kind: Option<Kind>,
+    pub(crate) effect: Effect,
+    /// Whether an unusable value is skipped. Keys that describe the Java application itself often
+    /// hold what only its build or its JVM can fill in.
+    pub(crate) is_lenient: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Effect {
+    /// Sets this key of ours, after any conversion.
+    Sets(&'static str, Option<Conversion>),
+    /// Is read by the family's `combine` or by the loader, as this sentence tells.
+    Combined(&'static str),
+    /// Changes nothing that a caller could see.
+    None,
+    /// Steers something that exists only in a JVM.
+    JvmOnly,
+    /// Would change behaviour, but riband does not read it. Holds what to do instead.
+    Unread(&'static str),
+}
+
+/// Turns another library's value into ours.
+#[derive(Clone, Copy)]
+pub(crate) struct Conversion {
+    /// Follows the name of our key in the reference.
+    pub(crate) remark: &'static str,
+    pub(crate) convert: fn(&str) -> Result<String, String>,
+}
+
+const SECONDS: Conversion =
+    Conversion { remark: "a bare number is seconds", convert: |text| Ok(with_unit(text, "s")) };
+
+fn with_unit(text: &str, unit: &str) -> String {
+    let is_bare = text.ends_with(|c: char| c.is_ascii_digit());
+    format!("{text}{}", if is_bare { unit } else { "" })
+}
+
+fn sets(key: &'static str, ours: &'static str) -> Row {
+    Row::new(key, Some(Target::of(ours).kind()), Effect::Sets(ours, None))
+}
+
+fn converts(key: &'static str, kind: Kind, ours: &'static str, conversion: Conversion) -> Row {
+    Row::new(key, Some(kind), Effect::Sets(ours, Some(conversion)))
+}
+
+fn seconds(key: &'static str, ours: &'static str) -> Row {
+    converts(key, Kind::Time, ours, SECONDS)
+}
+
+fn combined(key: &'static str, kind: Kind, meaning: &'static str) -> Row {
+    Row::new(key, Some(kind), Effect::Combined(meaning))
+}
+
+fn unread(key: &'static str, instead: &'static str) -> Row {
+    Row::new(key, None, Effect::Unread(instead))
+}
+
+/// Rows of one effect, from keys separated by blanks.
+fn all(effect: Effect, keys: &'static str) -> impl Iterator<Item = Row> {
+    keys.split_whitespace().map(move |key| Row::new(key, None, effect))
+}
+
+impl Row {
+    fn new(key: &'static str, kind: Option<Kind>, effect: Effect) -> Self {
+        Self { key, kind, effect, is_lenient: false }
+    }
+
+    fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
+    }
+
+    /// Whether riband reads the key's value.
+    pub(crate) fn is_used(&self) -> bool {
+        matches!(self.effect, Effect::Sets(..) | Effect::Combined(_))
+    }
+}

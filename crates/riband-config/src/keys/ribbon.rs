@@ -1,0 +1,128 @@
+//! Netflix Ribbon.
+
+use riband_core::settings::{RuleKind, Source};
+
+use super::{Conversion, Effect, Family, all, combined, converts, seconds, sets, unread};
+use crate::bind::{Binder, Group, Level};
+use crate::value::{Flag, Kind, Text, unquote};
+
+const PEM: &str = "convert the store to PEM and set riband.default.tls.*";
+
+pub(super) fn clients() -> Family {
+    let mut rows = vec![
+        sets("ConnectTimeout", "connect-timeout"),
+        sets("ReadTimeout", "read-timeout"),
+        sets("MaxAutoRetries", "retry.same-instance"),
+        sets("MaxAutoRetriesNextServer", "retry.next-instance"),
+        sets("OkToRetryOnAllOperations", "retry.all-methods"),
+        sets("retryableStatusCodes", "retry.statuses"),
+        sets("listOfServers", "instances"),
+        sets("IsSecure", "secure"),
+        converts("NFLoadBalancerRuleClassName", Kind::Text, "rule", RULE_CLASS),
+        combined("NFLoadBalancerPingClassName", Kind::Text, "`PingUrl` probes `/`."),
+        seconds("NFLoadBalancerPingInterval", "health-check.interval"),
+        combined("eureka.enabled", Kind::Flag, "`false` stops look-ups in Eureka."),
+        sets("DeploymentContextBasedVipAddresses", "source-name"),
+        sets("ServerListSubsetFilter.size", "subset-size"),
+        sets("ActiveConnectionsLimit", "instance-max-active"),
+        sets("MaxConnectionsPerHost", "pool.max-connections"),
+        sets("MaxHttpConnectionsPerHost", "pool.max-connections"),
+        sets("ConnIdleEvictTimeMilliSeconds", "pool.idle-timeout"),
+        sets("FollowRedirects", "follow-redirects"),
+        unread("EnableZoneExclusivity", "set riband.default.metadata.zone to call one zone only"),
+        unread("UseIPAddrForServer", "set riband.discovery.eureka.use-ip-address"),
+        unread("KeyStore", PEM),
+        unread("TrustStore", PEM),
+        unread("ProxyHost", "set HTTP_PROXY and riband.default.use-proxy=true"),
+    ];
+    rows.extend(all(
+        Effect::None,
+        "eager-load ServerListRefreshInterval NIWSServerListClassName EnableZoneAffinity \
+         zoneAffinity ServerListSubsetFilter.forceEliminatePercent ServerWeightTaskTimerInterval \
+         NFLoadBalancerMaxTotalPingTime KeyStorePassword TrustStorePassword ProxyPort \
+         IsClientAuthRequired VipAddress AppName Port SecurePort securePorts GZipPayload",
+    ));
+    rows.extend(all(
+        Effect::JvmOnly,
+        "MaxTotalConnections MaxTotalHttpConnections ConnectionManagerTimeout \
+         ConnectionCleanerRepeatInterval PoolKeepAliveTime PoolKeepAliveTimeUnits PoolMaxThreads \
+         PoolMinThreads NIWSServerListFilterClassName NFLoadBalancerClassName ClientClassName \
+         ServerListUpdaterClassName BackoffTimeout RequestSpecificRetryOn EnablePrimeConnections \
+         EnableConnectionPool EnableGZIPContentEncodingFilter IsHostnameValidationRequired \
+         StaleCheckingEnabled ReceiveBufferSize SendBufferSize Linger restclient.enabled \
+         http.client.enabled httpclient.enabled okhttp.enabled nacos.enabled",
+    ));
+    Family::new("Ribbon", &["ribbon", "{service}.ribbon"], rows).complete().exact().combined_by(combine)
+}
+
+pub(super) fn niws() -> Family {
+    let rows = vec![
+        sets("connectionFailureCountThreshold", "ejection.failures"),
+        seconds("circuitTripTimeoutFactorSeconds", "ejection.time"),
+        seconds("circuitTripMaxTimeoutSeconds", "ejection.max-time"),
+    ];
+    Family::new("Ribbon's tripping of instances", &["niws.loadbalancer.{service}"], rows)
+        .complete()
+        .exact()
+        .combined_by(|binder, group| {
+            if *group.level == Level::Default {
+                let why = "a named Ribbon client never falls back to `default`";
+                binder.ignored_in_java(group.first(), why);
+            }
+        })
+}
+
+const RULE_CLASS: Conversion = Conversion {
+    remark: "Netflix's classes only; `RetryRule` is round robin, `BestAvailableRule` least active",
+    convert: rule_of_class,
+};
+
+fn rule_of_class(class: &str) -> Result<String, String> {
+    let class = unquote(class.trim());
+    let rule = match class.strip_prefix("com.netflix.loadbalancer.").unwrap_or(class) {
+        "RoundRobinRule" | "RetryRule" => RuleKind::RoundRobin,
+        "RandomRule" => RuleKind::Random,
+        "BestAvailableRule" => RuleKind::LeastActive,
+        "WeightedResponseTimeRule" | "ResponseTimeWeightedRule" => RuleKind::WeightedResponseTime,
+        "AvailabilityFilteringRule" => RuleKind::AvailabilityFiltering,
+        "ZoneAvoidanceRule" => RuleKind::ZoneAvoidance,
+        _ => {
+            return Err("riband knows only the rule classes of com.netflix.loadbalancer; override \
+                        this key with riband.default.rule or riband.services.<name>.rule"
+                .to_owned());
+        }
+    };
+    Ok(rule.name().to_owned())
+}
+
+fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
+    let level = group.level;
+    if let Some(ping) = group.own("NFLoadBalancerPingClassName")
+        && let Some(class) = binder.reader.read::<Text>(Some(ping))
+    {
+        match class.rsplit('.').next() {
+            Some("PingUrl") => {
+                binder.imply(level, "health-check.enabled", ping, "true");
+                binder.imply_last(level, "health-check.path", ping, "/");
+            }
+            Some("DummyPing" | "NoOpPing" | "PingConstant" | "NIWSDiscoveryPing") => {}
+            _ => binder.unread(&ping.entry, "set riband.default.health-check.* to probe instances"),
+        }
+    }
+
+    if let Some(switch) = group.own("eureka.enabled")
+        && let Some(enabled) = binder.reader.read::<Flag>(Some(switch))
+        && binder.settings.discovery.default_source() == Source::Eureka
+        && (!enabled || binder.settings.default.source == Some(Source::None))
+    {
+        binder.imply(level, "source", switch, if enabled { "eureka" } else { "none" });
+    }
+
+    if let (Level::Default, Some(rule)) = (level, group.own("NFLoadBalancerRuleClassName")) {
+        binder.ignored_in_java(rule, "Spring Cloud reads the rule only under a service's name");
+    }
+    let lists = ["listOfServers", "retryableStatusCodes"].into_iter().filter_map(|key| group.own(key));
+    for list in lists.filter(|list| !list.children.is_empty()) {
+        binder.ignored_in_java(list, "Ribbon reads only a comma-separated text, not a list");
+    }
+}

@@ -1,0 +1,26 @@
+//! Reads riband's settings from the configuration that Spring Cloud applications already have, and
+//! from riband's own keys, and explains them.
+//!
+//! A [`Loader`] takes `.properties`, YAML and TOML files, profiles and the environment, and gives
+//! the [settings](riband_core::settings::Settings) with their [`Origins`] and any warnings, or a
+//! [`ConfigError`] that holds every error. Remote configuration goes through a [`Fetcher`].
+
+mod bind;
+mod diagnostic;
+mod entry;
+mod key;
+mod keys;
+mod lint;
+mod load;
+mod mask;
+mod origin;
+mod placeholder;
+mod remote;
+mod syntax;
+mod value;
+
+pub use diagnostic::{ConfigError, Diagnostic, Location, Severity};
+pub use load::{Loaded, Loader};
+pub use origin::{Origin, Origins};
+pub use remote::Fetcher;
+pub use syntax::{Format, MAX_FILE_BYTES};

@@ -1,0 +1,2 @@
+//! x
+pub(crate) fn check(_: &mut crate::bind::Binder<'_>) {}

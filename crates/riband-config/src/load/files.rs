@@ -1,0 +1,166 @@
+//! Finds and reads files, each once.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use crate::diagnostic::Diagnostic;
+use crate::entry::{Document, Entry, Source};
+use crate::key;
+use crate::syntax::{self, Format, MAX_FILE_BYTES, Parsed};
+
+const MAX_FILES: usize = 1000;
+/// Weakest first.
+const SPRING_ENDINGS: &[&str] = &["yaml", "yml", "properties"];
+const USUAL_NAMES: [(&str, &[&str]); 3] =
+    [("bootstrap", SPRING_ENDINGS), ("application", SPRING_ENDINGS), ("riband", &["toml"])];
+
+/// A file, and the format that the user stated for it.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct FileRef {
+    pub(super) path: PathBuf,
+    format: Option<Format>,
+}
+
+impl FileRef {
+    /// Understands Spring's `name[.yaml]` for a file whose name does not show its format.
+    pub(super) fn new(path: &Path) -> Self {
+        let hinted = path.to_str().and_then(|text| text.strip_suffix(']')?.rsplit_once("[."));
+        match hinted.and_then(|(path, ending)| Some((path, Format::of_name(ending)?))) {
+            Some((path, format)) => Self { path: path.into(), format: Some(format) },
+            None => Self { path: path.into(), format: None },
+        }
+    }
+
+    /// The files beside this one that hold its settings for some profiles, weakest first.
+    pub(super) fn profile_variants(&self, profiles: &[String]) -> Vec<Self> {
+        let stem = &self.path.file_stem().unwrap_or_default().to_string_lossy();
+        let names = profiles.iter().flat_map(|profile| {
+            let endings = SPRING_ENDINGS.iter().chain(&["toml"]);
+            endings.map(move |ending| format!("{stem}-{profile}.{ending}"))
+        });
+        existing(names.map(|name| self.path.with_file_name(name)))
+    }
+}
+
+/// Spring's usual files in a folder and its `config`, then `riband.toml`, weakest first.
+pub(super) fn usual(folder: &Path, profiles: &[String]) -> Vec<FileRef> {
+    let folder = if folder == Path::new(".") { Path::new("") } else { folder };
+    let config = folder.join("config");
+    let mut folders = vec![folder.to_owned(), config.clone()];
+    folders.extend(children(&config).unwrap_or_default().into_iter().filter(|path| path.is_dir()));
+
+    let mut paths = Vec::new();
+    for (stem, endings) in USUAL_NAMES {
+        let variants = profiles.iter().map(|profile| format!("{stem}-{profile}"));
+        for stem in std::iter::once(stem.to_owned()).chain(variants) {
+            for folder in &folders {
+                paths.extend(endings.iter().map(|ending| folder.join(format!("{stem}.{ending}"))));
+            }
+        }
+    }
+    existing(paths)
+}
+
+fn existing(paths: impl IntoIterator<Item = PathBuf>) -> Vec<FileRef> {
+    let files = paths.into_iter().filter(|path| path.is_file());
+    files.map(|path| FileRef { path, format: None }).collect()
+}
+
+/// A folder's entries in order, without the `..data` links of a Kubernetes volume.
+fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b"..") {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// The files read so far. Loading goes over them again once the profiles are known.
+#[derive(Default)]
+pub(super) struct Files {
+    parsed: HashMap<PathBuf, Parsed<Vec<Rc<Document>>>>,
+    /// The same for inputs in memory, by position.
+    texts: HashMap<usize, Parsed<Vec<Rc<Document>>>>,
+    pub(super) paths: Vec<PathBuf>,
+}
+
+impl Files {
+    pub(super) fn text(&mut self, position: usize, name: &str, text: &[u8], format: Format) -> Parsed<Vec<Rc<Document>>> {
+        self.texts.entry(position).or_insert_with(|| syntax::parse(name, text, format)).clone()
+    }
+
+    pub(super) fn documents(&mut self, file: &FileRef) -> Parsed<Vec<Rc<Document>>> {
+        if let Some(known) = self.parsed.get(&file.path) {
+            return known.clone();
+        }
+        let parsed = self.read(&file.path).and_then(|bytes| {
+            let name = file.path.display().to_string();
+            let file_name = file.path.file_name().unwrap_or_default().to_string_lossy();
+            let format = file.format.or_else(|| Format::of_name(&file_name)).ok_or_else(|| {
+                Diagnostic::error("file", format!("the name {name} does not show a format"))
+                    .help(format!("end it in .properties, .yml or .toml, or write {name}[.yml]"))
+            })?;
+            syntax::parse(&name, &bytes, format)
+        });
+        self.parsed.insert(file.path.clone(), parsed.clone());
+        parsed
+    }
+
+    /// Spring's `configtree:`: each file's path is a key, and its content the value.
+    pub(super) fn tree(&mut self, root: &Path) -> Parsed<Vec<Rc<Document>>> {
+        if let Some(known) = self.parsed.get(root) {
+            return known.clone();
+        }
+        let mut entries = Vec::new();
+        let mut pending = vec![(root.to_owned(), String::new())];
+        let mut folders = 0;
+        while let Some((path, key)) = pending.pop() {
+            if path.is_file() {
+                let value = encoding_rs::UTF_8.decode(&self.read(&path)?).0.into_owned();
+                let source = Source::new(path.display().to_string(), String::new());
+                entries.push(Entry::bare(&source, key, value));
+            } else if path.is_dir() {
+                folders += 1;
+                within_limit(folders)?;
+                for child in children(&path).map_err(|error| unreadable(&path, &error))? {
+                    let key = key::join(&key, &child.file_name().unwrap_or_default().to_string_lossy());
+                    pending.push((child, key));
+                }
+            }
+        }
+        let documents = vec![Rc::new(Document::new(entries))];
+        self.parsed.insert(root.to_owned(), Ok(documents.clone()));
+        Ok(documents)
+    }
+
+    /// Reads one byte past the limit, so that the parser can refuse the file.
+    fn read(&mut self, path: &Path) -> Parsed<Vec<u8>> {
+        within_limit(self.paths.len())?;
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| unreadable(path, &error))?;
+        self.paths.push(path.to_owned());
+        Ok(bytes)
+    }
+}
+
+fn within_limit(count: usize) -> Parsed<()> {
+    if count < MAX_FILES {
+        return Ok(());
+    }
+    let message = format!("the configuration has more than {MAX_FILES} files or folders");
+    Err(Diagnostic::error("limit", message).help("import fewer").into())
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Box<Diagnostic> {
+    let message = format!("cannot read {}: {error}", path.display());
+    Diagnostic::error("file", message).help("check the path and the file's permissions").into()
+}

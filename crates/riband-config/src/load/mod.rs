@@ -1,0 +1,242 @@
+//! The way in: from files, profiles and the environment to settings.
+
+mod files;
+mod profiles;
+mod stack;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use riband_core::settings::Settings;
+
+pub(crate) use profiles::admits;
+
+use crate::diagnostic::{ConfigError, Diagnostic, Severity};
+use crate::entry::Document;
+use crate::origin::Origins;
+use crate::placeholder::Properties;
+use crate::remote::{self, Fetcher};
+use crate::syntax::{self, Format};
+use crate::value::Reader;
+use crate::{bind, lint};
+use files::Files;
+use stack::{Pass, Stack};
+
+/// Says where configuration comes from. It can be kept, and loaded again when a file changes.
+///
+/// Later inputs beat earlier ones, and the environment beats them all.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use riband_config::{Format, Loader};
+/// let loaded = Loader::new()
+///     .text("app.properties", "hello.ribbon.ReadTimeout=${READ_MS:1000}", Format::Properties)
+///     .env([("READ_MS", "250")])
+///     .load()?;
+/// let hello = loaded.settings.effective("hello");
+/// assert_eq!(hello.call.read_timeout, Some(Duration::from_millis(250)));
+/// # Ok::<(), riband_config::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Loader {
+    inputs: Vec<Input>,
+    profiles: Vec<String>,
+    environment: BTreeMap<String, String>,
+    fetcher: Option<Arc<dyn Fetcher>>,
+}
+
+#[derive(Clone)]
+enum Input {
+    File(PathBuf),
+    Search(PathBuf),
+    Text { name: String, text: Vec<u8>, format: Format },
+}
+
+impl Input {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) | Self::Search(path) => Some(path),
+            Self::Text { .. } => None,
+        }
+    }
+}
+
+/// A configuration that can be used.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// What it says.
+    pub settings: Settings,
+    /// What in it probably does not do what its author expects.
+    pub warnings: Vec<Diagnostic>,
+    /// The files that were read, for watching.
+    pub files: Vec<PathBuf>,
+    /// The active profiles, weakest first.
+    pub profiles: Vec<String>,
+    /// Where each setting came from.
+    pub origins: Origins,
+}
+
+/// The documents that count, and how they were found.
+struct Gathered {
+    properties: Properties,
+    files: Vec<PathBuf>,
+    profiles: Vec<String>,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl Loader {
+    /// A loader with no inputs and an empty environment.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a file, with its `-<profile>` variants and its imports. The name's ending, or one
+    /// appended as in `settings[.yml]`, gives the format. A folder is [searched](Self::search).
+    #[must_use]
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.inputs.push(Input::File(path.into()));
+        self
+    }
+
+    /// Adds whichever of `bootstrap.*`, `application.*` and `riband.toml` are in a folder or its
+    /// `config`, with their profile variants.
+    #[must_use]
+    pub fn search(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.inputs.push(Input::Search(folder.into()));
+        self
+    }
+
+    /// Adds the content of a file. Diagnostics call it `name`.
+    #[must_use]
+    pub fn text(mut self, name: impl Into<String>, text: impl Into<Vec<u8>>, format: Format) -> Self {
+        self.inputs.push(Input::Text { name: name.into(), text: text.into(), format });
+        self
+    }
+
+    /// Activates profiles in place of `spring.profiles.active`. Later ones win.
+    #[must_use]
+    pub fn profiles(mut self, profiles: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names = profiles.into_iter().map(|name| name.into().trim().to_owned());
+        self.profiles.extend(names.filter(|name| !name.is_empty()));
+        self
+    }
+
+    /// Adds environment variables, which override keys and fill placeholders.
+    #[must_use]
+    pub fn env(mut self, variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        self.environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Adds this process's environment variables.
+    #[must_use]
+    pub fn process_env(self) -> Self {
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        self.env(std::env::vars_os().map(|(name, value)| (text(name), text(value))))
+    }
+
+    /// Reads remote configuration through `fetcher`. Without one, nothing is fetched, and each
+    /// remote source is a warning.
+    #[must_use]
+    pub fn fetcher(mut self, fetcher: impl Fetcher + 'static) -> Self {
+        self.fetcher = Some(Arc::new(fetcher));
+        self
+    }
+
+    /// Reads everything. It blocks while it does.
+    ///
+    /// # Errors
+    /// With all that makes the configuration unusable.
+    pub fn load(&self) -> Result<Loaded, ConfigError> {
+        let Gathered { properties, files, profiles, mut diagnostics } = self.gather();
+        let mut binder = bind::bind(Reader { properties: &properties, diagnostics: &mut diagnostics });
+        lint::check(&mut binder);
+        let origins = Origins::new(&binder);
+        let settings = binder.settings;
+        let warnings = sift(diagnostics)?;
+        Ok(Loaded { settings, warnings, files, profiles, origins })
+    }
+
+    /// Every key of the active documents, ours or not, as Spring's `Environment` would give it.
+    /// A value whose placeholders cannot be filled in is `None`. **Secrets are not masked.**
+    ///
+    /// # Errors
+    /// If a file or an import cannot be read.
+    pub fn properties(&self) -> Result<BTreeMap<String, Option<String>>, ConfigError> {
+        let Gathered { properties, diagnostics, .. } = self.gather();
+        sift(diagnostics)?;
+        let documents = properties.documents.iter().filter(|document| !document.is_environment);
+        let entries = documents.flat_map(|document| &document.entries);
+        Ok(entries.map(|entry| (entry.key.clone(), properties.resolve(entry, false).ok())).collect())
+    }
+
+    fn gather(&self) -> Gathered {
+        const MAX_PASSES: usize = 8;
+        let mut diagnostics = Vec::new();
+        let environment = &self.environment_documents(&mut diagnostics)[..];
+        let mut files = Files::default();
+        let mut pass = |earlier: &[Rc<Document>], profiles: Option<&[String]>| {
+            let stack = Stack::default();
+            Pass { files: &mut files, environment, earlier, profiles, stack }.run(&self.inputs)
+        };
+        let all = |stack: &Stack| Properties::new([&stack.documents[..], environment].concat());
+
+        let mut stack = pass(&[], None);
+        let mut reader = Reader { properties: &all(&stack), diagnostics: &mut diagnostics };
+        let mut profiles = profiles::active(&self.profiles, &mut reader);
+        // Before Spring Boot 2.4, a profile's own file could include further profiles.
+        for _ in 0..MAX_PASSES {
+            stack = pass(&stack.documents, Some(&profiles));
+            let mut reader = Reader { properties: &all(&stack), diagnostics: &mut diagnostics };
+            let known = profiles.len();
+            profiles::add(profiles::included(&mut reader), &mut profiles, &mut reader);
+            if profiles.len() == known {
+                break;
+            }
+        }
+        diagnostics.append(&mut stack.diagnostics);
+
+        let mut reader = Reader { properties: &all(&stack), diagnostics: &mut diagnostics };
+        let (end, fetcher) = (stack.documents.len(), self.fetcher.as_deref());
+        let fetched = remote::read(&stack.remote, end, &profiles, fetcher, &mut reader);
+        for (position, documents) in fetched.into_iter().rev() {
+            stack.documents.splice(position..position, documents);
+        }
+        Gathered { properties: all(&stack), files: files.paths, profiles, diagnostics }
+    }
+
+    fn environment_documents(&self, diagnostics: &mut Vec<Diagnostic>) -> Vec<Rc<Document>> {
+        const JSON: &str = "SPRING_APPLICATION_JSON";
+        let mut documents = vec![Rc::new(Document::environment(self.environment.clone()))];
+        if let Some(json) = self.environment.get(JSON) {
+            match syntax::parse(JSON, json.as_bytes(), Format::Yaml) {
+                Ok(parsed) => documents.extend(parsed),
+                Err(error) => diagnostics.push(*error),
+            }
+        }
+        documents
+    }
+}
+
+/// The warnings in the order of their lines, each once, unless there are errors.
+fn sift(mut diagnostics: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, ConfigError> {
+    fn order(found: &Diagnostic) -> impl Ord {
+        (found.location.is_none(), &found.location, &found.message)
+    }
+    diagnostics.sort_by(|a, b| order(a).cmp(&order(b)));
+    diagnostics.dedup();
+    let (errors, warnings): (Vec<_>, _) = diagnostics.into_iter().partition(|found| found.severity == Severity::Error);
+    if errors.is_empty() { Ok(warnings) } else { Err(ConfigError { errors, warnings }) }
+}
+
+/// Leaves out the texts and the environment, which may hold passwords.
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let paths: Vec<_> = self.inputs.iter().filter_map(Input::path).collect();
+        f.debug_struct("Loader").field("paths", &paths).field("profiles", &self.profiles).finish_non_exhaustive()
+    }
+}

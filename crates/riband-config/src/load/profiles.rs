@@ -1,0 +1,154 @@
+//! Which profiles are active, and which documents count under them.
+
+use std::rc::Rc;
+
+use crate::Severity;
+use crate::entry::{Document, Entry};
+use crate::value::{List, Node, Reader, Text, unquote};
+
+const MAX_PROFILES: usize = 256;
+const MAX_NESTING: usize = 32;
+
+/// The texts of a list. An item that only a build would fill in is left out.
+pub(super) fn texts<'e>(entries: impl IntoIterator<Item = &'e Rc<Entry>>, reader: &mut Reader<'_>) -> Vec<String> {
+    let is_build_token = |entry: &Entry| {
+        let text = unquote(entry.meant());
+        ['@', '#'].iter().any(|&mark| text.starts_with(mark) && text.ends_with(mark))
+    };
+    let entries = entries.into_iter().filter(|entry| !is_build_token(entry));
+    let lists = entries.filter_map(|entry| reader.read::<List<Text>>(Some(&Node::leaf(entry))));
+    lists.flatten().collect()
+}
+
+/// The active profiles, weakest first. `chosen` are the user's.
+pub(super) fn active(chosen: &[String], reader: &mut Reader<'_>) -> Vec<String> {
+    let mut names = included(reader);
+    if chosen.is_empty() {
+        names.extend(named("spring.profiles.active", reader));
+    }
+    names.extend_from_slice(chosen);
+    if names.is_empty() {
+        names = named("spring.profiles.default", reader);
+    }
+    if names.is_empty() {
+        names.push("default".to_owned());
+    }
+    let mut profiles = Vec::new();
+    add(names, &mut profiles, reader);
+    profiles
+}
+
+/// What any document asks to include.
+pub(super) fn included(reader: &mut Reader<'_>) -> Vec<String> {
+    let documents = reader.properties.documents.iter().rev();
+    texts(documents.flat_map(|document| document.find_list("spring.profiles.include")), reader)
+}
+
+/// Adds each new name, followed by its group.
+pub(super) fn add(names: Vec<String>, profiles: &mut Vec<String>, reader: &mut Reader<'_>) {
+    for name in names {
+        if !profiles.contains(&name) && profiles.len() < MAX_PROFILES {
+            let group = named(&format!("spring.profiles.group.{name}"), reader);
+            profiles.push(name);
+            add(group, profiles, reader);
+        }
+    }
+}
+
+/// Builds also fill in `${name}`, so one that is not set selects no profile.
+fn named(key: &str, reader: &mut Reader<'_>) -> Vec<String> {
+    let before = reader.diagnostics.len();
+    let names = texts(reader.properties.find_list(key), reader);
+    for diagnostic in &mut reader.diagnostics[before..] {
+        diagnostic.severity = Severity::Warning;
+        diagnostic.note = Some("it selects no profile".to_owned());
+    }
+    names
+}
+
+/// Whether a document counts. While `profiles` are not known, only those without a condition do.
+pub(crate) fn admits(document: &Document, profiles: Option<&[String]>, reader: &mut Reader<'_>) -> bool {
+    if let Some(platform) = document.find("spring.config.activate.on-cloud-platform") {
+        let in_pod = reader.properties.find("KUBERNETES_SERVICE_HOST").is_some();
+        if !platform.meant().eq_ignore_ascii_case(if in_pod { "kubernetes" } else { "none" }) {
+            return false;
+        }
+    }
+    let keys = ["spring.config.activate.on-profile", "spring.profiles"];
+    let mut conditions: Vec<_> = keys.iter().flat_map(|key| document.find_list(key)).collect();
+    conditions.retain(|condition| !condition.meant().is_empty());
+    let Some(&first) = conditions.first() else { return true };
+    let Some(profiles) = profiles else { return false };
+    texts(conditions, reader).iter().any(|expression| {
+        evaluate(expression, profiles).unwrap_or_else(|| {
+            let expected = "write a profile, or an expression such as `(prod | stage) & !eu`";
+            reader.unusable(&Node::leaf(first), expected);
+            false
+        })
+    })
+}
+
+/// `None` if the expression is malformed. As in Spring, `&` and `|` mix only with parentheses.
+fn evaluate(expression: &str, profiles: &[String]) -> Option<bool> {
+    let mut parser = Expression { rest: expression, profiles };
+    parser.chain(0).filter(|_| parser.rest.trim().is_empty())
+}
+
+struct Expression<'a> {
+    rest: &'a str,
+    profiles: &'a [String],
+}
+
+impl Expression<'_> {
+    fn take(&mut self, sign: char) -> bool {
+        self.rest.trim_start().strip_prefix(sign).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn chain(&mut self, depth: usize) -> Option<bool> {
+        let mut holds = self.operand(depth)?;
+        let is_conjunction = self.rest.trim_start().starts_with('&');
+        while self.take(if is_conjunction { '&' } else { '|' }) {
+            let next = self.operand(depth)?;
+            holds = if is_conjunction { holds && next } else { holds || next };
+        }
+        Some(holds)
+    }
+
+    fn operand(&mut self, depth: usize) -> Option<bool> {
+        if depth > MAX_NESTING {
+            return None;
+        }
+        if self.take('!') {
+            return self.operand(depth + 1).map(|holds| !holds);
+        }
+        if self.take('(') {
+            return self.chain(depth + 1).filter(|_| self.take(')'));
+        }
+        let length = self.rest.find(['&', '|', '(', ')', '!']).unwrap_or(self.rest.len());
+        let name = self.rest[..length].trim();
+        self.rest = &self.rest[length..];
+        (!name.is_empty()).then(|| self.profiles.iter().any(|profile| profile == name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evaluates_springs_expressions() {
+        let profiles = ["prod".to_owned(), "eu".to_owned()];
+        for (expression, expected) in [
+            ("prod", Some(true)),
+            ("!prod", Some(false)),
+            ("prod & !eu", Some(false)),
+            ("(dev | prod) & eu", Some(true)),
+            ("!(dev & prod)", Some(true)),
+            ("dev | prod & eu", None),
+            ("(prod", None),
+            ("prod &", None),
+        ] {
+            assert_eq!(evaluate(expression, &profiles), expected, "{expression}");
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Where each setting came from.
+
+use std::collections::BTreeMap;
+
+use crate::bind::{Binder, Level};
+use crate::diagnostic::Location;
+use crate::mask;
+
+/// The key that decided a setting.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The key or environment variable, as it was written.
+    pub key: String,
+    /// Where it was written.
+    pub location: Location,
+}
+
+/// The [`Origin`] of every setting that a configuration states.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Origins {
+    default: BTreeMap<&'static str, Origin>,
+    services: BTreeMap<String, BTreeMap<&'static str, Origin>>,
+}
+
+impl Origins {
+    pub(crate) fn new(binder: &Binder<'_>) -> Self {
+        let mut origins = Self::default();
+        for ((level, key), node) in &binder.settled {
+            let Some(node) = node else { continue };
+            let by_key = match level {
+                Level::Service(name) => origins.services.entry(name.to_string()).or_default(),
+                _ => &mut origins.default,
+            };
+            let location = Location::new(&node.entry.source, node.entry.key_span.start);
+            by_key.insert(key, Origin { key: mask::printable(&node.entry.key), location });
+        }
+        origins
+    }
+
+    /// What decided one of riband's own keys, such as `read-timeout` or `sidecar.listen`, for a
+    /// service: its own setting, or else the default.
+    pub fn get(&self, service: &str, key: &str) -> Option<&Origin> {
+        let own = self.services.get(service).and_then(|by_key| by_key.get(key));
+        own.or_else(|| self.default.get(key))
+    }
+}

@@ -1,0 +1,217 @@
+//! The types of values: how each is read from entries and shown again.
+
+mod collections;
+mod names;
+mod scalars;
+mod shown;
+mod tables;
+mod time;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+pub(crate) use collections::*;
+pub(crate) use names::*;
+pub(crate) use scalars::*;
+pub(crate) use shown::Shown;
+pub(crate) use tables::{Instances, Routes};
+pub(crate) use time::{Interval, Time, format_time};
+
+use crate::diagnostic::{Diagnostic, Severity, quoted};
+use crate::entry::{Entry, Style};
+use crate::placeholder::Properties;
+
+/// The shape of a value, for matching keys and for documentation.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Kind {
+    Flag,
+    Whole,
+    Decimal,
+    Time,
+    Text,
+    Secret,
+    Choice(&'static [&'static str]),
+    List(&'static Kind),
+    Map(&'static Kind),
+    /// A list whose items have these members.
+    Tables(fn() -> &'static [(&'static str, Kind)]),
+}
+
+/// One step from a key down into its list or map.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Step {
+    Index(usize),
+    Name(String),
+}
+
+/// What was written for a key: one value, or the items below it.
+#[derive(Debug, Clone)]
+pub(crate) struct Node {
+    /// The value, or for a node with children the first of theirs.
+    pub(crate) entry: Rc<Entry>,
+    pub(crate) children: BTreeMap<Step, Node>,
+}
+
+impl Node {
+    pub(crate) fn leaf(entry: &Rc<Entry>) -> Self {
+        Self { entry: Rc::clone(entry), children: BTreeMap::new() }
+    }
+
+    /// A value that follows from this node's, and points at the same place.
+    pub(crate) fn derive(&self, value: impl Into<String>) -> Self {
+        let Entry { key, source, key_span, value_span, .. } = &*self.entry;
+        Self::leaf(&Rc::new(Entry {
+            key: key.clone(),
+            value: value.into(),
+            style: Style::Derived,
+            source: Rc::clone(source),
+            key_span: key_span.clone(),
+            value_span: value_span.clone(),
+        }))
+    }
+
+    /// The children of a map.
+    pub(crate) fn named(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.children.iter().filter_map(|(step, child)| match step {
+            Step::Name(name) => Some((name.as_str(), child)),
+            Step::Index(_) => None,
+        })
+    }
+
+    pub(crate) fn member(&self, name: &str) -> Option<&Node> {
+        self.children.get(&Step::Name(name.to_owned()))
+    }
+
+    /// Whether the user wrote `""` or `[]`, rather than nothing. Only our own keys tell them apart.
+    fn is_explicitly_empty(&self) -> bool {
+        let Entry { key, value, style, .. } = &*self.entry;
+        value.is_empty() && *style == Style::Quoted && key.starts_with("riband")
+    }
+}
+
+/// A type of value.
+pub(crate) trait Codec {
+    type Value;
+    const KIND: Kind;
+
+    /// `None` if the value is empty, or unusable and reported.
+    fn read(node: &Node, reader: &mut Reader<'_>) -> Option<Self::Value>;
+
+    fn show(value: &Self::Value) -> Shown;
+}
+
+/// A type of value that is written as one text.
+pub(crate) trait Scalar {
+    type Value;
+    const KIND: Kind;
+
+    /// The error tells what is expected, and never quotes the text.
+    fn parse(text: &str) -> Result<Self::Value, String>;
+
+    fn show(value: &Self::Value) -> Shown;
+}
+
+impl<S: Scalar> Codec for S {
+    type Value = S::Value;
+    const KIND: Kind = S::KIND;
+
+    fn read(node: &Node, reader: &mut Reader<'_>) -> Option<S::Value> {
+        let text = reader.text(node, S::KIND)?;
+        S::parse(&text).map_err(|expected| reader.unusable(node, &expected)).ok()
+    }
+
+    fn show(value: &S::Value) -> Shown {
+        S::show(value)
+    }
+}
+
+/// Reads values and gathers what is wrong with them.
+pub(crate) struct Reader<'a> {
+    pub(crate) properties: &'a Properties,
+    pub(crate) diagnostics: &'a mut Vec<Diagnostic>,
+}
+
+impl Reader<'_> {
+    pub(crate) fn read<C: Codec>(&mut self, node: Option<&Node>) -> Option<C::Value> {
+        C::read(node?, self)
+    }
+
+    /// Reads a key by its name, for the few that are needed before the others are matched.
+    pub(crate) fn get<C: Codec>(&mut self, name: &str) -> Option<C::Value> {
+        C::read(&Node::leaf(self.properties.find(name)?), self)
+    }
+
+    pub(crate) fn report(&mut self, diagnostic: Diagnostic) {
+        self.diagnostics.push(diagnostic);
+    }
+
+    pub(crate) fn unusable(&mut self, node: &Node, expected: &str) {
+        let message = format!("the value of {} cannot be used", quoted(&node.entry));
+        self.report(Diagnostic::error("bad-value", message).at_value(&node.entry).help(expected));
+    }
+
+    /// Runs `read`, and tells whether it reported an error.
+    pub(crate) fn watch<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> (T, bool) {
+        let before = self.diagnostics.len();
+        let value = read(self);
+        (value, self.diagnostics[before..].iter().any(|found| found.severity == Severity::Error))
+    }
+
+    /// Runs `read` and drops whatever it reports.
+    pub(crate) fn quietly<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.diagnostics.len();
+        let value = read(self);
+        self.diagnostics.truncate(before);
+        value
+    }
+
+    /// The text that a value of this kind stands for. `None` if it is empty or was reported.
+    pub(crate) fn text(&mut self, node: &Node, kind: Kind) -> Option<String> {
+        let entry = &node.entry;
+        if !node.children.is_empty() {
+            self.unusable(node, "this key takes one value, not a list");
+            return None;
+        }
+        let text = if entry.style == Style::Derived {
+            entry.value.clone()
+        } else {
+            let resolved = self.properties.resolve(entry, matches!(kind, Kind::Secret));
+            resolved.map_err(|error| self.report(*error)).ok()?
+        };
+        let is_free_text = matches!(kind, Kind::Text | Kind::Secret);
+        let text = if is_free_text { text } else { unquote(text.trim()).to_owned() };
+        if let Some(flaw) = flaw(&text, entry.style, kind) {
+            self.unusable(node, flaw);
+            return None;
+        }
+        (!text.is_empty() || (is_free_text && node.is_explicitly_empty())).then_some(text)
+    }
+}
+
+pub(crate) fn unquote(text: &str) -> &str {
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).map_or(text, str::trim)
+}
+
+/// Why a text cannot be taken at face value.
+fn flaw(text: &str, style: Style, kind: Kind) -> Option<&'static str> {
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
+    let is_build_token = text.strip_prefix('@').and_then(|text| text.strip_suffix('@')).is_some_and(is_name);
+    let is_octal = style == Style::Plain
+        && matches!(kind, Kind::Whole | Kind::Decimal | Kind::Time)
+        && text.starts_with('0')
+        && text.parse::<u64>().is_ok_and(|number| number >= 8);
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        Some("it holds bytes that are not UTF-8, or a broken \\u escape; save the file in the UTF-8 encoding")
+    } else if is_build_token {
+        Some("it is a token that Maven fills in; use the built file, under target/classes")
+    } else if text.starts_with("{cipher}") || (text.starts_with("ENC(") && text.ends_with(')')) {
+        Some("it is encrypted, and riband cannot decrypt it; override the key in the environment")
+    } else if is_octal {
+        Some("Spring reads a YAML number with a leading zero as octal; drop the zero")
+    } else {
+        None
+    }
+}

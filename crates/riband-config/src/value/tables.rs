@@ -1,0 +1,141 @@
+//! Lists whose items have members: instances and routes.
+
+use std::sync::LazyLock;
+
+use riband_core::Instance;
+use riband_core::settings::{CallSettings, RouteSettings};
+
+use super::collections::items;
+use super::{
+    Codec, Flag, HttpMethod, Kind, List, Map, Node, Pattern, Port, Reader, Shown, Text, Weight,
+    Whole,
+};
+use crate::keys::CALL_FIELDS;
+
+/// Addresses, or tables in the form of Spring's simple discovery.
+pub(crate) struct Instances;
+
+impl Instances {
+    const MEMBERS: &[(&str, Kind)] = &[
+        ("url", Kind::Text),
+        ("uri", Kind::Text),
+        ("host", Kind::Text),
+        ("port", Kind::Whole),
+        ("secure", Kind::Flag),
+        ("instance-id", Kind::Text),
+        ("service-id", Kind::Text),
+        ("weight", Kind::Decimal),
+        ("priority", Kind::Whole),
+        ("zone", Kind::Text),
+        ("metadata", Kind::Map(&Kind::Text)),
+    ];
+
+    /// Reads the list with `secure` deciding for addresses that have no scheme.
+    pub(crate) fn read_as(node: &Node, secure: bool, reader: &mut Reader<'_>) -> Option<Vec<Instance>> {
+        let items = items(node, reader)?;
+        Some(items.iter().filter_map(|item| Self::read_one(item, secure, reader)).collect())
+    }
+
+    fn read_one(item: &Node, secure: bool, reader: &mut Reader<'_>) -> Option<Instance> {
+        let address = ["url", "uri", "host"].iter().find_map(|name| item.member(name));
+        if address.is_none() && !item.children.is_empty() {
+            reader.unusable(item, "this instance has no address; give it a uri or a host");
+            return None;
+        }
+        let address = address.unwrap_or(item);
+        let secure = reader.read::<Flag>(item.member("secure")).unwrap_or(secure);
+        let text = reader.read::<Text>(Some(address))?;
+        let parsed = Instance::parse(super::unquote(&text), secure);
+        let mut instance = parsed.map_err(|error| reader.unusable(address, &error.to_string())).ok()?;
+        // Whatever follows a path is dropped with it, which must not cost an instance.
+        if text.matches("://").count() > 1 || text.trim().contains([' ', ';', '，']) {
+            reader.unusable(address, "separate instances with a plain comma");
+        }
+
+        instance.port = reader.read::<Port>(item.member("port")).unwrap_or(instance.port);
+        instance.id = reader.read::<Text>(item.member("instance-id"));
+        instance.metadata = reader.read::<Map<Text>>(item.member("metadata")).unwrap_or_default();
+        let label = |name| item.member(name).or_else(|| item.member("metadata")?.member(name));
+        instance.zone = reader.read::<Text>(label("zone"));
+        instance.weight = reader.read::<Weight>(label("weight")).unwrap_or(instance.weight);
+        let priority = reader.read::<Whole<u16, 0, 65535>>(item.member("priority"));
+        instance.priority = priority.unwrap_or(instance.priority);
+        Some(instance)
+    }
+
+    fn show_one(instance: &Instance) -> Shown {
+        let Instance { id, zone, weight, priority, metadata, .. } = instance;
+        let plain = Instance::new("", 0);
+        let has_weight = *weight != plain.weight || metadata.contains_key("weight");
+        let details = [
+            ("instance-id", id.as_ref().map(Shown::text)),
+            ("zone", zone.as_ref().map(Shown::text)),
+            ("weight", has_weight.then_some(Shown::Number(*weight))),
+            ("priority", (*priority != plain.priority).then_some(Shown::Number((*priority).into()))),
+            ("metadata", (!metadata.is_empty()).then(|| Map::<Text>::show(metadata))),
+        ];
+        let mut members = vec![("url", Shown::text(instance))];
+        members.extend(details.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        if members.len() == 1 { Shown::text(instance) } else { Shown::Table(members) }
+    }
+}
+
+impl Codec for Instances {
+    type Value = Vec<Instance>;
+    const KIND: Kind = Kind::Tables(|| Self::MEMBERS);
+
+    fn read(node: &Node, reader: &mut Reader<'_>) -> Option<Self::Value> {
+        Self::read_as(node, false, reader)
+    }
+
+    fn show(instances: &Self::Value) -> Shown {
+        Shown::List(instances.iter().map(Self::show_one).collect())
+    }
+}
+
+pub(crate) struct Routes;
+
+static ROUTE_MEMBERS: LazyLock<Vec<(&str, Kind)>> = LazyLock::new(|| {
+    let own = [("path", Kind::Text), ("methods", List::<HttpMethod>::KIND)];
+    own.into_iter().chain(CALL_FIELDS.iter().map(|field| (field.key, field.kind))).collect()
+});
+
+impl Routes {
+    fn read_one(item: &Node, reader: &mut Reader<'_>) -> Option<RouteSettings> {
+        let mut call = CallSettings::new();
+        for field in CALL_FIELDS {
+            if let Some(member) = item.member(field.key) {
+                (field.read)(&mut call, member, reader);
+            }
+        }
+        let methods = reader.read::<List<HttpMethod>>(item.member("methods")).unwrap_or_default();
+        let (path, reported) = reader.watch(|reader| reader.read::<Pattern>(item.member("path")));
+        if path.is_none() && !reported {
+            reader.unusable(item, "this route has no path; /** matches every path");
+        }
+        Some(RouteSettings::new(path?, call).methods(methods))
+    }
+
+    fn show_one(route: &RouteSettings) -> Shown {
+        let mut members = vec![("path", Pattern::show(&route.path))];
+        if !route.methods.is_empty() {
+            members.push(("methods", List::<HttpMethod>::show(&route.methods)));
+        }
+        let said = CALL_FIELDS.iter().filter_map(|field| Some((field.key, (field.show)(&route.call)?)));
+        members.extend(said);
+        Shown::Table(members)
+    }
+}
+
+impl Codec for Routes {
+    type Value = Vec<RouteSettings>;
+    const KIND: Kind = Kind::Tables(|| &ROUTE_MEMBERS);
+
+    fn read(node: &Node, reader: &mut Reader<'_>) -> Option<Self::Value> {
+        Some(items(node, reader)?.iter().filter_map(|item| Self::read_one(item, reader)).collect())
+    }
+
+    fn show(routes: &Self::Value) -> Shown {
+        Shown::List(routes.iter().map(Self::show_one).collect())
+    }
+}

@@ -1,0 +1,112 @@
+//! Spring's durations: `250`, `10s` and `PT1M30S`.
+
+use std::time::Duration;
+
+use super::{Kind, Scalar, Shown};
+
+const SECOND: u128 = 1_000_000_000;
+const MILLISECOND: u128 = SECOND / 1000;
+/// Units and their nanoseconds, largest first.
+const UNITS: [(&str, u128); 7] = [
+    ("d", 86_400 * SECOND),
+    ("h", 3600 * SECOND),
+    ("m", 60 * SECOND),
+    ("s", SECOND),
+    ("ms", MILLISECOND),
+    ("us", 1000),
+    ("ns", 1),
+];
+/// Above Java's `Integer.MAX_VALUE` seconds, and far below what overflows a deadline.
+const LONGEST: u128 = 100 * 365 * 86_400 * SECOND;
+
+pub(crate) struct Time;
+
+impl Scalar for Time {
+    type Value = Duration;
+    const KIND: Kind = Kind::Time;
+
+    fn parse(text: &str) -> Result<Duration, String> {
+        let text = text.to_ascii_lowercase();
+        let nanos = match text.strip_prefix('p') {
+            Some(iso) => iso_nanos(iso),
+            None => simple_nanos(&text),
+        };
+        match nanos {
+            Some(nanos @ ..=LONGEST) => {
+                Ok(Duration::new((nanos / SECOND) as u64, (nanos % SECOND) as u32))
+            }
+            Some(_) => Err("the time is over 100 years; a timeout of 0 means none".to_owned()),
+            None if text.starts_with('-') => {
+                Err("a time cannot be negative; a timeout of 0 means none".to_owned())
+            }
+            None => Err("write whole milliseconds, or a time such as 500ms, 2s or PT1M30S".to_owned()),
+        }
+    }
+
+    fn show(time: &Duration) -> Shown {
+        Shown::Time(*time)
+    }
+}
+
+/// A time between repeats, which zero would turn into a busy loop.
+pub(crate) struct Interval;
+
+impl Scalar for Interval {
+    type Value = Duration;
+    const KIND: Kind = Kind::Time;
+
+    fn parse(text: &str) -> Result<Duration, String> {
+        let time = Time::parse(text)?;
+        if time.is_zero() { Err("this time must be above zero".to_owned()) } else { Ok(time) }
+    }
+
+    fn show(time: &Duration) -> Shown {
+        Shown::Time(*time)
+    }
+}
+
+fn simple_nanos(text: &str) -> Option<u128> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    if unit.is_empty() {
+        // A bare `1.5` was meant as seconds, and `1.000` as a thousand: neither is guessed at.
+        return Some(u128::from(super::whole_number(number)?) * MILLISECOND);
+    }
+    scaled(number.trim_end(), unit)
+}
+
+fn iso_nanos(text: &str) -> Option<u128> {
+    let (date, time) = text.split_once('t').unwrap_or((text, ""));
+    let mut total = None;
+    for (mut rest, units) in [(date, &["d"][..]), (time, &["h", "m", "s"])] {
+        for unit in units {
+            if let Some((number, after)) = rest.split_once(unit) {
+                total = Some(total.unwrap_or(0) + scaled(number, unit)?);
+                rest = after;
+            }
+        }
+        if !rest.is_empty() {
+            return None;
+        }
+    }
+    total
+}
+
+/// The nanoseconds in a decimal number of units.
+fn scaled(number: &str, unit: &str) -> Option<u128> {
+    let (_, size) = UNITS.iter().find(|(name, _)| *name == unit)?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
+    if fraction.len() > 9 || !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let part = fraction.parse::<u128>().ok()? * size / 10_u128.pow(fraction.len() as u32);
+    Some(u128::from(super::whole_number(whole)?) * size + part)
+}
+
+/// The time in the largest unit that holds it exactly.
+pub(crate) fn format_time(time: Duration) -> String {
+    let nanos = time.as_nanos();
+    match UNITS.iter().find(|(_, size)| nanos.is_multiple_of(*size)) {
+        Some((unit, size)) if nanos > 0 => format!("{}{unit}", nanos / size),
+        _ => "0".to_owned(),
+    }
+}
