@@ -145,7 +145,8 @@ fn find_outside_braces(text: &str, wanted: char) -> Option<usize> {
 fn random(name: &str, trail: &Trail<'_>) -> Option<String> {
     static SEED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     let kind = name.strip_prefix("random.")?;
-    let draw = |half: u8| SEED.hash_one((trail.names.last().unwrap_or(&trail.entry.key), name, half));
+    let draw =
+        |half: u8| SEED.hash_one((trail.names.last().unwrap_or(&trail.entry.key), name, half));
     let bits = draw(0);
     let hex = format!("{bits:016x}{:016x}", draw(1));
     let range = kind.strip_prefix("int").or_else(|| kind.strip_prefix("long"));

@@ -23,7 +23,8 @@ fn main() {
     for rule in [RuleKind::Adaptive, RuleKind::RoundRobin, RuleKind::ConsistentHash] {
         for size in [10, 10_000] {
             let (service, mut now) = (service(rule, size), Instant::ZERO);
-            let nanos = best(|| make_calls(&service, CALLS, &mut now)).as_nanos() / u128::from(CALLS);
+            let nanos =
+                best(|| make_calls(&service, CALLS, &mut now)).as_nanos() / u128::from(CALLS);
             println!("  {:16} {size:6} instances {nanos:5} ns", rule.name());
         }
     }

@@ -47,7 +47,8 @@ impl<'a> Binder<'a> {
             } else {
                 "a service's name has only letters, digits, `-`, `_` and `.`"
             };
-            self.reader.report(Diagnostic::warning("not-a-service", message).at_key(entry).help(help));
+            self.reader
+                .report(Diagnostic::warning("not-a-service", message).at_key(entry).help(help));
             return None;
         };
         self.settings.services.entry(service.clone()).or_default();
@@ -89,12 +90,25 @@ impl<'a> Binder<'a> {
     }
 
     /// Like [`imply`](Self::imply), but weaker than every family, and than the default level.
-    pub(crate) fn imply_last(&mut self, level: &Level, key: &'static str, cause: &Node, value: &str) {
+    pub(crate) fn imply_last(
+        &mut self,
+        level: &Level,
+        key: &'static str,
+        cause: &Node,
+        value: &str,
+    ) {
         self.last_resorts.push((level.clone(), key, cause.derive(value)));
     }
 
     /// Sets a key to what was said, or else to the other library's default.
-    pub(crate) fn set_or(&mut self, level: &Level, key: &'static str, said: Option<&Node>, cause: &Node, default: &str) {
+    pub(crate) fn set_or(
+        &mut self,
+        level: &Level,
+        key: &'static str,
+        said: Option<&Node>,
+        cause: &Node,
+        default: &str,
+    ) {
         if !said.is_some_and(|node| self.set(level, key, node)) {
             self.imply(level, key, cause, default);
         }
@@ -105,7 +119,12 @@ impl<'a> Binder<'a> {
     }
 
     /// Runs `set`, and forgets it if it found the value unusable.
-    pub(super) fn leniently(&mut self, level: &Level, key: &'static str, set: impl FnOnce(&mut Self)) {
+    pub(super) fn leniently(
+        &mut self,
+        level: &Level,
+        key: &'static str,
+        set: impl FnOnce(&mut Self),
+    ) {
         let reported = self.reader.diagnostics.len();
         let was_settled = self.is_settled(level, key);
         set(self);
@@ -153,13 +172,16 @@ impl<'a> Binder<'a> {
     }
 
     pub(crate) fn ignored_in_java(&mut self, node: &Node, why: &str) {
-        let message = format!("riband obeys {}, but Java applications may not", quoted(&node.entry));
-        self.reader.report(Diagnostic::warning("ignored-in-java", message).at_key(&node.entry).note(why));
+        let message =
+            format!("riband obeys {}, but Java applications may not", quoted(&node.entry));
+        self.reader
+            .report(Diagnostic::warning("ignored-in-java", message).at_key(&node.entry).note(why));
     }
 
     pub(crate) fn unread(&mut self, entry: &Entry, instead: &str) {
         let message = format!("riband does not follow {}", quoted(entry));
-        self.reader.report(Diagnostic::warning("not-followed", message).at_key(entry).help(instead));
+        self.reader
+            .report(Diagnostic::warning("not-followed", message).at_key(entry).help(instead));
     }
 
     /// Settles what depends on all families.

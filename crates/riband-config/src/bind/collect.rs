@@ -59,8 +59,11 @@ impl Collector {
         let mut found = readings.swap_remove(known.as_ref().map_or(0, |(at, _)| *at));
         found.name = known.map(|(_, name)| name).or(found.name);
         if let [Step::Name(name)] = &mut found.path[..]
-            && let Some(map) = self.by_family[found.family].get(&Level::Default).and_then(|said| said.get(found.row.key))
-            && let Some((known, _)) = map.named().find(|(known, _)| key::fold(known) == key::fold(name))
+            && let Some(map) = self.by_family[found.family]
+                .get(&Level::Default)
+                .and_then(|said| said.get(found.row.key))
+            && let Some((known, _)) =
+                map.named().find(|(known, _)| key::fold(known) == key::fold(name))
         {
             known.clone_into(name);
         }
@@ -125,6 +128,7 @@ impl Collector {
 
 fn overwritten(earlier: &Entry, later: &Entry) -> Diagnostic {
     let message = format!("{} is set twice, and this value wins", quoted(later));
-    let help = format!("remove the one at {}", Location::new(&earlier.source, earlier.key_span.start));
+    let help =
+        format!("remove the one at {}", Location::new(&earlier.source, earlier.key_span.start));
     Diagnostic::warning("duplicate-key", message).at_key(later).help(help)
 }

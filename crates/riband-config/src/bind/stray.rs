@@ -37,7 +37,13 @@ pub(super) struct Strays {
 }
 
 impl Strays {
-    pub(super) fn judge(&mut self, entry: &Entry, segments: &[&str], missed: &Lookup, binder: &mut Binder<'_>) {
+    pub(super) fn judge(
+        &mut self,
+        entry: &Entry,
+        segments: &[&str],
+        missed: &Lookup,
+        binder: &mut Binder<'_>,
+    ) {
         // A heading with nothing under it says nothing.
         if segments.is_empty() || (entry.value.is_empty() && entry.key.is_ascii()) {
             return;
@@ -53,7 +59,8 @@ impl Strays {
             Lookup::Unknown { family, prefix } => Some((family, prefix)),
             _ => None,
         };
-        let is_mistake = under.is_some_and(|(family, prefix)| family.is_complete && prefix < segments.len());
+        let is_mistake =
+            under.is_some_and(|(family, prefix)| family.is_complete && prefix < segments.len());
         let wants_help = self.warnings < MAX_SUGGESTIONS && segments.len() <= MAX_SEGMENTS;
         let help = wants_help.then(|| suggest(entry, segments, under)).flatten();
         if help.is_some() || is_mistake {
@@ -79,7 +86,9 @@ fn is_gateway_setting(entry: &Entry, segments: &[&str]) -> bool {
     match segments {
         ["zuul", "retryable"] | ["zuul", "routes", _, "retryable"] => entry.meant() == "true",
         ["zuul", "host", key] => key::fold(key).ends_with("timeoutmillis"),
-        ["spring", "cloud", "gateway", .., "httpclient", key] => key::fold(key).ends_with("timeout"),
+        ["spring", "cloud", "gateway", .., "httpclient", key] => {
+            key::fold(key).ends_with("timeout")
+        }
         ["spring", "cloud", "gateway", ..] if key::fold(&entry.key).contains("filters") => {
             let filter = entry.meant().split('=').next().unwrap_or_default();
             ["Retry", "CircuitBreaker", "Hystrix"].contains(&filter)
@@ -132,12 +141,15 @@ fn misspelt_row(segments: &[&str], (family, prefix): Under) -> Option<String> {
     }
     let written = key::fold(&rest.concat());
     // Where the table lists only some of a library's keys, another real key may be close.
-    let max_edits = if family.is_complete { (written.len() / 4).min(5) } else { (written.len() / 12).min(2) };
+    let max_edits =
+        if family.is_complete { (written.len() / 4).min(5) } else { (written.len() / 12).min(2) };
     let keys = |maps: bool| {
         let rows = family.rows.iter().filter(|row| family.is_complete || row.is_used());
         rows.filter(move |row| matches!(row.kind, Some(Kind::Map(_))) == maps).map(|row| row.key)
     };
-    let switch = || key::nearest(&format!("{written}enabled"), keys(false), 0).filter(|_| family.is_complete);
+    let switch = || {
+        key::nearest(&format!("{written}enabled"), keys(false), 0).filter(|_| family.is_complete)
+    };
     let map_entry = || {
         let (name, map) = rest.split_last()?;
         Some(format!("{}.{name}", key::nearest(&map.concat(), keys(true), max_edits.min(2))?))
@@ -154,7 +166,8 @@ fn misspelt_prefix(segments: &[&str]) -> Option<String> {
     segments.iter().enumerate().take(4).find_map(|(at, segment)| {
         let folded = key::fold(segment);
         let initial = folded.get(..1)?;
-        let others = WORDS.iter().copied().filter(|word| word.starts_with(initial) && *word != folded);
+        let others =
+            WORDS.iter().copied().filter(|word| word.starts_with(initial) && *word != folded);
         let word = key::nearest(&folded, others, if folded.len() >= 8 { 2 } else { 1 })?;
         let corrected = [&segments[..at], &[word], &segments[at + 1..]].concat();
         used(&corrected).map(|_| corrected.join("."))
@@ -200,7 +213,8 @@ fn misplaced_row(segments: &[&str], (under, prefix): Under) -> Option<String> {
     let last = segments.last().filter(|_| under.is_complete)?;
     let score = |&(family, row): &(&Family, &Row)| {
         let pairs = row.key.rsplit('.').zip(segments.iter().rev());
-        let shared = pairs.take_while(|(ours, theirs)| key::fold(ours) == key::fold(theirs)).count();
+        let shared =
+            pairs.take_while(|(ours, theirs)| key::fold(ours) == key::fold(theirs)).count();
         let same_root = family.scopes[0].words().next() == under.scopes[0].words().next();
         (shared, std::ptr::eq(family, under), same_root)
     };

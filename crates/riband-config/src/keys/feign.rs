@@ -22,7 +22,8 @@ pub(super) fn clients() -> Family {
          dismiss404 encoder decoder contract capabilities query-map-encoder metrics micrometer \
          exception-propagation-policy",
     ));
-    let scopes = ["feign.client.config.{service}", "spring.cloud.openfeign.client.config.{service}"];
+    let scopes =
+        ["feign.client.config.{service}", "spring.cloud.openfeign.client.config.{service}"];
     Family::new("OpenFeign", &scopes, rows).complete().combined_by(combine)
 }
 

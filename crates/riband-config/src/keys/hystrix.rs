@@ -36,7 +36,10 @@ pub(super) fn commands() -> Family {
          fallback.isolation.semaphore.maxConcurrentRequests requestCache.enabled \
          requestLog.enabled",
     ));
-    Family::new("Hystrix", &["hystrix.command.{service}"], rows).complete().exact().combined_by(combine)
+    Family::new("Hystrix", &["hystrix.command.{service}"], rows)
+        .complete()
+        .exact()
+        .combined_by(combine)
 }
 
 pub(super) fn other() -> Family {

@@ -117,9 +117,10 @@ fn backoff(binder: &mut Binder<'_>, group: &Group<'_>) {
 /// The entries of a map whose names are services, with the level that each is for.
 fn by_service<'g>(binder: &mut Binder<'_>, group: &Group<'g>, key: &str) -> Vec<(Level, &'g Node)> {
     let entries = group.own(key).into_iter().flat_map(Node::named);
-    let placed = entries.filter_map(|(name, node)| match binder.level_named(name, &node.entry)? {
-        Level::Default => Some((group.level.clone(), node)),
-        service => Some((service, node)),
-    });
+    let placed =
+        entries.filter_map(|(name, node)| match binder.level_named(name, &node.entry)? {
+            Level::Default => Some((group.level.clone(), node)),
+            service => Some((service, node)),
+        });
     placed.collect()
 }

@@ -7,7 +7,8 @@ pub(super) const SENTINEL: &str = "riband does not read Sentinel's rules; set \
     riband.default.breaker.* and riband.default.max-concurrent-calls";
 
 const TEXTS: Kind = Kind::List(&Kind::Text);
-const DATA_IDS: Kind = Kind::Tables(|| &[("data-id", Kind::Text), ("group", Kind::Text), ("refresh", Kind::Flag)]);
+const DATA_IDS: Kind =
+    Kind::Tables(|| &[("data-id", Kind::Text), ("group", Kind::Text), ("refresh", Kind::Flag)]);
 
 pub(super) fn discovery() -> Family {
     const SWITCHES: [&str; 4] = [

@@ -14,7 +14,16 @@ const MAX_ROW_SEGMENTS: usize = 12;
 
 /// First segments that belong to Spring, and so are never the service in `<service>.ribbon`.
 pub(crate) const SPRING_ROOTS: [&str; 10] = [
-    "spring", "server", "feign", "zuul", "eureka", "hystrix", "ribbon", "management", "logging", "info",
+    "spring",
+    "server",
+    "feign",
+    "zuul",
+    "eureka",
+    "hystrix",
+    "ribbon",
+    "management",
+    "logging",
+    "info",
 ];
 
 /// A family's prefix.
@@ -30,7 +39,9 @@ enum Part {
 
 impl Scope {
     pub(super) fn new(text: &'static str) -> Self {
-        let part = |word: &str| if word.starts_with('{') { Part::Name } else { Part::Word(key::fold(word)) };
+        let part = |word: &str| {
+            if word.starts_with('{') { Part::Name } else { Part::Word(key::fold(word)) }
+        };
         Self { text, parts: text.split('.').map(part).collect() }
     }
 
@@ -134,7 +145,10 @@ pub(crate) struct Found {
 pub(crate) enum Lookup {
     Found(Found),
     /// The first `prefix` segments are a family's prefix, but no row matches the rest.
-    Unknown { family: &'static Family, prefix: usize },
+    Unknown {
+        family: &'static Family,
+        prefix: usize,
+    },
     Unrelated,
 }
 
@@ -144,14 +158,17 @@ pub(crate) fn lookup(segments: &[&str]) -> Lookup {
     for candidate in candidates(&words, 1) {
         match (&candidate, &outcome) {
             (Lookup::Found(_), _) => return candidate,
-            (Lookup::Unknown { prefix, .. }, Lookup::Unknown { prefix: longest, .. }) if prefix <= longest => {}
+            (Lookup::Unknown { prefix, .. }, Lookup::Unknown { prefix: longest, .. })
+                if prefix <= longest => {}
             _ => outcome = candidate,
         }
     }
     // Ribbon lets a service's name have dots.
     let length = words.folded.iter().position(|word| word == "ribbon").filter(|&length| length > 1);
     match (outcome, length) {
-        (Lookup::Unrelated, Some(length)) => found(&words, length).next().map_or(Lookup::Unrelated, Lookup::Found),
+        (Lookup::Unrelated, Some(length)) => {
+            found(&words, length).next().map_or(Lookup::Unrelated, Lookup::Found)
+        }
         (outcome, _) => outcome,
     }
 }
@@ -174,7 +191,8 @@ fn found(words: &Words<'_>, name_length: usize) -> impl Iterator<Item = Found> {
 /// What each prefix that fits makes of the key.
 fn candidates(words: &Words<'_>, name_length: usize) -> impl Iterator<Item = Lookup> {
     let families = FAMILIES.iter().enumerate();
-    let scopes = families.flat_map(|(at, family)| family.scopes.iter().map(move |scope| (at, family, scope)));
+    let scopes = families
+        .flat_map(|(at, family)| family.scopes.iter().map(move |scope| (at, family, scope)));
     scopes.filter_map(move |(position, family, scope)| {
         let (name, prefix) = scope.strip(words, name_length)?;
         let found = words.keys_from(prefix).find_map(|(folded, end)| {

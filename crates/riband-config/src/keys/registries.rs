@@ -11,8 +11,10 @@ const TEXT_MAP: Kind = Kind::Map(&Kind::Text);
 const PEM: &str = "convert the store to PEM and set riband.discovery.tls.*";
 const ONE_NAMESPACE: &str = "riband looks in one namespace: riband.discovery.kubernetes.namespace";
 
-const NEGATED: Conversion =
-    Conversion { remark: "negated", convert: |text| Flag::parse(text).map(|flag| (!flag).to_string()) };
+const NEGATED: Conversion = Conversion {
+    remark: "negated",
+    convert: |text| Flag::parse(text).map(|flag| (!flag).to_string()),
+};
 
 const IS_STALE: Conversion = Conversion {
     remark: "true for `STALE`",
@@ -77,7 +79,8 @@ fn combine_eureka(binder: &mut Binder<'_>, group: &Group<'_>) {
     }
 
     let region = binder.reader.read::<Text>(group.own("client.region"));
-    let listed = entry(group, "client.availability-zones", region.as_deref().unwrap_or("us-east-1"));
+    let listed =
+        entry(group, "client.availability-zones", region.as_deref().unwrap_or("us-east-1"));
     let zones = binder.reader.read::<List<Text>>(listed).unwrap_or_default();
     let first_zone = listed.zip(zones.first()).map(|(node, zone)| node.derive(zone));
     if let Some(zone) = entry(group, "instance.metadata-map", "zone").or(first_zone.as_ref()) {
@@ -171,7 +174,12 @@ pub(super) fn consul() -> Family {
         sets("discovery.default-query-tag", "discovery.consul.tags"),
         sets("discovery.server-list-query-tags", "discovery.consul.service-tags"),
         sets("discovery.datacenters", "discovery.consul.service-datacenters"),
-        converts("discovery.consistency-mode", Kind::Text, "discovery.consul.allow-stale", IS_STALE),
+        converts(
+            "discovery.consistency-mode",
+            Kind::Text,
+            "discovery.consul.allow-stale",
+            IS_STALE,
+        ),
         sets("discovery.default-zone-metadata-name", "discovery.consul.zone-key"),
         unread("tls", PEM),
     ];
@@ -203,9 +211,11 @@ fn combine_consul(binder: &mut Binder<'_>, group: &Group<'_>) {
     if binder.origin(group.level, "discovery.consul.url").is_some() {
         return;
     }
-    let [scheme, host, path] = ["scheme", "host", "path"].map(|key| binder.reader.read::<Text>(group.own(key)));
+    let [scheme, host, path] =
+        ["scheme", "host", "path"].map(|key| binder.reader.read::<Text>(group.own(key)));
     let host = host.as_deref().unwrap_or("localhost").trim_end_matches('/');
-    let (scheme, host) = host.split_once("://").unwrap_or((scheme.as_deref().unwrap_or("http"), host));
+    let (scheme, host) =
+        host.split_once("://").unwrap_or((scheme.as_deref().unwrap_or("http"), host));
     let port = binder.reader.read::<Port>(group.own("port")).unwrap_or(8500);
     let url = format!("{scheme}://{host}:{port}/{}", path.unwrap_or_default().trim_matches('/'));
     let cause = group.own("host").unwrap_or(group.first());
@@ -225,7 +235,8 @@ pub(super) fn kubernetes() -> Family {
         unread("discovery.all-namespaces", ONE_NAMESPACE),
         unread("discovery.service-labels", "name the services in riband.sidecar.allowed-services"),
     ];
-    Family::new("Kubernetes discovery", &["spring.cloud.kubernetes"], rows).combined_by(combine_kubernetes)
+    Family::new("Kubernetes discovery", &["spring.cloud.kubernetes"], rows)
+        .combined_by(combine_kubernetes)
 }
 
 fn combine_kubernetes(binder: &mut Binder<'_>, group: &Group<'_>) {

@@ -52,7 +52,10 @@ pub(super) fn clients() -> Family {
          StaleCheckingEnabled ReceiveBufferSize SendBufferSize Linger restclient.enabled \
          http.client.enabled httpclient.enabled okhttp.enabled nacos.enabled",
     ));
-    Family::new("Ribbon", &["ribbon", "{service}.ribbon"], rows).complete().exact().combined_by(combine)
+    Family::new("Ribbon", &["ribbon", "{service}.ribbon"], rows)
+        .complete()
+        .exact()
+        .combined_by(combine)
 }
 
 pub(super) fn niws() -> Family {
@@ -87,9 +90,11 @@ fn rule_of_class(class: &str) -> Result<String, String> {
         "AvailabilityFilteringRule" => RuleKind::AvailabilityFiltering,
         "ZoneAvoidanceRule" => RuleKind::ZoneAvoidance,
         _ => {
-            return Err("riband knows only the rule classes of com.netflix.loadbalancer; override \
+            return Err(
+                "riband knows only the rule classes of com.netflix.loadbalancer; override \
                         this key with riband.default.rule or riband.services.<name>.rule"
-                .to_owned());
+                    .to_owned(),
+            );
         }
     };
     Ok(rule.name().to_owned())
@@ -121,7 +126,8 @@ fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
     if let (Level::Default, Some(rule)) = (level, group.own("NFLoadBalancerRuleClassName")) {
         binder.ignored_in_java(rule, "Spring Cloud reads the rule only under a service's name");
     }
-    let lists = ["listOfServers", "retryableStatusCodes"].into_iter().filter_map(|key| group.own(key));
+    let lists =
+        ["listOfServers", "retryableStatusCodes"].into_iter().filter_map(|key| group.own(key));
     for list in lists.filter(|list| !list.children.is_empty()) {
         binder.ignored_in_java(list, "Ribbon reads only a comma-separated text, not a list");
     }

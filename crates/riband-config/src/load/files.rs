@@ -92,7 +92,13 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn text(&mut self, position: usize, name: &str, text: &[u8], format: Format) -> Parsed<Vec<Rc<Document>>> {
+    pub(super) fn text(
+        &mut self,
+        position: usize,
+        name: &str,
+        text: &[u8],
+        format: Format,
+    ) -> Parsed<Vec<Rc<Document>>> {
         self.texts.entry(position).or_insert_with(|| syntax::parse(name, text, format)).clone()
     }
 
@@ -130,7 +136,8 @@ impl Files {
                 folders += 1;
                 within_limit(folders)?;
                 for child in children(&path).map_err(|error| unreadable(&path, &error))? {
-                    let key = key::join(&key, &child.file_name().unwrap_or_default().to_string_lossy());
+                    let key =
+                        key::join(&key, &child.file_name().unwrap_or_default().to_string_lossy());
                     pending.push((child, key));
                 }
             }

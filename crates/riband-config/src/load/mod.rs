@@ -112,7 +112,12 @@ impl Loader {
 
     /// Adds the content of a file. Diagnostics call it `name`.
     #[must_use]
-    pub fn text(mut self, name: impl Into<String>, text: impl Into<Vec<u8>>, format: Format) -> Self {
+    pub fn text(
+        mut self,
+        name: impl Into<String>,
+        text: impl Into<Vec<u8>>,
+        format: Format,
+    ) -> Self {
         self.inputs.push(Input::Text { name: name.into(), text: text.into(), format });
         self
     }
@@ -127,8 +132,12 @@ impl Loader {
 
     /// Adds environment variables, which override keys and fill placeholders.
     #[must_use]
-    pub fn env(mut self, variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        self.environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+    pub fn env(
+        mut self,
+        variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.environment
+            .extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
         self
     }
 
@@ -153,7 +162,8 @@ impl Loader {
     /// With all that makes the configuration unusable.
     pub fn load(&self) -> Result<Loaded, ConfigError> {
         let Gathered { properties, files, profiles, mut diagnostics } = self.gather();
-        let mut binder = bind::bind(Reader { properties: &properties, diagnostics: &mut diagnostics });
+        let mut binder =
+            bind::bind(Reader { properties: &properties, diagnostics: &mut diagnostics });
         lint::check(&mut binder);
         let origins = Origins::new(&binder);
         let settings = binder.settings;
@@ -171,7 +181,9 @@ impl Loader {
         sift(diagnostics)?;
         let documents = properties.documents.iter().filter(|document| !document.is_environment);
         let entries = documents.flat_map(|document| &document.entries);
-        Ok(entries.map(|entry| (entry.key.clone(), properties.resolve(entry, false).ok())).collect())
+        Ok(entries
+            .map(|entry| (entry.key.clone(), properties.resolve(entry, false).ok()))
+            .collect())
     }
 
     fn gather(&self) -> Gathered {
@@ -229,7 +241,8 @@ fn sift(mut diagnostics: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, ConfigError
     }
     diagnostics.sort_by(|a, b| order(a).cmp(&order(b)));
     diagnostics.dedup();
-    let (errors, warnings): (Vec<_>, _) = diagnostics.into_iter().partition(|found| found.severity == Severity::Error);
+    let (errors, warnings): (Vec<_>, _) =
+        diagnostics.into_iter().partition(|found| found.severity == Severity::Error);
     if errors.is_empty() { Ok(warnings) } else { Err(ConfigError { errors, warnings }) }
 }
 
@@ -237,6 +250,9 @@ fn sift(mut diagnostics: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, ConfigError
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let paths: Vec<_> = self.inputs.iter().filter_map(Input::path).collect();
-        f.debug_struct("Loader").field("paths", &paths).field("profiles", &self.profiles).finish_non_exhaustive()
+        f.debug_struct("Loader")
+            .field("paths", &paths)
+            .field("profiles", &self.profiles)
+            .finish_non_exhaustive()
     }
 }

@@ -10,7 +10,10 @@ const MAX_PROFILES: usize = 256;
 const MAX_NESTING: usize = 32;
 
 /// The texts of a list. An item that only a build would fill in is left out.
-pub(super) fn texts<'e>(entries: impl IntoIterator<Item = &'e Rc<Entry>>, reader: &mut Reader<'_>) -> Vec<String> {
+pub(super) fn texts<'e>(
+    entries: impl IntoIterator<Item = &'e Rc<Entry>>,
+    reader: &mut Reader<'_>,
+) -> Vec<String> {
     let is_build_token = |entry: &Entry| {
         let text = unquote(entry.meant());
         ['@', '#'].iter().any(|&mark| text.starts_with(mark) && text.ends_with(mark))
@@ -67,7 +70,11 @@ fn named(key: &str, reader: &mut Reader<'_>) -> Vec<String> {
 }
 
 /// Whether a document counts. While `profiles` are not known, only those without a condition do.
-pub(crate) fn admits(document: &Document, profiles: Option<&[String]>, reader: &mut Reader<'_>) -> bool {
+pub(crate) fn admits(
+    document: &Document,
+    profiles: Option<&[String]>,
+    reader: &mut Reader<'_>,
+) -> bool {
     if let Some(platform) = document.find("spring.config.activate.on-cloud-platform") {
         let in_pod = reader.properties.find("KUBERNETES_SERVICE_HOST").is_some();
         if !platform.meant().eq_ignore_ascii_case(if in_pod { "kubernetes" } else { "none" }) {

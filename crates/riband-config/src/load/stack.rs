@@ -100,7 +100,8 @@ impl Pass<'_> {
 
     /// Reads with what is known so far.
     fn read<T>(&mut self, read: impl FnOnce(&mut Reader<'_>) -> T) -> T {
-        let properties = Properties::new([self.earlier, &self.stack.documents, self.environment].concat());
+        let properties =
+            Properties::new([self.earlier, &self.stack.documents, self.environment].concat());
         read(&mut Reader { properties: &properties, diagnostics: &mut self.stack.diagnostics })
     }
 
@@ -108,7 +109,10 @@ impl Pass<'_> {
         for entry in document.find_list("spring.config.import") {
             if depth == MAX_IMPORT_DEPTH {
                 let message = format!("imports are nested more than {MAX_IMPORT_DEPTH} deep");
-                return self.stack.diagnostics.push(Diagnostic::error("limit", message).at_key(entry));
+                return self
+                    .stack
+                    .diagnostics
+                    .push(Diagnostic::error("limit", message).at_key(entry));
             }
             for location in join_servers(self.read(|reader| profiles::texts([entry], reader))) {
                 self.import(&location, entry, folder, depth + 1);
@@ -125,9 +129,12 @@ impl Pass<'_> {
         let candidates = match scheme {
             "" => vec![folder.join(rest)],
             "classpath" => vec![folder.join(rest.trim_start_matches('/'))],
-            "file" | "configtree" => vec![rest.strip_prefix("//").unwrap_or(rest).into(), folder.join(rest)],
+            "file" | "configtree" => {
+                vec![rest.strip_prefix("//").unwrap_or(rest).into(), folder.join(rest)]
+            }
             _ => {
-                let import = Import { location: location.to_owned(), is_optional, entry: Rc::clone(entry) };
+                let import =
+                    Import { location: location.to_owned(), is_optional, entry: Rc::clone(entry) };
                 return self.stack.remote.push((self.stack.documents.len(), import));
             }
         };
@@ -139,12 +146,14 @@ impl Pass<'_> {
             Some(root) if root.path.is_dir() => self.add_folder(&root.path, depth),
             Some(file) => self.add_with_variants(&file, &[], depth),
             None => {
-                let message = format!("the import {} was not read: no such file", mask::urls(location));
+                let message =
+                    format!("the import {} was not read: no such file", mask::urls(location));
                 // A class path is wider than the folder that riband can look in.
                 let diagnostic = if is_optional || scheme == "classpath" {
                     Diagnostic::warning("import", message)
                 } else {
-                    Diagnostic::error("import", message).help("correct it, or put `optional:` first")
+                    Diagnostic::error("import", message)
+                        .help("correct it, or put `optional:` first")
                 };
                 self.stack.diagnostics.push(diagnostic.at_value(entry));
             }
@@ -157,7 +166,9 @@ fn join_servers(items: Vec<String>) -> Vec<String> {
     let mut locations = Vec::<String>::new();
     for item in items {
         match locations.last_mut() {
-            Some(last) if item.starts_with("http") && last.contains("configserver:") => last.extend([",", &item]),
+            Some(last) if item.starts_with("http") && last.contains("configserver:") => {
+                last.extend([",", &item])
+            }
             _ => locations.push(item),
         }
     }

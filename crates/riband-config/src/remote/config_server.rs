@@ -31,7 +31,11 @@ pub(super) fn implied(reader: &mut Reader<'_>) -> Option<Import> {
     Some(Import { location: SCHEME.to_owned(), is_optional, entry })
 }
 
-pub(super) fn fetch(written: &str, import: &Import, session: &mut Session<'_, '_>) -> Result<Documents, Failure> {
+pub(super) fn fetch(
+    written: &str,
+    import: &Import,
+    session: &mut Session<'_, '_>,
+) -> Result<Documents, Failure> {
     let reader = &mut *session.reader;
     let servers = servers(written, import, reader)?;
     let path = path(session.profiles, reader);
@@ -42,7 +46,8 @@ pub(super) fn fetch(written: &str, import: &Import, session: &mut Session<'_, '_
 
     let mut causes = Vec::new();
     for server in servers {
-        let mut request = Request::get(format!("{server}{path}")).header(ACCEPT, "application/json");
+        let mut request =
+            Request::get(format!("{server}{path}")).header(ACCEPT, "application/json");
         if let Some(credentials) = credentials.as_ref().or(server.credentials.as_ref()) {
             let encoded = STANDARD.encode(credentials.expose());
             request = request.header(AUTHORIZATION, format!("Basic {encoded}"));
@@ -52,7 +57,9 @@ pub(super) fn fetch(written: &str, import: &Import, session: &mut Session<'_, '_
         }
         let cause = match session.send(request, Vec::new()) {
             Err(cause) => cause,
-            Ok(response) if response.status() != StatusCode::OK => format!("it answered {}", response.status()),
+            Ok(response) if response.status() != StatusCode::OK => {
+                format!("it answered {}", response.status())
+            }
             Ok(response) => match documents(response.body()) {
                 Some(documents) => return Ok(documents),
                 None => "the answer is not a Config Server's".to_owned(),
@@ -70,11 +77,17 @@ fn path(active: &[String], reader: &mut Reader<'_>) -> String {
     let name = name.unwrap_or_else(|| "application".to_owned());
     let profiles = text("spring.cloud.config.profile").unwrap_or_else(|| active.join(","));
     let segments = [name, profiles].into_iter().chain(text("spring.cloud.config.label"));
-    let escape = |segment: String| format!("/{}", utf8_percent_encode(&segment.replace('/', "(_)"), ESCAPED));
+    let escape = |segment: String| {
+        format!("/{}", utf8_percent_encode(&segment.replace('/', "(_)"), ESCAPED))
+    };
     segments.map(escape).collect()
 }
 
-fn servers(written: &str, import: &Import, reader: &mut Reader<'_>) -> Result<Vec<ServerUrl>, Failure> {
+fn servers(
+    written: &str,
+    import: &Import,
+    reader: &mut Reader<'_>,
+) -> Result<Vec<ServerUrl>, Failure> {
     let stated = |text| vec![Node::leaf(&import.entry).derive(text)];
     let listed = reader.properties.find_list(URI);
     // After `?` come options for Spring's own retries.

@@ -69,7 +69,8 @@ pub(crate) fn read(
     fetcher: Option<&dyn Fetcher>,
     reader: &mut Reader<'_>,
 ) -> Vec<(usize, Documents)> {
-    let is_imported = |scheme| imports.iter().any(|(_, import)| import.location.starts_with(scheme));
+    let is_imported =
+        |scheme| imports.iter().any(|(_, import)| import.location.starts_with(scheme));
     let mut implied = Vec::new();
     if !is_imported(config_server::SCHEME) {
         implied.extend(config_server::implied(reader));
@@ -144,7 +145,9 @@ impl Session<'_, '_> {
     }
 
     fn note_nested_imports(&mut self, documents: Documents) -> Documents {
-        for entry in documents.iter().flat_map(|document| document.find_list("spring.config.import")) {
+        for entry in
+            documents.iter().flat_map(|document| document.find_list("spring.config.import"))
+        {
             let warning = Diagnostic::warning("import", "an import on a server was not read");
             self.reader.report(warning.at_key(entry).help("move it to a local file"));
         }
@@ -152,7 +155,11 @@ impl Session<'_, '_> {
     }
 
     /// The response to a request, or the cause of there being none.
-    fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Response<Vec<u8>>, String> {
+    fn send(
+        &self,
+        request: http::request::Builder,
+        body: Vec<u8>,
+    ) -> Result<Response<Vec<u8>>, String> {
         let request = request.body(body).map_err(|_| "a name or a credential cannot be sent")?;
         self.fetcher.fetch(request).map_err(|error| mask::urls_in(&error.to_string()))
     }

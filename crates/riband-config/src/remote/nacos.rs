@@ -42,11 +42,13 @@ pub(super) fn fetch(written: &str, session: &mut Session<'_, '_>) -> Result<Docu
     };
 
     let mut client = session.nacos.take().unwrap_or_else(|| Client::new(session.reader));
-    let contents: Result<Vec<_>, _> = wanted.iter().map(|file| client.content(file, session)).collect();
+    let contents: Result<Vec<_>, _> =
+        wanted.iter().map(|file| client.content(file, session)).collect();
     session.nacos = Some(client);
     let contents = contents.map_err(Failure::Unavailable)?;
     if contents.iter().all(Option::is_none) {
-        let ids: Vec<_> = wanted.iter().map(|DataId { id, group }| format!("{group}/{id}")).collect();
+        let ids: Vec<_> =
+            wanted.iter().map(|DataId { id, group }| format!("{group}/{id}")).collect();
         return Err(Failure::Unavailable(format!("the namespace has no {}", ids.join(" or "))));
     }
 
@@ -76,7 +78,12 @@ struct DataId {
 }
 
 /// Weakest first: shared files, extensions, then the application's own.
-fn bootstrap_files(group: &str, ending: &str, profiles: &[String], reader: &mut Reader<'_>) -> Vec<DataId> {
+fn bootstrap_files(
+    group: &str,
+    ending: &str,
+    profiles: &[String],
+    reader: &mut Reader<'_>,
+) -> Vec<DataId> {
     let mut files = Vec::new();
     for list in ["shared-dataids", "shared-configs", "ext-config", "extension-configs"] {
         let list = key::join(PREFIX, list);
@@ -131,7 +138,11 @@ impl Client {
     }
 
     /// `None` if there is no such data id.
-    fn content(&mut self, file: &DataId, session: &Session<'_, '_>) -> Result<Option<Vec<u8>>, String> {
+    fn content(
+        &mut self,
+        file: &DataId,
+        session: &Session<'_, '_>,
+    ) -> Result<Option<Vec<u8>>, String> {
         while let Some(server) = self.servers.first().cloned() {
             match self.log_in(&server, session).and_then(|()| self.ask(&server, file, session)) {
                 Ok(content) => return Ok(content),
@@ -161,9 +172,15 @@ impl Client {
         Ok(())
     }
 
-    fn ask(&self, server: &str, file: &DataId, session: &Session<'_, '_>) -> Result<Option<Vec<u8>>, String> {
+    fn ask(
+        &self,
+        server: &str,
+        file: &DataId,
+        session: &Session<'_, '_>,
+    ) -> Result<Option<Vec<u8>>, String> {
         let get = |path: &str, [group, namespace]: [&str; 2]| {
-            let mut query = vec![("dataId", &*file.id), (group, &file.group), (namespace, &self.namespace)];
+            let mut query =
+                vec![("dataId", &*file.id), (group, &file.group), (namespace, &self.namespace)];
             query.extend(self.token.as_ref().map(|token| ("accessToken", token.expose())));
             query.retain(|(_, value)| !value.is_empty());
             let request = Request::get(format!("{server}/{path}?{}", encode(&query)));
@@ -190,7 +207,8 @@ impl Client {
 }
 
 fn is_missing(response: &Response<Vec<u8>>) -> bool {
-    [StatusCode::NOT_FOUND, StatusCode::GONE, StatusCode::NOT_IMPLEMENTED].contains(&response.status())
+    [StatusCode::NOT_FOUND, StatusCode::GONE, StatusCode::NOT_IMPLEMENTED]
+        .contains(&response.status())
 }
 
 fn encode(pairs: &[(&str, &str)]) -> String {

@@ -44,7 +44,9 @@ pub(crate) type Parsed<T> = Result<T, Box<Diagnostic>>;
 pub(crate) fn parse(name: &str, bytes: &[u8], format: Format) -> Parsed<Vec<Rc<Document>>> {
     if bytes.len() > MAX_FILE_BYTES {
         let message = format!("{name} is larger than {} MiB", MAX_FILE_BYTES >> 20);
-        return Err(Diagnostic::error("limit", message).help("check that it is the right file").into());
+        return Err(Diagnostic::error("limit", message)
+            .help("check that it is the right file")
+            .into());
     }
     // A backslash after an undecodable byte is the second half of a GBK or Shift JIS character.
     let text = encoding_rs::UTF_8.decode(bytes).0.replace("\u{FFFD}\\", "\u{FFFD}?");

@@ -60,7 +60,8 @@ fn read_nodes(text: &str, output: &Output) -> Parsed<(Vec<Node>, Vec<usize>)> {
     let mut open: Vec<(usize, usize)> = Vec::new();
     let mut anchors = HashMap::new();
     for event in Parser::new_from_str_with_options(&disguised, options) {
-        let (event, span) = event.map_err(|error| refusal(&error, offset(error.marker()), output))?;
+        let (event, span) =
+            event.map_err(|error| refusal(&error, offset(error.marker()), output))?;
         let span = offset(&span.start)..offset(&span.end);
         let opens = matches!(event, Event::SequenceStart { .. } | Event::MappingStart { .. });
         let mut add = |content, anchor| {
@@ -69,7 +70,11 @@ fn read_nodes(text: &str, output: &Output) -> Parsed<(Vec<Node>, Vec<usize>)> {
         };
         let (node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
-                let style = if matches!(style, ScalarStyle::Plain { .. }) { Style::Plain } else { Style::Quoted };
+                let style = if matches!(style, ScalarStyle::Plain { .. }) {
+                    Style::Plain
+                } else {
+                    Style::Quoted
+                };
                 add(Content::Scalar(value.replace(AT_SIGN, "@"), style), anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } => add(Content::List(Vec::new()), anchor_id),
@@ -150,7 +155,12 @@ impl<'a> Flattener<'a> {
             Content::List(items) if items.is_empty() => ("", Style::Quoted),
             Content::List(items) => {
                 return items.iter().enumerate().try_for_each(|(index, &item)| {
-                    self.flatten(&format!("{key}[{index}]"), &self.nodes[item].span, item, depth + 1)
+                    self.flatten(
+                        &format!("{key}[{index}]"),
+                        &self.nodes[item].span,
+                        item,
+                        depth + 1,
+                    )
                 });
             }
             null if is_null(null) => ("", Style::Plain),

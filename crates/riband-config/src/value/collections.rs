@@ -18,7 +18,9 @@ pub(super) fn items(node: &Node, reader: &mut Reader<'_>) -> Option<Vec<Node>> {
     let text = reader.text(node, Kind::List(&Kind::Text))?;
     // `[a, b]` in a file that has no list syntax. An IPv6 address never holds a comma.
     let bracketed = text.strip_prefix('[').and_then(|text| text.strip_suffix(']'));
-    let text = bracketed.filter(|inner| !inner.contains(['[', ']']) && inner.contains(',')).unwrap_or(&text);
+    let text = bracketed
+        .filter(|inner| !inner.contains(['[', ']']) && inner.contains(','))
+        .unwrap_or(&text);
     let items = text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty());
     let items: Vec<_> = items.map(|item| node.derive(item)).collect();
     (!items.is_empty()).then_some(items)

@@ -38,7 +38,7 @@ pub(crate) enum Kind {
 }
 
 /// One step from a key down into its list or map.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Step {
     Index(usize),
     Name(String),
@@ -198,13 +198,16 @@ fn flaw(text: &str, style: Style, kind: Kind) -> Option<&'static str> {
     let is_name = |name: &str| {
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
-    let is_build_token = text.strip_prefix('@').and_then(|text| text.strip_suffix('@')).is_some_and(is_name);
+    let is_build_token =
+        text.strip_prefix('@').and_then(|text| text.strip_suffix('@')).is_some_and(is_name);
     let is_octal = style == Style::Plain
         && matches!(kind, Kind::Whole | Kind::Decimal | Kind::Time)
         && text.starts_with('0')
         && text.parse::<u64>().is_ok_and(|number| number >= 8);
     if text.contains(char::REPLACEMENT_CHARACTER) {
-        Some("it holds bytes that are not UTF-8, or a broken \\u escape; save the file in the UTF-8 encoding")
+        Some(
+            "it holds bytes that are not UTF-8, or a broken \\u escape; save the file in the UTF-8 encoding",
+        )
     } else if is_build_token {
         Some("it is a token that Maven fills in; use the built file, under target/classes")
     } else if text.starts_with("{cipher}") || (text.starts_with("ENC(") && text.ends_with(')')) {

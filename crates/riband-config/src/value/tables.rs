@@ -31,7 +31,11 @@ impl Instances {
     ];
 
     /// Reads the list with `secure` deciding for addresses that have no scheme.
-    pub(crate) fn read_as(node: &Node, secure: bool, reader: &mut Reader<'_>) -> Option<Vec<Instance>> {
+    pub(crate) fn read_as(
+        node: &Node,
+        secure: bool,
+        reader: &mut Reader<'_>,
+    ) -> Option<Vec<Instance>> {
         let items = items(node, reader)?;
         Some(items.iter().filter_map(|item| Self::read_one(item, secure, reader)).collect())
     }
@@ -46,7 +50,8 @@ impl Instances {
         let secure = reader.read::<Flag>(item.member("secure")).unwrap_or(secure);
         let text = reader.read::<Text>(Some(address))?;
         let parsed = Instance::parse(super::unquote(&text), secure);
-        let mut instance = parsed.map_err(|error| reader.unusable(address, &error.to_string())).ok()?;
+        let mut instance =
+            parsed.map_err(|error| reader.unusable(address, &error.to_string())).ok()?;
         // Whatever follows a path is dropped with it, which must not cost an instance.
         if text.matches("://").count() > 1 || text.trim().contains([' ', ';', '，']) {
             reader.unusable(address, "separate instances with a plain comma");
@@ -71,7 +76,10 @@ impl Instances {
             ("instance-id", id.as_ref().map(Shown::text)),
             ("zone", zone.as_ref().map(Shown::text)),
             ("weight", has_weight.then_some(Shown::Number(*weight))),
-            ("priority", (*priority != plain.priority).then_some(Shown::Number((*priority).into()))),
+            (
+                "priority",
+                (*priority != plain.priority).then_some(Shown::Number((*priority).into())),
+            ),
             ("metadata", (!metadata.is_empty()).then(|| Map::<Text>::show(metadata))),
         ];
         let mut members = vec![("url", Shown::text(instance))];
@@ -121,7 +129,8 @@ impl Routes {
         if !route.methods.is_empty() {
             members.push(("methods", List::<HttpMethod>::show(&route.methods)));
         }
-        let said = CALL_FIELDS.iter().filter_map(|field| Some((field.key, (field.show)(&route.call)?)));
+        let said =
+            CALL_FIELDS.iter().filter_map(|field| Some((field.key, (field.show)(&route.call)?)));
         members.extend(said);
         Shown::Table(members)
     }

@@ -39,7 +39,9 @@ impl Scalar for Time {
             None if text.starts_with('-') => {
                 Err("a time cannot be negative; a timeout of 0 means none".to_owned())
             }
-            None => Err("write whole milliseconds, or a time such as 500ms, 2s or PT1M30S".to_owned()),
+            None => {
+                Err("write whole milliseconds, or a time such as 500ms, 2s or PT1M30S".to_owned())
+            }
         }
     }
 

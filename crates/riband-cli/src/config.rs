@@ -1,0 +1,43 @@
+//! The arguments that say where configuration comes from.
+
+use std::path::PathBuf;
+
+use riband_config::{Loaded, Loader};
+
+use crate::failure::{self, Failure};
+
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct ConfigArgs {
+    /// A .properties, YAML or TOML file, or a folder to search. Repeat it: later files win
+    /// [default: Spring's usual files and riband.toml, in . and ./config]
+    #[arg(long, short = 'c', value_name = "FILE")]
+    config: Vec<PathBuf>,
+
+    /// The profiles to activate, in place of spring.profiles.active
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    profile: Vec<String>,
+}
+
+impl ConfigArgs {
+    /// A loader that connects to nothing.
+    pub(crate) fn local_loader(&self) -> Loader {
+        let loader = Loader::new().profiles(&self.profile).process_env();
+        if self.config.is_empty() {
+            loader.search(".")
+        } else {
+            self.config.iter().fold(loader, Loader::file)
+        }
+    }
+
+    /// A loader that reads remote configuration too.
+    pub(crate) fn loader(&self) -> Loader {
+        self.local_loader()
+    }
+
+    /// Loads the configuration, and prints its warnings.
+    pub(crate) fn load(&self) -> Result<Loaded, Failure> {
+        let loaded = self.loader().load()?;
+        failure::print_diagnostics(&loaded.warnings);
+        Ok(loaded)
+    }
+}

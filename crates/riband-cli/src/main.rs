@@ -1,0 +1,38 @@
+//! The `riband` command.
+
+mod commands;
+mod config;
+mod failure;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const AFTER_HELP: &str = "\
+Examples:
+  riband check --config application.yml
+
+Exit status: 0 success, 1 failure, 2 wrong usage.";
+
+/// Calls HTTP services by name, and keeps calls fast and successful while instances fail.
+#[derive(Parser)]
+#[command(name = "riband", version, after_help = AFTER_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(commands::check::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Check(args) => commands::check::run(&args),
+    };
+    outcome.unwrap_or_else(failure::Failure::report)
+}
