@@ -31,6 +31,8 @@ struct Inner {
     status: Option<StatusCode>,
     attempts: Vec<Attempt>,
     causes: Causes,
+    /// Whether the request was answered, whatever `attempts` shows.
+    ran: bool,
     source: Option<BoxError>,
 }
 
@@ -63,6 +65,8 @@ pub enum ErrorKind {
     Body,
     /// The response body is not what it was to be read as.
     Decode,
+    /// A redirect was not followed, because it was unsafe, malformed or one too many.
+    Redirect,
 }
 
 impl Error {
@@ -76,6 +80,7 @@ impl Error {
             status: None,
             attempts: Vec::new(),
             causes: Vec::new(),
+            ran: false,
             source: None,
         }))
     }
@@ -145,6 +150,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn after_running(mut self) -> Self {
+        self.0.ran = true;
+        self
+    }
+
     /// What kind of error this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -164,7 +174,7 @@ impl Error {
 
     /// Whether an instance may have acted on the request. If not, sending it again is always safe.
     pub fn may_have_run(&self) -> bool {
-        let answered = matches!(self.0.kind, ErrorKind::Body | ErrorKind::Decode);
+        let answered = self.0.ran || matches!(self.0.kind, ErrorKind::Body | ErrorKind::Decode);
         // Without a reason the call did not stop: this error came from reading its response.
         let reading = self.is_timeout() && self.0.reason.is_none();
         answered || reading || self.0.attempts.iter().any(Attempt::may_have_run)
@@ -207,7 +217,7 @@ impl Error {
 }
 
 /// The innermost cause, which is the one that says something: "connection reset by peer".
-fn root<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+pub(crate) fn root<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
 }
 

@@ -39,9 +39,11 @@ pub(super) async fn tcp(
 
 async fn addresses(instance: &Instance) -> io::Result<Vec<SocketAddr>> {
     if instance.addresses.is_empty() {
-        return Ok(tokio::net::lookup_host((instance.host.as_str(), instance.port))
-            .await?
-            .collect());
+        return match tokio::net::lookup_host((instance.host.as_str(), instance.port)).await {
+            Ok(found) => Ok(found.collect()),
+            // A resolver that cannot open a socket says that the name is unknown.
+            Err(error) => Err(TcpSocket::new_v4().err().filter(is_ours).unwrap_or(error)),
+        };
     }
     Ok(instance.addresses.iter().map(|&ip: &IpAddr| (ip, instance.port).into()).collect())
 }
@@ -49,6 +51,9 @@ async fn addresses(instance: &Instance) -> io::Result<Vec<SocketAddr>> {
 async fn dial(address: SocketAddr, keepalive: Option<Duration>) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_nodelay(true)?;
+    // Megabytes queued in the kernel would hide a slow reader's progress from the read timeout.
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    SockRef::from(&socket).set_tcp_notsent_lowat(128 * 1024).ok();
     if let Some(time) = keepalive {
         // Kernels count these in whole seconds, up to about nine hours.
         let time = time.clamp(Duration::from_secs(1), Duration::from_secs(32_767));
@@ -59,9 +64,13 @@ async fn dial(address: SocketAddr, keepalive: Option<Duration>) -> io::Result<Tc
 }
 
 fn failed(error: io::Error) -> Failed {
+    Failed::unsent(if is_ours(&error) { FailureKind::Local } else { FailureKind::Connect }, error)
+}
+
+/// Whether this process is out of descriptors, memory or ports.
+fn is_ours(error: &io::Error) -> bool {
     // ENFILE and EMFILE have no `ErrorKind`, but the same numbers on every Unix.
     let no_descriptors = cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24));
-    let ours = no_descriptors
-        || matches!(error.kind(), io::ErrorKind::OutOfMemory | io::ErrorKind::AddrNotAvailable);
-    Failed::unsent(if ours { FailureKind::Local } else { FailureKind::Connect }, error)
+    no_descriptors
+        || matches!(error.kind(), io::ErrorKind::OutOfMemory | io::ErrorKind::AddrNotAvailable)
 }

@@ -1,28 +1,39 @@
 //! A response body on its way in.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use http::StatusCode;
-use http_body::{Body as _, Frame, SizeHint};
-use hyper::body::Incoming;
-use tokio::task::AbortHandle;
+use http_body::{Frame, SizeHint};
+use tokio::sync::oneshot;
 
-use super::http1::{Driver, Http1};
+use super::http1::Http1;
+use super::http2::Claim;
 use super::pool::Pool;
 use super::upload::Silence;
 use crate::body::{PollFrame, size_with};
 use crate::clock::Alarm;
-use crate::{Body, Error, ErrorKind};
+use crate::{Body, BoxError, Error, ErrorKind};
 
 /// The most frames of an abandoned body that are skipped in order to keep its connection.
 const SKIPPED_FRAMES: usize = 8;
 
-pub(super) struct Download {
-    incoming: Incoming,
+/// A body as hyper or h2 gives it.
+pub(super) trait Incoming:
+    http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static
+{
+}
+
+impl<B> Incoming for B where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static
+{
+}
+
+pub(super) struct Download<B: Incoming> {
+    incoming: B,
     /// Read in the hope that it was all there is.
     first: Option<Result<Frame<Bytes>, Error>>,
     link: Link,
@@ -42,40 +53,58 @@ pub(super) enum Link {
 }
 
 pub(super) struct Detached {
-    task: AbortHandle,
+    /// Dropping this stops the upload's task. Sending on it lets that finish.
+    uploading: Option<oneshot::Sender<()>>,
     /// Whether the upload goes on once the response is whole.
     finishes_upload: bool,
     alarm: Alarm,
+    _stream: Option<Arc<Claim>>,
 }
 
 impl Link {
-    /// For a response that came before its request had left: the upload must go on whether or not
-    /// the caller reads.
+    /// For a body that arrives by itself. If the response came before its request had left,
+    /// `uploading` sends the rest, which must go on whether or not the caller reads.
     pub(super) fn detach(
-        mut driver: Option<Driver>,
+        uploading: Option<impl Future<Output = ()> + Send + 'static>,
+        stream: Option<Arc<Claim>>,
         silence: &Silence,
         status: StatusCode,
     ) -> Self {
-        let (mut silence, mut alarm) = (silence.clone(), Alarm::default());
-        let task = tokio::spawn(poll_fn(move |cx| {
-            if driver.as_mut().is_none_or(|driver| driver.as_mut().poll(cx).is_ready()) {
-                return Poll::Ready(());
-            }
-            if silence.is_uploading() {
-                silence.poll_expired(&mut alarm, cx)
-            } else {
-                Poll::Pending
-            }
-        }));
-        let (task, alarm) = (task.abort_handle(), Alarm::default());
-        Self::Detached(Detached { task, finishes_upload: status.is_success(), alarm })
+        let uploading = uploading.map(|uploading| {
+            let (sender, response_ended) = oneshot::channel();
+            tokio::spawn(upload(uploading, response_ended, silence.clone()));
+            sender
+        });
+        let (finishes_upload, alarm) = (status.is_success(), Alarm::default());
+        Self::Detached(Detached { uploading, finishes_upload, alarm, _stream: stream })
     }
 }
 
-impl Download {
+/// While the response lasts, its reader keeps the read timeout: an instance that echoes stops
+/// reading when the caller does.
+async fn upload(
+    uploading: impl Future<Output = ()>,
+    response_ended: oneshot::Receiver<()>,
+    mut silence: Silence,
+) {
+    let mut uploading = pin!(uploading);
+    tokio::select! {
+        biased;
+        ended = response_ended => if ended.is_err() { return },
+        () = &mut uploading => return,
+    }
+    let mut alarm = Alarm::default();
+    tokio::select! {
+        biased;
+        () = uploading => {}
+        () = poll_fn(|cx| silence.poll_expired(&mut alarm, cx)) => {}
+    }
+}
+
+impl<B: Incoming> Download<B> {
     /// The body. If all of it has arrived, it is plain bytes and the connection is free again.
     #[inline]
-    pub(super) fn start(incoming: Incoming, link: Link, silence: Silence) -> Body {
+    pub(super) fn start(incoming: B, link: Link, silence: Silence) -> Body {
         let mut download = Self { incoming, first: None, link, silence };
         if download.incoming.is_end_stream() {
             download.end(true);
@@ -125,6 +154,9 @@ impl Download {
                 self.end(true);
                 return Poll::Ready(None);
             }
+            Some(Some(Err(cause))) if self.silence.upload_failed() => {
+                Error::request("its body failed").with_source(cause).after_running()
+            }
             Some(Some(Err(cause))) => cut_off().with_source(cause),
             None => Error::new(ErrorKind::Timeout, "the read timeout passed in the response body"),
         };
@@ -135,8 +167,10 @@ impl Download {
     fn end(&mut self, whole: bool) {
         match std::mem::replace(&mut self.link, if whole { Link::Ended } else { Link::Broken }) {
             Link::Held(connection, pool) if whole => pool.put(connection),
-            Link::Detached(detached) if !(whole && detached.finishes_upload) => {
-                detached.task.abort()
+            Link::Detached(Detached { uploading: Some(task), finishes_upload: true, .. })
+                if whole =>
+            {
+                task.send(()).ok();
             }
             _ => {}
         }
@@ -147,7 +181,7 @@ fn cut_off() -> Error {
     Error::new(ErrorKind::Body, "the response body was cut off")
 }
 
-impl http_body::Body for Download {
+impl<B: Incoming> http_body::Body for Download<B> {
     type Data = Bytes;
     type Error = Error;
 
@@ -168,7 +202,7 @@ impl http_body::Body for Download {
     }
 }
 
-impl Drop for Download {
+impl<B: Incoming> Drop for Download<B> {
     fn drop(&mut self) {
         // A body that has already arrived need not cost its connection.
         if matches!(self.link, Link::Held(..) | Link::Detached(_)) {

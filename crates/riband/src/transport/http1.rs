@@ -1,31 +1,33 @@
 //! One HTTP/1.1 connection, driven by whoever holds it.
 
+use std::error::Error as _;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue, Method, Request, Response};
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body::Body as _;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use riband_core::{Failure, FailureKind, Instant};
-use tokio::net::TcpStream;
 
 use super::download::{Download, Link};
 use super::pool::Lane;
+use super::proxy::Relay;
+use super::seats::Seat;
 use super::signal::{Signal, Watched};
 use super::upload::{Silence, Upload};
-use super::{Exchange, Failed, Options};
+use super::{Exchange, Failed, MAX_HEAD, Options, Stream, length_to_state, tls};
 use crate::Body;
 use crate::clock::{self, Alarm};
 
 /// How often one poll goes round before it lets other tasks run.
 const ROUNDS: usize = 4;
 
-pub(super) type Driver = Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>;
+type Driver = Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>;
 
 pub(super) struct Http1 {
     sender: SendRequest<Upload>,
@@ -35,6 +37,7 @@ pub(super) struct Http1 {
     waker: Waker,
     alarm: Alarm,
     pub(super) lane: Lane,
+    relay: Option<Relay>,
     reused: bool,
     idle_timeout: Duration,
     too_old_at: Instant,
@@ -44,13 +47,21 @@ pub(super) struct Http1 {
 
 impl Http1 {
     pub(super) async fn handshake(
-        stream: TcpStream,
+        stream: Stream,
+        seat: Option<Seat>,
+        relay: Option<Relay>,
         lane: Lane,
         options: &Options,
     ) -> Result<Box<Self>, Failed> {
         let signal = Arc::new(Signal::default());
-        let io = TokioIo::new(Watched { stream, signal: signal.clone() });
-        let (sender, driver) = (Builder::new().handshake(io).await)
+        let io = TokioIo::new(Watched { stream, signal: signal.clone(), _seat: seat });
+        let (sender, driver) = Builder::new()
+            .max_header_size(MAX_HEAD as usize)
+            // RFC 9112, 5.1 and 5.2: a recipient mends these two rather than pass them on.
+            .allow_spaces_after_header_name_in_responses(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .handshake(io)
+            .await
             .map_err(|error| Failed::unsent(FailureKind::Connect, error))?;
         Ok(Box::new(Self {
             sender,
@@ -59,6 +70,7 @@ impl Http1 {
             signal,
             alarm: Alarm::default(),
             lane,
+            relay,
             reused: false,
             idle_timeout: options.idle_timeout,
             too_old_at: clock::now() + options.max_age.unwrap_or(Duration::MAX),
@@ -73,8 +85,21 @@ impl Http1 {
         now: Instant,
     ) -> Result<Response<Body>, Failed> {
         frame(&mut request);
-        let request = request.map(Upload::new);
-        let mut silence = request.body().silence(exchange.read_timeout);
+        if let Some(relay) = &self.relay {
+            relay.address(&mut request)?;
+        }
+        let (head, body) = request.into_parts();
+        let asks_upgrade = head.headers.contains_key(UPGRADE);
+        let upload = Upload::new(body, &head.headers);
+        let mut silence = upload.silence(exchange.read_timeout);
+        let mut request = Request::from_parts(head, upload);
+        if let Some(upload) = silence.held_upload().cloned() {
+            hyper::ext::on_informational(&mut request, move |interim| {
+                if interim.status() == StatusCode::CONTINUE {
+                    upload.release();
+                }
+            });
+        }
         silence.begin(now);
         self.signal.begin_request();
 
@@ -87,12 +112,23 @@ impl Http1 {
             }
             None => return Err(self.failed(exchange, &silence, None)),
         };
+        if let Some(flaw) = flaw(&head, asks_upgrade) {
+            let failure = Failure { kind: FailureKind::BadResponse, sent: true, reused: self.reused };
+            return Err(Failed { failure, cause: Some(flaw.into()) });
+        }
         if !std::mem::replace(&mut self.reused, true) {
             self.obey_keep_alive(&head.headers);
         }
-        silence.end();
+        silence.answered(head.status);
+        if head.status == StatusCode::SWITCHING_PROTOCOLS {
+            self.signal.upgrade();
+            // The driver ends by handing the stream to the response's `OnUpgrade`.
+            self.driver.take().map(tokio::spawn);
+            return Ok(Response::from_parts(head, Body::empty()));
+        }
         let link = if silence.is_uploading() || self.signal.write_blocked() {
-            Link::detach(self.driver.take(), &silence, head.status)
+            let driving = self.driver.take().map(|driver| async { drop(driver.await) });
+            Link::detach(driving, None, &silence, head.status)
         } else {
             Link::Held(self, exchange.pool.clone())
         };
@@ -114,6 +150,9 @@ impl Http1 {
             let mut cx = Context::from_waker(&self.waker);
             if let Poll::Ready(output) = part(&mut cx) {
                 return Poll::Ready(Some(output));
+            }
+            if self.signal.take_unblocked() {
+                silence.end();
             }
             let expired = silence.poll_expired(&mut self.alarm, &mut cx).is_ready();
             // A wake-up in the meantime may be the very data that ends the silence.
@@ -169,6 +208,11 @@ impl Http1 {
         silence: &Silence,
         error: Option<hyper::Error>,
     ) -> Failed {
+        let io_error = error.as_ref().and_then(|error| error.source()?.downcast_ref());
+        if !self.reused && io_error.is_some_and(tls::rejects_identity) {
+            let failure = Failure::unsent(FailureKind::Tls);
+            return Failed { failure, cause: error.map(Into::into) };
+        }
         let kind = match &error {
             None => FailureKind::ReadTimeout,
             Some(error) if silence.upload_failed() || error.is_user() => FailureKind::Caller,
@@ -185,18 +229,22 @@ impl Http1 {
 
 /// Says how long the body is where hyper would not.
 fn frame(request: &mut Request<Body>) {
-    let length = request.body().size_hint().exact();
-    let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
-    let headers = request.headers_mut();
-    match length {
-        // Some servers answer 411 to a POST without a length.
-        Some(0) if expects_body => {
-            headers.entry(CONTENT_LENGTH).or_insert(HeaderValue::from_static("0"));
-        }
+    if length_to_state(request) == Some(0) {
+        request.headers_mut().entry(CONTENT_LENGTH).or_insert(HeaderValue::from_static("0"));
+    } else if request.body().size_hint().exact().is_none()
+        && !request.headers().contains_key(CONTENT_LENGTH)
+    {
         // hyper takes a GET's body of unknown length for no body.
-        None if !headers.contains_key(CONTENT_LENGTH) => {
-            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-        }
-        _ => {}
+        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
+}
+
+/// What makes a response unfit to hand over, although it parsed.
+fn flaw(head: &http::response::Parts, asked_upgrade: bool) -> Option<&'static str> {
+    if head.status == StatusCode::SWITCHING_PROTOCOLS && !asked_upgrade {
+        return Some("it switched protocols unasked");
+    }
+    let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
+    let is_plain = codings.all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"));
+    (!is_plain).then_some("its transfer coding is not plain chunked")
 }

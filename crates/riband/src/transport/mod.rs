@@ -3,38 +3,61 @@
 mod connect;
 mod download;
 mod http1;
+mod http2;
+#[cfg(not(feature = "tls"))]
+mod no_tls;
+mod open;
 mod pool;
+mod proxy;
+mod seats;
 mod signal;
+#[cfg(feature = "tls")]
+mod tls;
 mod upload;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use http::{Request, Response};
-use riband_core::settings::ServiceSettings;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, UPGRADE};
+use http::{HeaderMap, HeaderValue, Method, Request, Response};
+use http_body::Body as _;
+use riband_core::settings::{Protocol, ServiceSettings};
 use riband_core::{Failure, FailureKind, Instance, Instant};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(crate) use pool::Pool;
 
 use http1::Http1;
+use http2::Slot;
+#[cfg(not(feature = "tls"))]
+use no_tls as tls;
 use pool::Lane;
+use proxy::Proxies;
+use tls::Tls;
 
 use crate::{Body, BoxError, Error, clock};
 
+/// The largest response head, in bytes.
+const MAX_HEAD: u32 = 128 * 1024;
+
 /// How one service's connections are made and kept.
-#[derive(Debug)]
 pub(crate) struct Transport {
     /// Connections made under one set of options are never used under another.
     id: u64,
     options: Options,
+    tls: Arc<Tls>,
+    proxies: Proxies,
 }
 
 #[derive(Debug, PartialEq)]
 struct Options {
+    protocol: Protocol,
+    max_connections: Option<usize>,
     idle_timeout: Duration,
     max_age: Option<Duration>,
     tcp_keepalive: Option<Duration>,
+    use_proxy: bool,
 }
 
 /// Where one request goes, and how long it may take.
@@ -64,6 +87,30 @@ impl Failed {
     }
 }
 
+/// The kinds of connection that a request can go on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Wanted {
+    Http1,
+    Http2,
+    /// Whichever ALPN agrees on.
+    Either,
+    /// A new HTTP/1.1 connection that reaches the instance itself, even through a proxy.
+    Upgradable,
+}
+
+/// Room for one request.
+enum Channel {
+    Http1(Box<Http1>),
+    Http2(Box<Slot>),
+}
+
+trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// TCP, with whatever tunnel and TLS lie on top.
+type Stream = Box<dyn Io>;
+
 impl Transport {
     /// The transport for `settings`. If `old` has the same options, its connections stay in use.
     pub(crate) fn new(settings: &ServiceSettings, old: Option<&Self>) -> Result<Self, Error> {
@@ -72,13 +119,25 @@ impl Transport {
             Some(time.unwrap_or(Duration::from_secs(seconds))).filter(|time| !time.is_zero())
         };
         let options = Options {
+            protocol: settings.protocol.unwrap_or_default(),
+            max_connections: settings.pool_max_connections.filter(|&n| n > 0).map(|n| n as usize),
             idle_timeout: settings.pool_idle_timeout.unwrap_or(Duration::from_secs(30)),
             max_age: unless_zero(settings.pool_max_age, 15 * 60),
             tcp_keepalive: unless_zero(settings.tcp_keepalive, 15),
+            use_proxy: settings.use_proxy == Some(true),
         };
-        let same = old.filter(|old| old.options == options);
-        let id = same.map_or_else(|| IDS.fetch_add(1, Ordering::Relaxed), |old| old.id);
-        Ok(Self { id, options })
+        let tls = Tls::new(settings)?;
+        let (id, tls) = match old.filter(|old| old.options == options && old.tls.is_like(&tls)) {
+            Some(old) => (old.id, old.tls.clone()),
+            None => (IDS.fetch_add(1, Ordering::Relaxed), Arc::new(tls)),
+        };
+        Ok(Self { id, tls, proxies: Proxies::new(options.use_proxy), options })
+    }
+
+    /// Whether `instance` is reached through an egress proxy, which then resolves its name.
+    #[allow(dead_code, reason = "for the look-up of origins")]
+    pub(crate) fn uses_proxy(&self, instance: &Instance) -> bool {
+        self.proxies.find(instance, instance.secure).is_some()
     }
 
     /// Sends `request`, whose URI is a path and whose `Host` is set, and returns at the response's
@@ -88,27 +147,68 @@ impl Transport {
         exchange: &Exchange<'_>,
         request: Request<Body>,
     ) -> Result<Response<Body>, Failed> {
-        let lane = Lane::new(self.id, exchange.secure);
-        let pooled = (!exchange.new_connection).then(|| exchange.pool.take(lane, exchange.began));
-        let (connection, now) = match pooled.flatten() {
-            Some(connection) => (connection, exchange.began),
-            None => (Box::pin(self.open(exchange, lane)).await?, clock::now()),
+        let wanted = self.wanted(exchange, request.headers());
+        let server = exchange.secure.then(|| host_of(request.headers()));
+        let lane = Lane::new(self.id, server);
+        // Under a cap, every request takes its turn in the queue.
+        let uncapped = self.options.max_connections.is_none();
+        let pooled = uncapped.then(|| exchange.pooled(&lane, wanted, exchange.began));
+        let (channel, now) = match pooled.flatten() {
+            Some(channel) => (channel, exchange.began),
+            None => (Box::pin(self.acquire(exchange, lane, wanted)).await?, clock::now()),
         };
         exchange.sent.store(true, Ordering::Relaxed);
-        connection.send(exchange, request, now).await
+        match channel {
+            Channel::Http1(connection) => connection.send(exchange, request, now).await,
+            Channel::Http2(slot) => Box::pin(slot.send(exchange, request, now)).await,
+        }
     }
 
-    async fn open(&self, exchange: &Exchange<'_>, lane: Lane) -> Result<Box<Http1>, Failed> {
-        let opening = async {
-            if exchange.secure {
-                return Err(Failed::unsent(FailureKind::Tls, "this build of riband has no TLS"));
-            }
-            let stream = connect::tcp(exchange.instance, self.options.tcp_keepalive).await?;
-            Http1::handshake(stream, lane, &self.options).await
-        };
-        let timeout = exchange.connect_timeout.unwrap_or(Duration::MAX);
-        let timed_out =
-            Failed { failure: Failure::unsent(FailureKind::ConnectTimeout), cause: None };
-        tokio::time::timeout(timeout, opening).await.unwrap_or(Err(timed_out))
+    fn wanted(&self, exchange: &Exchange<'_>, headers: &HeaderMap) -> Wanted {
+        match self.options.protocol {
+            _ if headers.contains_key(UPGRADE) => Wanted::Upgradable,
+            _ if is_grpc(headers) => Wanted::Http2,
+            Protocol::Http2 => Wanted::Http2,
+            Protocol::Auto if exchange.secure && !exchange.pool.requires_http1() => Wanted::Either,
+            _ => Wanted::Http1,
+        }
     }
+}
+
+impl Exchange<'_> {
+    /// Room on a connection that is already open.
+    fn pooled(&self, lane: &Lane, wanted: Wanted, now: Instant) -> Option<Channel> {
+        // An HTTP/2 connection that lets a call down is retired, so those that remain will do.
+        let http2 = || self.pool.take_slot(lane, now).map(Channel::Http2);
+        let http1 = || (!self.new_connection).then(|| self.pool.take(lane, now))?.map(Channel::Http1);
+        match wanted {
+            Wanted::Http1 => http1(),
+            Wanted::Http2 => http2(),
+            Wanted::Either => http2().or_else(http1),
+            Wanted::Upgradable => None,
+        }
+    }
+}
+
+/// Whether these are the headers of a gRPC message. gRPC-Web is ordinary HTTP.
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+    let rest = content_type.and_then(|text| text.strip_prefix(b"application/grpc"));
+    matches!(rest, Some([] | [b'+' | b';', ..]))
+}
+
+/// An empty `Host` is no server's name, so a request that lacks one fails where it is needed.
+fn host_of(headers: &HeaderMap) -> HeaderValue {
+    headers.get(HOST).cloned().unwrap_or(HeaderValue::from_static(""))
+}
+
+fn content_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// The length that a request should state, if it is known. Some servers answer 411 to an empty POST
+/// without one.
+fn length_to_state(request: &Request<Body>) -> Option<u64> {
+    let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
+    request.body().size_hint().exact().filter(|&length| length > 0 || expects_body)
 }

@@ -1,47 +1,67 @@
-//! One instance's idle connections.
+//! One instance's open connections.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use http::HeaderValue;
 use parking_lot::Mutex;
 use riband_core::Instant;
 use tokio::runtime::{self, Handle};
 
 use super::http1::Http1;
+use super::http2::{Http2, Slot};
+use super::seats::Seats;
 use crate::clock;
 
 /// How often connections that have expired, or that the instance has closed, are let go.
 const SWEEP: Duration = Duration::from_millis(250);
 
-/// Idle connections. They close when the pool is dropped, as it is once its instance is unlisted.
+/// Connections that have room. When the pool is dropped, as it is once its instance is unlisted,
+/// each closes as soon as it has no request.
 #[derive(Default)]
 pub(crate) struct Pool {
-    lanes: Mutex<Vec<(Lane, Idle)>>,
+    lanes: Mutex<Vec<(Lane, Open)>>,
+    pub(super) seats: Arc<Seats>,
+    /// Held while a connection is opened that others could share.
+    pub(super) opening: tokio::sync::Mutex<()>,
+    chose_http1: AtomicBool,
+    requires_http1: AtomicBool,
 }
 
-/// The most recently used is last: taking from there lets the surplus expire.
-#[allow(clippy::vec_box, reason = "a connection is large, and moves in and out on every call")]
-type Idle = Vec<Box<Http1>>;
+#[derive(Default)]
+struct Open {
+    /// The most recently used is last: taking from there lets the surplus expire.
+    #[allow(clippy::vec_box, reason = "a connection is large, and moves in and out on every call")]
+    idle: Vec<Box<Http1>>,
+    /// Filled from the front, for the same reason.
+    shared: Vec<Http2>,
+}
 
 /// Connections that can stand in for one another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Lane {
     /// A socket makes progress only while the runtime that opened it runs.
     runtime: runtime::Id,
     transport: u64,
-    secure: bool,
+    /// Under TLS, the `Host` that the certificate was checked for.
+    server: Option<HeaderValue>,
 }
 
 impl Lane {
-    pub(super) fn new(transport: u64, secure: bool) -> Self {
-        Self { runtime: Handle::current().id(), transport, secure }
+    pub(super) fn new(transport: u64, server: Option<HeaderValue>) -> Self {
+        Self { runtime: Handle::current().id(), transport, server }
+    }
+
+    pub(super) fn server(&self) -> Option<&HeaderValue> {
+        self.server.as_ref()
     }
 }
 
 impl Pool {
-    pub(super) fn take(&self, lane: Lane, now: Instant) -> Option<Box<Http1>> {
+    pub(super) fn take(&self, lane: &Lane, now: Instant) -> Option<Box<Http1>> {
         loop {
-            let mut connection = idle(&mut self.lanes.lock(), lane)?.pop()?;
+            let mut connection = open(&mut self.lanes.lock(), lane)?.idle.pop()?;
             if connection.is_usable(now) {
                 return Some(connection);
             }
@@ -52,30 +72,87 @@ impl Pool {
         if !connection.rest(clock::now()) {
             return;
         }
-        let lane = connection.lane;
         let mut lanes = self.lanes.lock();
-        if let Some(idle) = idle(&mut lanes, lane) {
-            return idle.push(connection);
+        if let Some(open) = open(&mut lanes, &connection.lane) {
+            open.idle.push(connection);
+            drop(lanes);
+        } else {
+            drop(lanes);
+            self.add(&connection.lane.clone(), |open| open.idle.push(connection));
+        }
+        self.seats.offer();
+    }
+
+    pub(super) fn take_slot(&self, lane: &Lane, now: Instant) -> Option<Box<Slot>> {
+        let mut lanes = self.lanes.lock();
+        let mut shared = open(&mut lanes, lane)?.shared.iter_mut();
+        shared.find_map(|it| (it.has_room() && it.is_usable(now)).then(|| it.slot()))
+    }
+
+    pub(super) fn share(self: &Arc<Self>, lane: &Lane, connection: Http2) {
+        self.add(lane, |open| open.shared.push(connection));
+        self.seats.offer();
+    }
+
+    #[cold]
+    fn add(self: &Arc<Self>, lane: &Lane, add: impl FnOnce(&mut Open)) {
+        let mut lanes = self.lanes.lock();
+        if let Some(open) = open(&mut lanes, lane) {
+            return add(open);
         }
         // A lane lasts as long as its sweeper, which must run where the connections do.
         let Some(runtime) = Handle::try_current().ok().filter(|here| here.id() == lane.runtime)
         else {
             return;
         };
-        lanes.push((lane, vec![connection]));
+        let mut open = Open::default();
+        add(&mut open);
+        lanes.push((lane.clone(), open));
         drop(lanes);
-        runtime.spawn(Sweeper { pool: Arc::downgrade(&self), lane }.run());
+        runtime.spawn(Sweeper { pool: Arc::downgrade(self), lane: lane.clone() }.run());
     }
 
     /// Closes every idle connection, because one of their kind turned out to be dead.
     pub(super) fn close_idle(&self) {
         let mut closing = Vec::new();
-        self.lanes.lock().iter_mut().for_each(|(_, idle)| closing.append(idle));
+        for (_, open) in self.lanes.lock().iter_mut() {
+            closing.append(&mut open.idle);
+            open.shared.retain(|connection| !connection.is_idle());
+        }
+    }
+
+    /// Closes an idle connection, if there is one, to make room under the cap.
+    pub(super) fn close_one_idle(&self) {
+        for (_, open) in self.lanes.lock().iter_mut() {
+            if open.idle.pop().is_some()
+                || open.shared.extract_if(.., |it| it.is_idle()).next().is_some()
+            {
+                return;
+            }
+        }
+    }
+
+    /// Whether the instance took HTTP/1.1 when it was last offered both versions.
+    pub(super) fn has_chosen_http1(&self) -> bool {
+        self.chose_http1.load(Relaxed)
+    }
+
+    pub(super) fn note_choice(&self, is_http2: bool) {
+        self.chose_http1.store(!is_http2, Relaxed);
+    }
+
+    /// Whether the instance has turned a stream away with `HTTP_1_1_REQUIRED`.
+    pub(super) fn requires_http1(&self) -> bool {
+        self.requires_http1.load(Relaxed)
+    }
+
+    pub(super) fn require_http1(&self) {
+        self.requires_http1.store(true, Relaxed);
     }
 }
 
-fn idle(lanes: &mut [(Lane, Idle)], lane: Lane) -> Option<&mut Idle> {
-    lanes.iter_mut().find(|(key, _)| *key == lane).map(|(_, idle)| idle)
+fn open<'a>(lanes: &'a mut [(Lane, Open)], lane: &Lane) -> Option<&'a mut Open> {
+    lanes.iter_mut().find(|(key, _)| key == lane).map(|(_, open)| open)
 }
 
 /// Looks after one lane, and takes it away on ending or when its runtime shuts down.
@@ -91,9 +168,10 @@ impl Sweeper {
             let Some(pool) = self.pool.upgrade() else { return };
             let now = clock::now();
             let mut lanes = pool.lanes.lock();
-            let Some(idle) = idle(&mut lanes, self.lane) else { return };
-            let stale: Vec<_> = idle.extract_if(.., |idle| !idle.is_usable(now)).collect();
-            let is_empty = idle.is_empty();
+            let Some(open) = open(&mut lanes, &self.lane) else { return };
+            let stale: Vec<_> = open.idle.extract_if(.., |idle| !idle.is_usable(now)).collect();
+            open.shared.retain_mut(|shared| shared.is_usable(now));
+            let is_empty = open.idle.is_empty() && open.shared.is_empty();
             drop((lanes, stale));
             if is_empty {
                 return;

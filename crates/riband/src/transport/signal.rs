@@ -13,12 +13,17 @@ use std::task::{Context, Poll, Wake, Waker};
 use atomic_waker::AtomicWaker;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::Stream;
+use super::seats::Seat;
+
 #[derive(Debug, Default)]
 pub(super) struct Signal {
     woken: AtomicBool,
     holder: AtomicWaker,
     wrote: AtomicBool,
     write_blocked: AtomicBool,
+    unblocked: AtomicBool,
+    upgraded: AtomicBool,
 }
 
 impl Signal {
@@ -50,12 +55,38 @@ impl Signal {
         self.write_blocked.load(Ordering::Relaxed)
     }
 
-    fn note(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    /// Whether the instance has made room in a full socket since this was last asked.
+    pub(super) fn take_unblocked(&self) -> bool {
+        self.unblocked.load(Ordering::Relaxed) && self.unblocked.swap(false, Ordering::Relaxed)
+    }
+
+    /// The stream no longer carries HTTP.
+    pub(super) fn upgrade(&self) {
+        self.upgraded.store(true, Ordering::Relaxed);
+    }
+
+    fn note_write(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if let Poll::Ready(Ok(1..)) = written {
             self.wrote.store(true, Ordering::Relaxed);
+            if self.write_blocked() {
+                self.unblocked.store(true, Ordering::Relaxed);
+            }
         }
-        self.write_blocked.store(written.is_pending(), Ordering::Relaxed);
-        written
+        self.note(written)
+    }
+
+    /// An instance may answer and close without reading the whole request. A write then fails with
+    /// the answer still unread, so the failure is left for the reading side to find, after it.
+    fn note<T>(&self, mut result: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        if let Poll::Ready(Err(error)) = &result
+            && matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+            && self.wrote()
+            && !self.upgraded.load(Ordering::Relaxed)
+        {
+            result = Poll::Pending;
+        }
+        self.write_blocked.store(result.is_pending(), Ordering::Relaxed);
+        result
     }
 }
 
@@ -72,13 +103,13 @@ impl Wake for Signal {
 }
 
 /// A stream that tells its [`Signal`] of writes.
-#[derive(Debug)]
-pub(super) struct Watched<S> {
-    pub(super) stream: S,
+pub(super) struct Watched {
+    pub(super) stream: Stream,
     pub(super) signal: Arc<Signal>,
+    pub(super) _seat: Option<Seat>,
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
+impl AsyncRead for Watched {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -88,14 +119,14 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
+impl AsyncWrite for Watched {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.signal.note(written)
+        self.signal.note_write(written)
     }
 
     fn poll_write_vectored(
@@ -104,7 +135,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.signal.note(written)
+        self.signal.note_write(written)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -112,9 +143,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        // hyper flushes only once all is written, so this does not hide a blocked write.
         let flushed = Pin::new(&mut self.stream).poll_flush(cx);
-        self.signal.write_blocked.store(flushed.is_pending(), Ordering::Relaxed);
-        flushed
+        self.signal.note(flushed)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

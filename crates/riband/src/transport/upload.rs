@@ -2,27 +2,45 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use atomic_waker::AtomicWaker;
 use bytes::Bytes;
-use http_body::{Frame, SizeHint};
+use http::header::EXPECT;
+use http::{HeaderMap, StatusCode};
+use http_body::{Body as _, Frame, SizeHint};
 use riband_core::Instant;
 
+use super::content_length;
 use crate::body::{PollFrame, size_with};
 use crate::clock::{self, Alarm};
 use crate::{Body, Error};
 
 /// The most that a connection gets at once, so that a large body shows its progress.
-const PIECE: usize = 128 * 1024;
+const PIECE: usize = 64 * 1024;
+/// How long a body is held for `100 Continue`, which not every server sends.
+const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Upload {
     body: Body,
+    /// A body that leaves at once and in one piece has none.
+    flow: Option<Box<Flow>>,
+}
+
+#[derive(Default)]
+struct Flow {
     /// What is left of the last chunk.
     pending: Bytes,
-    /// A body that leaves in one piece has none.
-    progress: Option<Arc<Progress>>,
+    trailers: Option<Frame<Bytes>>,
+    ended: bool,
+    /// What the stated length still promises, beyond `pending`.
+    owed: Option<u64>,
+    /// When the wait for `100 Continue` ends.
+    held_until: Option<(Instant, Alarm)>,
+    progress: Arc<Progress>,
 }
 
 #[derive(Debug, Default)]
@@ -32,61 +50,128 @@ pub(super) struct Progress {
     awaits_caller: AtomicBool,
     failed: AtomicBool,
     finished: AtomicBool,
+    /// Whether the body awaits the instance's leave.
+    held: AtomicBool,
+    /// Whether the instance answered without wanting it.
+    declined: AtomicBool,
+    released: AtomicWaker,
+}
+
+impl Progress {
+    /// Lets a held body go.
+    pub(super) fn release(&self) {
+        self.held.store(false, SeqCst);
+        self.released.wake();
+    }
 }
 
 impl Upload {
-    pub(super) fn new(body: Body) -> Self {
-        let small = body.as_bytes().is_some_and(|bytes| bytes.len() <= PIECE);
-        Self { body, pending: Bytes::new(), progress: (!small).then(Arc::default) }
+    /// `headers` are the request's.
+    pub(super) fn new(body: Body, headers: &HeaderMap) -> Self {
+        let length = body.as_bytes().map(Bytes::len);
+        let expects = |value: &http::HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"100-continue");
+        let held = length != Some(0) && headers.get(EXPECT).is_some_and(expects);
+        if !held && length.is_some_and(|length| length <= PIECE) {
+            return Self { body, flow: None };
+        }
+        let flow = Flow {
+            owed: content_length(headers).or(body.size_hint().exact()),
+            held_until: held.then(|| (clock::now() + CONTINUE_WAIT, Alarm::default())),
+            progress: Arc::new(Progress { held: held.into(), ..Progress::default() }),
+            ..Flow::default()
+        };
+        Self { body, flow: Some(Box::new(flow)) }
     }
 
     /// The read timeout of the exchange that carries this body.
     pub(super) fn silence(&self, timeout: Option<Duration>) -> Silence {
-        Silence { timeout, upload: self.progress.clone(), since: None }
+        Silence { timeout, upload: self.flow.as_ref().map(|it| it.progress.clone()), since: None }
     }
 
-    fn poll_piece(&mut self, cx: &mut Context<'_>) -> PollFrame {
-        if self.pending.is_empty() {
-            match ready!(self.body.poll_next(cx)?).map(Frame::into_data) {
-                Some(Ok(data)) => self.pending = data,
-                Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
-                None => return Poll::Ready(None),
+    /// Says that the instance has made room for more.
+    pub(super) fn note_progress(&self) {
+        if let Some(flow) = &self.flow {
+            flow.progress.moved.store(clock::now().as_nanos(), Relaxed);
+        }
+    }
+}
+
+impl Flow {
+    fn poll_leave(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some((until, alarm)) = &mut self.held_until {
+            self.progress.released.register(cx.waker());
+            if self.progress.held.load(SeqCst) {
+                ready!(alarm.poll_until(*until, cx));
+                self.progress.held.store(false, SeqCst);
             }
+            self.held_until = None;
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_piece(&mut self, body: &mut Body, cx: &mut Context<'_>) -> PollFrame {
+        ready!(self.poll_leave(cx));
+        // The bytes that complete a stated length wait for the body's end. Were it to go on or to
+        // fail, the instance would already have taken them for all of it.
+        while !self.ended && (self.pending.is_empty() || self.owed == Some(0)) {
+            match ready!(body.poll_next(cx)?).map(Frame::into_data) {
+                Some(Ok(data)) if data.is_empty() => {}
+                Some(Ok(data)) => {
+                    if let Some(owed) = &mut self.owed {
+                        *owed = owed.checked_sub(data.len() as u64).ok_or_else(|| misfit("longer"))?;
+                    }
+                    (self.pending, self.ended) = (data, body.is_end_stream());
+                }
+                Some(Err(trailers)) => (self.trailers, self.ended) = (Some(trailers), true),
+                None => self.ended = true,
+            }
+        }
+        if self.ended && self.owed.is_some_and(|owed| owed > 0) {
+            return Poll::Ready(Some(Err(misfit("shorter"))));
+        }
+        if self.pending.is_empty() {
+            return Poll::Ready(self.trailers.take().map(Ok));
         }
         let piece = self.pending.split_to(self.pending.len().min(PIECE));
         Poll::Ready(Some(Ok(Frame::data(piece))))
     }
 }
 
+fn misfit(how: &str) -> Error {
+    Error::request(format!("its body is {how} than its Content-Length"))
+}
+
 impl http_body::Body for Upload {
     type Data = Bytes;
     type Error = Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
-        let piece = self.poll_piece(cx);
-        if let Some(progress) = &self.progress {
-            progress.awaits_caller.store(piece.is_pending(), Relaxed);
-            progress.failed.store(matches!(piece, Poll::Ready(Some(Err(_)))), Relaxed);
-            progress.moved.store(clock::now().as_nanos(), Relaxed);
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame {
+        let upload = self.get_mut();
+        let Some(flow) = &mut upload.flow else { return upload.body.poll_next(cx) };
+        if flow.progress.declined.load(Relaxed) {
+            return Poll::Pending;
         }
+        let piece = flow.poll_piece(&mut upload.body, cx);
+        flow.progress.awaits_caller.store(piece.is_pending(), Relaxed);
+        flow.progress.failed.store(matches!(piece, Poll::Ready(Some(Err(_)))), Relaxed);
+        upload.note_progress();
         piece
     }
 
     fn is_end_stream(&self) -> bool {
-        self.pending.is_empty() && self.body.is_end_stream()
+        let Some(flow) = &self.flow else { return self.body.is_end_stream() };
+        flow.ended && flow.pending.is_empty() && flow.trailers.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        size_with(&self.body.size_hint(), self.pending.len())
+        size_with(&self.body.size_hint(), self.flow.as_ref().map_or(0, |flow| flow.pending.len()))
     }
 }
 
-impl Drop for Upload {
+impl Drop for Flow {
     fn drop(&mut self) {
-        if let Some(progress) = &self.progress {
-            progress.awaits_caller.store(false, Relaxed);
-            progress.finished.store(true, Relaxed);
-        }
+        self.progress.awaits_caller.store(false, Relaxed);
+        self.progress.finished.store(true, Relaxed);
     }
 }
 
@@ -106,6 +191,24 @@ impl Silence {
     /// The instance has spoken. The next silence begins when somebody next waits for it.
     pub(super) fn end(&mut self) {
         self.since = None;
+    }
+
+    /// The head of the response has come. A held body goes only if that is a success.
+    pub(super) fn answered(&mut self, status: StatusCode) {
+        self.end();
+        match self.held_upload() {
+            Some(upload) if status.is_success() => upload.release(),
+            Some(upload) => {
+                upload.declined.store(true, Relaxed);
+                upload.awaits_caller.store(false, Relaxed);
+            }
+            None => {}
+        }
+    }
+
+    /// The upload, while it awaits `100 Continue`.
+    pub(super) fn held_upload(&self) -> Option<&Arc<Progress>> {
+        self.upload.as_ref().filter(|upload| upload.held.load(SeqCst))
     }
 
     /// Nobody will wait any more, so no timer is to be set.

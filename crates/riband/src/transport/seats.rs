@@ -1,0 +1,45 @@
+//! Counts the connections to an instance whose service caps them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{Mutex, Notify};
+
+#[derive(Debug, Default)]
+pub(super) struct Seats {
+    taken: AtomicUsize,
+    /// Its holder is the only one to wait for a change.
+    pub(super) queue: Mutex<()>,
+    change: Notify,
+}
+
+/// Held for as long as a socket is open.
+#[derive(Debug)]
+pub(super) struct Seat(pub(super) Arc<Seats>);
+
+impl Seats {
+    pub(super) fn take(self: &Arc<Self>, cap: usize) -> Option<Seat> {
+        let one_more = |taken| (taken < cap).then_some(taken + 1);
+        self.taken.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_more).ok()?;
+        Some(Seat(self.clone()))
+    }
+
+    /// Returns once there may be room. News that came while nobody waited counts too.
+    pub(super) async fn changed(&self) {
+        self.change.notified().await;
+    }
+
+    /// Says that an open connection has room again.
+    pub(super) fn offer(&self) {
+        if self.taken.load(Ordering::Relaxed) > 0 {
+            self.change.notify_one();
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.taken.fetch_sub(1, Ordering::AcqRel);
+        self.0.change.notify_one();
+    }
+}
