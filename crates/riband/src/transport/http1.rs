@@ -113,7 +113,8 @@ impl Http1 {
             None => return Err(self.failed(exchange, &silence, None)),
         };
         if let Some(flaw) = flaw(&head, asks_upgrade) {
-            let failure = Failure { kind: FailureKind::BadResponse, sent: true, reused: self.reused };
+            let failure =
+                Failure { kind: FailureKind::BadResponse, sent: true, reused: self.reused };
             return Err(Failed { failure, cause: Some(flaw.into()) });
         }
         if !std::mem::replace(&mut self.reused, true) {

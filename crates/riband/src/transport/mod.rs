@@ -180,7 +180,8 @@ impl Exchange<'_> {
     fn pooled(&self, lane: &Lane, wanted: Wanted, now: Instant) -> Option<Channel> {
         // An HTTP/2 connection that lets a call down is retired, so those that remain will do.
         let http2 = || self.pool.take_slot(lane, now).map(Channel::Http2);
-        let http1 = || (!self.new_connection).then(|| self.pool.take(lane, now))?.map(Channel::Http1);
+        let http1 =
+            || (!self.new_connection).then(|| self.pool.take(lane, now))?.map(Channel::Http1);
         match wanted {
             Wanted::Http1 => http1(),
             Wanted::Http2 => http2(),

@@ -43,7 +43,8 @@ impl Transport {
 
         let mut seat = None;
         if let Some(cap) = self.options.max_connections {
-            let full = || format!("all {cap} connections that `pool_max_connections` allows are busy");
+            let full =
+                || format!("all {cap} connections that `pool_max_connections` allows are busy");
             let turn = until(deadline, wait_for_turn(exchange, &lane, wanted, cap)).await;
             match turn.ok_or_else(|| Failed::unsent(FailureKind::Local, full()))? {
                 Turn::Reuse(channel) => return Ok(channel),
@@ -99,7 +100,8 @@ impl Transport {
         };
         let address = proxy::address(&proxy)?;
         let at_proxy = |failed| proxy::blame(&address, failed);
-        let mut stream: Stream = Box::new(connect::tcp(&address, keepalive).await.map_err(at_proxy)?);
+        let mut stream: Stream =
+            Box::new(connect::tcp(&address, keepalive).await.map_err(at_proxy)?);
         if address.secure {
             let host = address.authority();
             stream = self.tls.secure(stream, &host, Wanted::Http1).await.map_err(at_proxy)?.stream;

@@ -1,6 +1,5 @@
 //! Reaches instances through the egress proxy that the environment names.
 
-use futures_util::TryFutureExt;
 use futures_util::future::try_join;
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request, Uri};
@@ -74,7 +73,8 @@ pub(super) async fn tunnel(
         if let Some(credentials) = proxy.basic_auth() {
             request = request.header(PROXY_AUTHORIZATION, credentials);
         }
-        let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        let (mut sender, driver) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let asking = async {
             let response = sender.send_request(request.body(Body::empty())?).await?;
             if !response.status().is_success() {
@@ -82,7 +82,8 @@ pub(super) async fn tunnel(
             }
             Ok::<_, BoxError>(hyper::upgrade::on(response).await?)
         };
-        let (tunnel, ()) = try_join(asking, driver.with_upgrades().err_into()).await?;
+        let driving = async { Ok(driver.with_upgrades().await?) };
+        let (tunnel, ()) = try_join(asking, driving).await?;
         Ok::<Stream, BoxError>(Box::new(TokioIo::new(tunnel)))
     };
     connecting.await.map_err(|cause| Failed::unsent(FailureKind::Connect, cause))

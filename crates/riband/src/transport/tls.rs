@@ -142,12 +142,13 @@ impl Files {
             let bad_key = |why: &dyn Display| unusable("tls_key_file", path, why);
             let key = PrivateKeyDer::from_pem_slice(&read("tls_key_file", path)?)
                 .map_err(|_| bad_key(&"it holds no unencrypted PEM private key"))?;
-            let identity = CertifiedKey::from_der(chain, key, &PROVIDER).map_err(|why| match why {
-                rustls::Error::InconsistentKeys(_) => {
-                    bad_key(&"it is not the key of the first certificate in `tls_cert_file`")
-                }
-                why => bad_key(&why),
-            })?;
+            let identity =
+                CertifiedKey::from_der(chain, key, &PROVIDER).map_err(|why| match why {
+                    rustls::Error::InconsistentKeys(_) => {
+                        bad_key(&"it is not the key of the first certificate in `tls_cert_file`")
+                    }
+                    why => bad_key(&why),
+                })?;
             loaded.identity = Some(Arc::new(identity));
         }
         Ok(loaded)

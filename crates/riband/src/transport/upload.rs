@@ -30,7 +30,6 @@ pub(super) struct Upload {
     flow: Option<Box<Flow>>,
 }
 
-#[derive(Default)]
 struct Flow {
     /// What is left of the last chunk.
     pending: Bytes,
@@ -69,16 +68,19 @@ impl Upload {
     /// `headers` are the request's.
     pub(super) fn new(body: Body, headers: &HeaderMap) -> Self {
         let length = body.as_bytes().map(Bytes::len);
-        let expects = |value: &http::HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"100-continue");
+        let expects =
+            |value: &http::HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"100-continue");
         let held = length != Some(0) && headers.get(EXPECT).is_some_and(expects);
         if !held && length.is_some_and(|length| length <= PIECE) {
             return Self { body, flow: None };
         }
         let flow = Flow {
+            pending: Bytes::new(),
+            trailers: None,
+            ended: false,
             owed: content_length(headers).or(body.size_hint().exact()),
             held_until: held.then(|| (clock::now() + CONTINUE_WAIT, Alarm::default())),
             progress: Arc::new(Progress { held: held.into(), ..Progress::default() }),
-            ..Flow::default()
         };
         Self { body, flow: Some(Box::new(flow)) }
     }
@@ -118,7 +120,8 @@ impl Flow {
                 Some(Ok(data)) if data.is_empty() => {}
                 Some(Ok(data)) => {
                     if let Some(owed) = &mut self.owed {
-                        *owed = owed.checked_sub(data.len() as u64).ok_or_else(|| misfit("longer"))?;
+                        *owed =
+                            owed.checked_sub(data.len() as u64).ok_or_else(|| misfit("longer"))?;
                     }
                     (self.pending, self.ended) = (data, body.is_end_stream());
                 }

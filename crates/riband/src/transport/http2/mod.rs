@@ -122,7 +122,8 @@ impl Http2 {
 
     /// Whether it may get further requests. One that has closed or sent GOAWAY may not.
     pub(super) fn is_usable(&mut self, now: Instant) -> bool {
-        let idle_until = Instant::from_nanos(self.state.last_used.load(Relaxed)) + self.idle_timeout;
+        let idle_until =
+            Instant::from_nanos(self.state.last_used.load(Relaxed)) + self.idle_timeout;
         let mut cx = Context::from_waker(Waker::noop());
         now < self.too_old_at
             && (now < idle_until || !self.is_idle())

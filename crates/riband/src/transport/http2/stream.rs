@@ -40,9 +40,8 @@ impl Slot {
         silence.begin(now);
 
         let is_empty = upload.is_end_stream();
-        let (mut reply, stream) = sender
-            .send_request(Request::from_parts(head, ()), is_empty)
-            .map_err(|cause| {
+        let (mut reply, stream) =
+            sender.send_request(Request::from_parts(head, ()), is_empty).map_err(|cause| {
                 let is_gone = sender.poll_ready(&mut Context::from_waker(std::task::Waker::noop()));
                 let is_gone = matches!(is_gone, Poll::Ready(Err(_)));
                 let kind = if is_gone { FailureKind::StreamRefused } else { FailureKind::Caller };
@@ -54,7 +53,9 @@ impl Slot {
         let mut alarm = Alarm::default();
         let response = poll_fn(|cx| {
             if let Poll::Ready(response) = poll_head(&mut reply, &silence, cx) {
-                return Poll::Ready(response.map_err(|cause| failed(exchange, state, reused, cause)));
+                return Poll::Ready(
+                    response.map_err(|cause| failed(exchange, state, reused, cause)),
+                );
             }
             if let Some(Poll::Ready(result)) = pump.as_mut().map(|pump| pump.poll(cx)) {
                 pump = None;
