@@ -57,6 +57,12 @@ impl From<ConfigError> for Failure {
     }
 }
 
+impl From<riband::Error> for Failure {
+    fn from(error: riband::Error) -> Self {
+        Self { hint: error.hint().map(str::to_owned), ..Self::new(error) }
+    }
+}
+
 /// A reader that has gone away, as `head` does, is no failure.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {

@@ -3,6 +3,8 @@
 mod commands;
 mod config;
 mod failure;
+mod log;
+mod sidecar;
 
 use std::process::ExitCode;
 
@@ -13,6 +15,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const AFTER_HELP: &str = "\
 Examples:
+  riband proxy --config application.yml
   riband check --config application.yml
 
 Exit status: 0 success, 1 failure, 2 wrong usage.";
@@ -27,11 +30,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Proxy(commands::proxy::Args),
     Check(commands::check::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Proxy(args) => commands::proxy::run(&args),
         Command::Check(args) => commands::check::run(&args),
     };
     outcome.unwrap_or_else(failure::Failure::report)

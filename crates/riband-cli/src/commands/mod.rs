@@ -1,3 +1,4 @@
 //! One module for each command, with its `Args` and its `run`.
 
 pub(crate) mod check;
+pub(crate) mod proxy;

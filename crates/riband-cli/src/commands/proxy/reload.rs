@@ -1,0 +1,98 @@
+//! Takes up changed configuration: all of it, or none and a reason.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+
+use riband::Client;
+use riband::settings::SidecarSettings;
+use riband_config::{Diagnostic, Loader};
+
+use super::files::{Files, Stamps};
+use super::signals::AnyOf;
+use crate::failure::{self, Failure};
+use crate::log;
+use crate::sidecar::Sidecar;
+
+pub(super) struct Reloader<'a> {
+    loader: Loader,
+    files: Files,
+    /// The state of the files at the last try.
+    tried: Stamps,
+    /// Whether some of the configuration came from a pipe, which has nothing to give a second time.
+    is_piped: bool,
+    client: &'a Client,
+    sidecar: &'a Sidecar,
+}
+
+impl<'a> Reloader<'a> {
+    pub(super) fn new(
+        loader: Loader,
+        paths: Vec<PathBuf>,
+        client: &'a Client,
+        sidecar: &'a Sidecar,
+    ) -> Self {
+        let is_piped = paths.iter().any(|path| path.exists() && !path.is_file());
+        let files = Files::read(paths);
+        Self { loader, tried: files.stamps(), files, is_piped, client, sidecar }
+    }
+
+    /// Reloads on each signal and on each change to the files.
+    pub(super) async fn run(mut self, signal: &mut AnyOf) -> Infallible {
+        loop {
+            let is_watching = self.client.settings().sidecar.watch_config;
+            tokio::select! {
+                () = signal.next() => {}
+                () = self.files.changed(&self.tried), if is_watching => {}
+            }
+            // Taken first, so that a change during the reload brings another.
+            self.tried = self.files.stamps();
+            match self.reload().await {
+                Ok(()) => log::note("reloaded the configuration"),
+                Err(failure) => {
+                    log::warning("cannot reload; keeping the old settings");
+                    failure.report();
+                }
+            }
+        }
+    }
+
+    async fn reload(&mut self) -> Result<(), Failure> {
+        if self.is_piped {
+            return Err(Failure::new("the configuration came from a pipe"));
+        }
+        let loader = self.loader.clone();
+        let loaded = tokio::task::spawn_blocking(move || loader.load()).await;
+        if let Some(why) = self.files.half_written() {
+            return Err(Failure::new(why));
+        }
+        if self.files.stamps() != self.tried {
+            return Err(Failure::new("a file changed while it was being read"));
+        }
+        let loaded =
+            loaded.map_err(Failure::new)?.inspect_err(|error| self.watch(&error.errors))?;
+
+        self.sidecar.check(&loaded.settings.sidecar)?;
+        let old = self.client.settings();
+        self.client.reconfigure(loaded.settings)?;
+        let new = self.client.settings();
+        self.sidecar.reconfigure(new.sidecar.clone())?;
+
+        self.files = Files::read(loaded.files);
+        failure::print_diagnostics(&loaded.warnings);
+        if fixed_at_start(&old.sidecar) != fixed_at_start(&new.sidecar) {
+            log::warning("a new address or number of threads takes a restart");
+        }
+        Ok(())
+    }
+
+    /// Mending a newly imported file must bring a reload too.
+    fn watch(&mut self, errors: &[Diagnostic]) {
+        for location in errors.iter().filter_map(|error| error.location.as_ref()) {
+            self.files.add(location.source.clone().into());
+        }
+    }
+}
+
+fn fixed_at_start(settings: &SidecarSettings) -> impl PartialEq {
+    (&settings.listen, settings.threads, settings.admin)
+}

@@ -1,0 +1,268 @@
+//! Decides whether a request is passed on, and readies its head as a proxy must (RFC 9110, 9112).
+
+use std::hash::{BuildHasher, RandomState};
+
+use http::header::{
+    CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, HOST, MAX_FORWARDS, TRANSFER_ENCODING, VIA,
+};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
+
+use super::answer::Answer;
+use super::caller::Caller;
+use super::{control, routing};
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+/// What the response must know about its request.
+pub(super) struct Asked {
+    pub(super) method: Method,
+    pub(super) version: Version,
+    pub(super) is_grpc: bool,
+    pub(super) expects_continue: bool,
+}
+
+/// This sidecar's entry in `Via`. The name is its own, so that a chain of sidecars is no loop.
+pub(super) struct Via {
+    name: &'static str,
+    /// For HTTP/1.0, 1.1 and 2.
+    entries: [HeaderValue; 3],
+}
+
+/// The headers that call for a closer look, found in one pass. Most requests have only `Host`.
+#[derive(Default)]
+struct Seen<'a> {
+    host: Option<&'a HeaderValue>,
+    hosts: usize,
+    cookies: usize,
+    is_grpc: bool,
+    transfer_encoding: bool,
+    expect: bool,
+    max_forwards: bool,
+    via: bool,
+    control: bool,
+}
+
+/// Returns the service to call, as the host of an authority.
+pub(super) fn admit(
+    caller: &Caller,
+    head: &mut Parts,
+    asked: &mut Asked,
+) -> Result<Authority, Answer> {
+    let settings = caller.shared.settings.load();
+    let seen = Seen::in_headers(&head.headers);
+    asked.is_grpc = seen.is_grpc && asked.is_http2();
+
+    if seen.transfer_encoding {
+        check_transfer_encoding(&head.headers, &caller.head.lock())?;
+    }
+    caller.head.lock().clear();
+    if head.method == Method::CONNECT {
+        return Err(Answer::no_tunnels());
+    }
+    if head.headers.len() > settings.max_headers as usize {
+        return Err(Answer::too_many_headers(settings.max_headers));
+    }
+    if seen.via && caller.shared.via.is_in(&head.headers) {
+        return Err(Answer::looped());
+    }
+    let authority = authority(head, &seen)?;
+
+    let Seen { cookies, expect, max_forwards, control, .. } = seen;
+    if settings.forwarded_headers {
+        add_forwarded(&mut head.headers, caller, &authority)?;
+    }
+    let service = routing::service(&settings, authority, head)?;
+    if control {
+        head.extensions.insert(control::take(&mut head.headers)?);
+    }
+    if expect {
+        asked.expects_continue = check_expect(head)?;
+    }
+    if max_forwards && matches!(head.method, Method::OPTIONS | Method::TRACE) {
+        count_hop(head)?;
+    }
+    if cookies > 1 && asked.is_http2() {
+        join_cookies(&mut head.headers);
+    }
+    head.headers.append(VIA, caller.shared.via.for_version(head.version));
+    Ok(service)
+}
+
+impl<'a> Seen<'a> {
+    fn in_headers(headers: &'a HeaderMap) -> Self {
+        let mut seen = Self::default();
+        for (name, value) in headers {
+            match *name {
+                HOST => (seen.host, seen.hosts) = (Some(value), seen.hosts + 1),
+                COOKIE => seen.cookies += 1,
+                CONTENT_TYPE => seen.is_grpc = is_grpc(value),
+                TRANSFER_ENCODING => seen.transfer_encoding = true,
+                EXPECT => seen.expect = true,
+                MAX_FORWARDS => seen.max_forwards = true,
+                VIA => seen.via = true,
+                _ => seen.control |= control::is_ours(name),
+            }
+        }
+        seen
+    }
+}
+
+fn is_grpc(content_type: &HeaderValue) -> bool {
+    let rest = content_type.as_bytes().strip_prefix(b"application/grpc");
+    matches!(rest, Some([] | [b'+' | b';', ..]))
+}
+
+/// An absolute target beats `Host`, which HTTP/1.1 needs all the same (RFC 9112, 3.2).
+fn authority(head: &Parts, seen: &Seen<'_>) -> Result<Authority, Answer> {
+    if seen.hosts > 1 {
+        return Err(Answer::malformed("the request has more than one Host header"));
+    }
+    let host = seen.host.map(|host| {
+        let parsed = Authority::try_from(host.as_bytes()).ok();
+        (parsed.filter(is_host_and_port))
+            .ok_or_else(|| Answer::malformed("the Host header is not a host and a port"))
+    });
+    let Some(target) = head.uri.authority() else {
+        return host.unwrap_or_else(|| Err(Answer::no_host()));
+    };
+    if !matches!(head.uri.scheme_str(), Some("http" | "https" | "ws")) {
+        return Err(Answer::malformed("the target is neither a path nor an http or https URL"));
+    }
+    match (head.version, host.transpose()?) {
+        (Version::HTTP_11, None) => Err(Answer::no_host()),
+        (Version::HTTP_2, Some(host)) if host != *target => {
+            Err(Answer::malformed("Host and :authority differ"))
+        }
+        _ => Ok(target.clone()),
+    }
+}
+
+fn is_host_and_port(authority: &Authority) -> bool {
+    match authority.as_str().strip_prefix(authority.host()).map(str::as_bytes) {
+        Some([]) => true,
+        Some([b':', port @ ..]) => port.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
+/// `written` is the head as it came, since hyper hides a length that stands beside chunked coding.
+/// A pipelined head may be missing from it; hyper then reads the chunks and closes the connection,
+/// which RFC 9112, 6.1 allows as well.
+fn check_transfer_encoding(headers: &HeaderMap, written: &[u8]) -> Result<(), Answer> {
+    let mut fields = vec![httparse::EMPTY_HEADER; 2 * headers.len() + 8];
+    let mut request = httparse::Request::new(&mut fields);
+    let is_length =
+        |field: &httparse::Header<'_>| field.name.eq_ignore_ascii_case("content-length");
+    if request.parse(written).is_ok() && request.headers.iter().any(is_length) {
+        return Err(Answer::malformed("the request has both Content-Length and Transfer-Encoding"));
+    }
+    let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
+    match (codings.next(), codings.next()) {
+        (Some(only), None) if only.as_bytes().eq_ignore_ascii_case(b"chunked") => Ok(()),
+        _ => Err(Answer::unknown_coding()),
+    }
+}
+
+/// Says whether the caller waits for `100 Continue`, which HTTP/1.0 cannot (RFC 9110, 10.1.1).
+fn check_expect(head: &mut Parts) -> Result<bool, Answer> {
+    let is_continue = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"100-continue");
+    if !head.headers.get_all(EXPECT).iter().all(is_continue) {
+        return Err(Answer::unknown_expectation());
+    }
+    if head.version == Version::HTTP_10 {
+        head.headers.remove(EXPECT);
+    }
+    Ok(head.version != Version::HTTP_10)
+}
+
+/// RFC 9110, 7.6.2.
+fn count_hop(head: &mut Parts) -> Result<(), Answer> {
+    let text = head.headers[MAX_FORWARDS].to_str().unwrap_or("");
+    if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(Answer::malformed("Max-Forwards is not a number"));
+    }
+    let left = text.parse().unwrap_or(u32::MAX).checked_sub(1);
+    head.headers.insert(MAX_FORWARDS, left.ok_or_else(|| Answer::last_hop(&head.method))?.into());
+    Ok(())
+}
+
+/// HTTP/2 may split `Cookie`, and HTTP/1.1 may not (RFC 9113, 8.2.3).
+fn join_cookies(headers: &mut HeaderMap) {
+    let crumbs: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if let Ok(mut joined) = HeaderValue::try_from(crumbs.join(&b"; "[..])) {
+        joined.set_sensitive(true);
+        headers.insert(COOKIE, joined);
+    }
+}
+
+fn add_forwarded(headers: &mut HeaderMap, caller: &Caller, host: &Authority) -> Result<(), Answer> {
+    // The next hop's view of the caller must not be the caller's to remove.
+    if words(headers, CONNECTION).any(|word| word.to_ascii_lowercase().starts_with(b"x-forwarded-"))
+    {
+        return Err(Answer::malformed("Connection names an X-Forwarded header"));
+    }
+    if let Some(peer) = caller.peer {
+        let peer = peer.to_canonical().to_string();
+        let earlier = headers.get_all(FORWARDED_FOR).iter().map(HeaderValue::as_bytes);
+        let chain = earlier.chain([peer.as_bytes()]).collect::<Vec<_>>().join(&b", "[..]);
+        if let Ok(chain) = HeaderValue::try_from(chain) {
+            headers.insert(FORWARDED_FOR, chain);
+        }
+    }
+    let without_credentials = host.as_str().rsplit('@').next().unwrap_or_default();
+    if let Ok(host) = HeaderValue::try_from(without_credentials) {
+        headers.entry(FORWARDED_HOST).or_insert(host);
+    }
+    headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static("http"));
+    Ok(())
+}
+
+/// The parts of a header between commas and blanks.
+fn words(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    let values = headers.get_all(name).into_iter();
+    values.flat_map(|value| value.as_bytes().split(|byte| b", \t".contains(byte)))
+}
+
+impl Asked {
+    pub(super) fn new(head: &Parts) -> Self {
+        let (method, version) = (head.method.clone(), head.version);
+        Self { method, version, is_grpc: false, expects_continue: false }
+    }
+
+    pub(super) fn is_http2(&self) -> bool {
+        self.version == Version::HTTP_2
+    }
+
+    /// Makes the response with these headers the last on an HTTP/1 connection.
+    pub(super) fn close_after(&self, headers: &mut HeaderMap) {
+        if !self.is_http2() {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+    }
+}
+
+impl Via {
+    /// The few bytes are leaked, since a static value is copied without counting references.
+    pub(super) fn new() -> Self {
+        let name = format!("riband-{:08x}", RandomState::new().hash_one(0) as u32).leak();
+        let entry = |version| HeaderValue::from_static(format!("{version} {name}").leak());
+        Self { entries: ["1.0", "1.1", "2"].map(entry), name }
+    }
+
+    pub(super) fn for_version(&self, version: Version) -> HeaderValue {
+        let [http10, http11, http2] = &self.entries;
+        match version {
+            Version::HTTP_10 => http10.clone(),
+            Version::HTTP_2 => http2.clone(),
+            _ => http11.clone(),
+        }
+    }
+
+    fn is_in(&self, headers: &HeaderMap) -> bool {
+        words(headers, VIA).any(|word| word == self.name.as_bytes())
+    }
+}

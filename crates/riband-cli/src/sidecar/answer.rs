@@ -1,0 +1,266 @@
+//! The answers that the sidecar gives itself: a short text, `Proxy-Status` (RFC 9209) and whether
+//! the request may have run.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use http::header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use riband::{Body, Error, ErrorKind, FailureKind, Outcome};
+
+use super::admission::Asked;
+
+/// The most characters of text in a header.
+const MAX_GRPC_MESSAGE: usize = 1024;
+
+/// Boxed, since the healthy path passes its place around in results.
+pub(super) struct Answer(Box<Inner>);
+
+struct Inner {
+    status: StatusCode,
+    /// One of RFC 9209's error types.
+    error: &'static str,
+    text: Cow<'static, str>,
+    hint: Option<Cow<'static, str>>,
+    may_have_run: bool,
+    /// Whether nothing more on the connection can be trusted.
+    closes: bool,
+}
+
+impl Answer {
+    fn new(status: StatusCode, error: &'static str, text: impl Into<Cow<'static, str>>) -> Self {
+        let text = text.into();
+        Self(Box::new(Inner {
+            status,
+            error,
+            text,
+            hint: None,
+            may_have_run: false,
+            closes: false,
+        }))
+    }
+
+    fn bad_request(status: StatusCode, text: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(status, "http_request_error", text)
+    }
+
+    fn hint(mut self, hint: impl Into<Cow<'static, str>>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Points to one of the sidecar's own settings.
+    fn see(self, key: &str) -> Self {
+        self.hint(format!("see `riband.sidecar.{key}`"))
+    }
+
+    fn closing(mut self) -> Self {
+        self.0.closes = true;
+        self
+    }
+
+    fn having_run(mut self, may_have_run: bool) -> Self {
+        self.0.may_have_run = may_have_run;
+        self
+    }
+
+    pub(super) fn malformed(text: &'static str) -> Self {
+        Self::bad_request(StatusCode::BAD_REQUEST, text).closing()
+    }
+
+    pub(super) fn no_host() -> Self {
+        Self::malformed("the request has no Host header").hint("put the service's name in it")
+    }
+
+    pub(super) fn bad_control(text: String, hint: String) -> Self {
+        Self::bad_request(StatusCode::BAD_REQUEST, text).hint(hint)
+    }
+
+    pub(super) fn unknown_coding() -> Self {
+        Self::bad_request(StatusCode::NOT_IMPLEMENTED, "the only transfer coding is chunked")
+            .hint("name compression in Content-Encoding")
+            .closing()
+    }
+
+    pub(super) fn unknown_expectation() -> Self {
+        Self::bad_request(StatusCode::EXPECTATION_FAILED, "the only expectation is 100-continue")
+    }
+
+    pub(super) fn too_many_headers(limit: u32) -> Self {
+        let text = format!("the request has more than {limit} headers");
+        Self::bad_request(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, text).see("max-headers")
+    }
+
+    pub(super) fn slow_head() -> Self {
+        Self::bad_request(StatusCode::REQUEST_TIMEOUT, "the request's head took too long")
+            .see("header-timeout")
+    }
+
+    pub(super) fn too_many_connections(limit: usize) -> Self {
+        let text = format!("the limit of {limit} connections is reached");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "connection_limit_reached", text)
+            .hint("raise `riband.sidecar.max-connections`, or the limit on open files")
+    }
+
+    pub(super) fn denied(text: String, key: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "http_request_denied", text).see(key)
+    }
+
+    pub(super) fn no_tunnels() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "http_request_denied", "CONNECT is refused")
+            .hint("send plain http:// requests; riband makes the TLS connections to instances")
+            .closing()
+    }
+
+    pub(super) fn no_service_in_path() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "destination_not_found", "the path names no service")
+            .hint("begin it with one, as in /hello-service/hello")
+    }
+
+    pub(super) fn looped() -> Self {
+        let text = "the request has already passed through this sidecar";
+        Self::new(StatusCode::BAD_GATEWAY, "proxy_loop_detected", text)
+            .hint("check that the sidecar is not among the service's instances")
+    }
+
+    pub(super) fn unasked_upgrade() -> Self {
+        let text = "the instance switched protocols unasked";
+        Self::new(StatusCode::BAD_GATEWAY, "http_upgrade_failed", text).having_run(true)
+    }
+
+    /// For an `OPTIONS` or a `TRACE` that may go no further. Echoing could show credentials.
+    pub(super) fn last_hop(method: &Method) -> Self {
+        let is_options = method == Method::OPTIONS;
+        let status = if is_options { StatusCode::OK } else { StatusCode::METHOD_NOT_ALLOWED };
+        Self::new(status, "proxy_internal_response", "Max-Forwards ends here")
+    }
+
+    /// For a call that ended without a response.
+    pub(super) fn of_error(error: &Error) -> Self {
+        let (status, kind) = classify(error);
+        let mut answer =
+            Self::new(status, kind, error.to_string()).having_run(error.may_have_run());
+        answer.0.hint = error.hint().map(|hint| hint.to_owned().into());
+        match status {
+            StatusCode::NOT_FOUND => answer.hint(
+                "name a known service in the Host header, or use the sidecar as your HTTP proxy",
+            ),
+            StatusCode::REQUEST_TIMEOUT => answer.see("body-timeout").closing(),
+            _ => answer,
+        }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    pub(super) fn into_response(self, asked: &Asked) -> Response<Body> {
+        let mut response = Response::new(Body::empty());
+        *response.headers_mut() = self.headers();
+        if asked.is_grpc {
+            let headers = response.headers_mut();
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+            headers.extend(self.grpc_status());
+            return response;
+        }
+        if self.0.closes {
+            asked.close_after(response.headers_mut());
+        }
+        *response.status_mut() = self.0.status;
+        *response.body_mut() = self.body().into();
+        response
+    }
+
+    /// The whole of a closing HTTP/1.1 response, for a connection that hyper does not hold.
+    pub(super) fn into_http1(self) -> Vec<u8> {
+        let body = self.body();
+        let mut bytes = format!("HTTP/1.1 {}\r\n", self.0.status).into_bytes();
+        for (name, value) in &self.headers() {
+            bytes.extend([name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"].concat());
+        }
+        let _ = write!(bytes, "content-length: {}\r\nconnection: close\r\n\r\n{body}", body.len());
+        bytes
+    }
+
+    /// `grpc-status` and `grpc-message`.
+    pub(super) fn grpc_status(&self) -> HeaderMap {
+        const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+        let code: u16 = match self.0.status.as_u16() {
+            403 => 7,        // PERMISSION_DENIED
+            404 | 405 => 12, // UNIMPLEMENTED
+            408 | 504 => 4,  // DEADLINE_EXCEEDED
+            431 => 8,        // RESOURCE_EXHAUSTED
+            502 | 503 => 14, // UNAVAILABLE
+            _ => 3,          // INVALID_ARGUMENT
+        };
+        let text: String = self.0.text.chars().take(MAX_GRPC_MESSAGE).collect();
+        let mut headers = HeaderMap::new();
+        headers.insert("grpc-status", code.into());
+        if let Ok(message) = format!("riband: {}", utf8_percent_encode(&text, ESCAPED)).try_into() {
+            headers.insert("grpc-message", message);
+        }
+        headers
+    }
+
+    fn headers(&self) -> HeaderMap {
+        let fixed = HeaderValue::from_static;
+        let mut headers = HeaderMap::new();
+        if let Ok(status) = format!("riband; error={}", self.0.error).try_into() {
+            headers.insert("proxy-status", status);
+        }
+        let may_have_run = if self.0.may_have_run { "true" } else { "false" };
+        headers.insert("riband-may-have-run", fixed(may_have_run));
+        headers.insert(CONTENT_TYPE, fixed("text/plain; charset=utf-8"));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, fixed("nosniff"));
+        if self.0.status == StatusCode::METHOD_NOT_ALLOWED {
+            headers.insert(ALLOW, fixed("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
+        }
+        headers
+    }
+
+    fn body(&self) -> String {
+        match &self.0.hint {
+            Some(hint) => format!("riband: {}\nhint: {hint}\n", self.0.text),
+            None => format!("riband: {}\n", self.0.text),
+        }
+    }
+}
+
+/// The status and RFC 9209's error type for `error`.
+fn classify(error: &Error) -> (StatusCode, &'static str) {
+    let attempts = error.attempts();
+    let last_sent = attempts.iter().rposition(|attempt| attempt.may_have_run());
+    let decisive = last_sent.or(attempts.len().checked_sub(1));
+    let failure = decisive.and_then(|index| match attempts[index].outcome() {
+        Outcome::Failed(failure) => Some(failure.kind),
+        _ => None,
+    });
+    let cause = decisive.and_then(|index| error.attempt_cause(index));
+    let mut causes = std::iter::successors(cause, |&cause| cause.source());
+    let io_kind = causes.find_map(|cause| cause.downcast_ref().map(io::Error::kind));
+
+    let (status, kind) = match (error.kind(), failure) {
+        (ErrorKind::UnknownService, _) => (404, "destination_not_found"),
+        (ErrorKind::NoInstance | ErrorKind::BreakerOpen, _) => (503, "destination_unavailable"),
+        (ErrorKind::Shed, _) | (ErrorKind::Connection, Some(FailureKind::Local)) => {
+            (503, "connection_limit_reached")
+        }
+        (ErrorKind::Request, _) if io_kind == Some(io::ErrorKind::TimedOut) => {
+            (408, "http_request_error")
+        }
+        (ErrorKind::Request, _) => (400, "http_request_error"),
+        (ErrorKind::Timeout, Some(FailureKind::ConnectTimeout)) => (504, "connection_timeout"),
+        (ErrorKind::Timeout, Some(FailureKind::ReadTimeout)) => (504, "connection_read_timeout"),
+        (ErrorKind::Timeout, _) => (504, "http_response_timeout"),
+        (ErrorKind::Status | ErrorKind::Body, _) => (502, "http_response_incomplete"),
+        (_, Some(FailureKind::Connect)) if io_kind == Some(io::ErrorKind::ConnectionRefused) => {
+            (502, "connection_refused")
+        }
+        (_, Some(FailureKind::Connect)) => (502, "destination_unavailable"),
+        (_, Some(FailureKind::Tls)) => (502, "tls_protocol_error"),
+        (_, Some(FailureKind::BadResponse)) => (502, "http_protocol_error"),
+        _ => (502, "connection_terminated"),
+    };
+    (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), kind)
+}

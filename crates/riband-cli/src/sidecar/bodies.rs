@@ -1,0 +1,206 @@
+//! Bodies on their way from the caller and to it.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Version;
+use http_body::{Body as _, Frame, SizeHint};
+use hyper::body::Incoming;
+use riband::{Body, BoxError};
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::admission::Asked;
+use super::answer::Answer;
+use super::caller::Busy;
+use super::limit;
+
+type PollFrame<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
+
+/// A request body that fails if its caller stalls.
+pub(super) struct Upload {
+    incoming: Incoming,
+    /// Read in the hope that it was all there is.
+    first: Option<Result<Frame<Bytes>, BoxError>>,
+    has_ended: bool,
+    timeout: Duration,
+    /// Made when the caller first has to be waited for.
+    timer: Option<Pin<Box<Sleep>>>,
+    is_waiting: bool,
+    caller: Busy,
+}
+
+impl Upload {
+    /// A body that came whole with its head becomes plain bytes, which leave in one write and can
+    /// always be sent again. One that is not `wanted` is left unread.
+    pub(super) async fn begin(
+        incoming: Incoming,
+        caller: &Busy,
+        asked: &Asked,
+        wanted: bool,
+    ) -> Body {
+        if incoming.is_end_stream() {
+            return Body::empty();
+        }
+        // A gRPC stream may be silent for as long as it likes.
+        let timeout = caller.shared.settings.load().body_timeout;
+        let mut upload = Self {
+            incoming,
+            first: None,
+            has_ended: false,
+            timeout: limit(if asked.is_grpc { Duration::ZERO } else { timeout }),
+            timer: None,
+            is_waiting: false,
+            caller: caller.clone(),
+        };
+        if !wanted {
+            return Body::empty();
+        }
+        // Reading would tell the caller to go on before an instance has asked for the body.
+        if asked.expects_continue {
+            return Body::wrap(upload);
+        }
+        match poll_fn(|cx| Poll::Ready(upload.poll_incoming(cx))).await {
+            Poll::Ready(Some(Ok(frame))) if frame.is_data() && upload.is_end_stream() => {
+                return frame.into_data().unwrap_or_default().into();
+            }
+            Poll::Ready(first) => upload.first = first,
+            Poll::Pending => {}
+        }
+        Body::wrap(upload)
+    }
+
+    fn poll_incoming(&mut self, cx: &mut Context<'_>) -> PollFrame<BoxError> {
+        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx));
+        self.is_waiting = false;
+        self.has_ended = frame.is_none();
+        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
+    }
+
+    fn poll_timeout(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let deadline = Instant::now() + self.timeout;
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
+        if !std::mem::replace(&mut self.is_waiting, true) {
+            timer.as_mut().reset(deadline);
+        }
+        timer.as_mut().poll(cx)
+    }
+}
+
+impl http_body::Body for Upload {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame<BoxError> {
+        if let Some(first) = self.first.take() {
+            return Poll::Ready(Some(first));
+        }
+        if let Poll::Ready(frame) = self.poll_incoming(cx) {
+            return Poll::Ready(frame);
+        }
+        ready!(self.poll_timeout(cx));
+        let stalled = io::Error::new(io::ErrorKind::TimedOut, "the caller stopped sending");
+        Poll::Ready(Some(Err(stalled.into())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.first.is_none() && (self.has_ended || self.incoming.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let first = self.first.iter().flatten().find_map(Frame::data_ref).map_or(0, Bytes::len);
+        let rest = self.incoming.size_hint().exact();
+        rest.map_or_else(SizeHint::default, |rest| SizeHint::with_exact(rest + first as u64))
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if !self.is_end_stream() {
+            self.caller.still_sending.store(true, Relaxed);
+        }
+    }
+}
+
+/// A response body. If it is cut off, so is the caller's.
+pub(super) struct Download {
+    body: Body,
+    caller: Busy,
+    is_grpc: bool,
+    /// Whether this body counts among those that wait for the caller.
+    is_held_up: bool,
+    is_cut_off: bool,
+}
+
+/// It has no source, since hyper would pass an instance's HTTP/2 error code on, and some of those
+/// tell the caller that all is well or that the request did not run.
+#[derive(Debug, thiserror::Error)]
+#[error("the response body was cut off")]
+pub(super) struct CutOff;
+
+impl Download {
+    pub(super) fn new(body: Body, caller: Busy, asked: &Asked) -> Self {
+        if asked.version == Version::HTTP_10 && body.size_hint().exact().is_none() {
+            caller.close_ends_body.store(true, Relaxed);
+        }
+        Self { body, caller, is_grpc: asked.is_grpc, is_held_up: false, is_cut_off: false }
+    }
+
+    fn hold_up(&mut self, is_held_up: bool) {
+        match (std::mem::replace(&mut self.is_held_up, is_held_up), is_held_up) {
+            (false, true) => self.caller.held_up.fetch_add(1, Relaxed),
+            (true, false) => self.caller.held_up.fetch_sub(1, Relaxed),
+            _ => 0,
+        };
+    }
+}
+
+impl http_body::Body for Download {
+    type Data = Bytes;
+    type Error = CutOff;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame<CutOff> {
+        self.hold_up(false);
+        if self.is_cut_off {
+            return Poll::Ready(Some(Err(CutOff)));
+        }
+        let frame = match ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose() {
+            Ok(frame) => frame,
+            Err(error) if self.is_grpc => {
+                self.body = Body::empty();
+                Some(Frame::trailers(Answer::of_error(&error).grpc_status()))
+            }
+            // hyper drops what it has not written when a body fails. Without the head, the caller
+            // might take this for a stale connection and send the request again.
+            Err(_) => {
+                self.is_cut_off = true;
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+        };
+        let has_more = frame.as_ref().is_some_and(Frame::is_data) && !self.body.is_end_stream();
+        self.hold_up(has_more);
+        if !has_more {
+            self.caller.close_ends_body.store(false, Relaxed);
+        }
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        !self.is_cut_off && self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        self.hold_up(false);
+    }
+}

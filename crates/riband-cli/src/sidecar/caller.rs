@@ -1,0 +1,98 @@
+//! What the parts of one connection know about it.
+//!
+//! Requests only count here. The connection's one timer looks at the counts now and then, so a
+//! request costs neither a timer nor a reading of the clock.
+
+use std::net::IpAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::Shared;
+use super::workers::Seat;
+
+pub(super) struct Caller {
+    pub(super) shared: Arc<Shared>,
+    pub(super) peer: Option<IpAddr>,
+    /// How many [`Busy`] guards were made, and how many dropped.
+    begun: AtomicU64,
+    ended: AtomicU64,
+    /// The bytes that the caller has sent and taken.
+    pub(super) moved: AtomicU64,
+    /// Whether the last write found the socket full.
+    pub(super) write_blocked: AtomicBool,
+    /// The response bodies whose last piece the caller has yet to make room for.
+    pub(super) held_up: AtomicUsize,
+    /// Whether a request body was left unread, so that more of it may be on its way.
+    pub(super) still_sending: AtomicBool,
+    /// Whether the response under way ends with the connection, as HTTP/1.0's can.
+    pub(super) close_ends_body: AtomicBool,
+    /// What was read since the last request began, up to the size of a head.
+    pub(super) head: Mutex<Vec<u8>>,
+    /// A connection that is being refused has none.
+    _seat: Option<Seat>,
+}
+
+/// Held by whatever is still at work on a request: its call, its bodies or its tunnel.
+pub(super) struct Busy(Arc<Caller>);
+
+impl Caller {
+    pub(super) fn new(shared: Arc<Shared>, peer: Option<IpAddr>, seat: Option<Seat>) -> Arc<Self> {
+        Arc::new(Self {
+            shared,
+            peer,
+            begun: AtomicU64::new(0),
+            ended: AtomicU64::new(0),
+            moved: AtomicU64::new(0),
+            write_blocked: AtomicBool::new(false),
+            held_up: AtomicUsize::new(0),
+            still_sending: AtomicBool::new(false),
+            close_ends_body: AtomicBool::new(false),
+            head: Mutex::default(),
+            _seat: seat,
+        })
+    }
+
+    /// Changes whenever work begins or ends, and is zero before the first request.
+    pub(super) fn events(&self) -> u64 {
+        self.begun.load(Relaxed) + self.ended.load(Relaxed)
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.begun.load(Relaxed) != self.ended.load(Relaxed)
+    }
+
+    /// Whether a response waits for the caller to read.
+    pub(super) fn is_behind(&self) -> bool {
+        self.write_blocked.load(Relaxed) || self.held_up.load(Relaxed) > 0
+    }
+}
+
+impl Busy {
+    pub(super) fn new(caller: &Arc<Caller>) -> Self {
+        caller.begun.fetch_add(1, Relaxed);
+        Self(caller.clone())
+    }
+}
+
+impl Clone for Busy {
+    fn clone(&self) -> Self {
+        Self::new(&self.0)
+    }
+}
+
+impl Deref for Busy {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.0
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.ended.fetch_add(1, Relaxed);
+    }
+}

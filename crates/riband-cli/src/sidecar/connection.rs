@@ -1,0 +1,232 @@
+//! One caller's connection, from its first byte to its close.
+//!
+//! An HTTP/1 connection that falls quiet is taken from hyper, which frees its buffers, and is given
+//! back when the next request comes.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use riband::settings::SidecarSettings;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+
+use super::answer::Answer;
+use super::caller::{Busy, Caller};
+use super::socket::Socket;
+use super::{handler, limit};
+
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
+
+/// How often a connection in use is looked at.
+const TICK: Duration = Duration::from_millis(500);
+
+/// How long an unused connection stays open on shutdown, for a request that is already on its way.
+const LAST_CALL: Duration = Duration::from_millis(500);
+
+/// Fewer bytes than this in a whole body timeout are a stall. It leaves room for HTTP/2's pings.
+const PROGRESS: u64 = 256;
+
+/// The most that an HTTP/1 connection or an HTTP/2 stream buffers in each direction.
+const BUFFER: usize = 256 * 1024;
+
+const MAX_STREAMS: u32 = 1024;
+
+/// What all of an HTTP/2 connection's uploads may have in flight, so that a few that are held up do
+/// not hold up the rest.
+const CONNECTION_WINDOW: u32 = 16 * BUFFER as u32;
+
+pub(super) async fn serve(mut socket: Socket) {
+    let caller = socket.caller.clone();
+    let settings = || caller.shared.settings.load();
+    let mut watch = Watch::new();
+
+    let deadline = watch.quiet_since + limit(settings().header_timeout);
+    while HTTP2_PREFACE.starts_with(socket.ahead()) && socket.ahead() != HTTP2_PREFACE {
+        if !await_input(&mut socket, deadline).await {
+            return;
+        }
+    }
+    if socket.ahead().starts_with(HTTP2_PREFACE) {
+        return Box::pin(serve_http2(socket, watch)).await;
+    }
+
+    while let Some(quiet) = Box::pin(serve_http1(socket, &mut watch)).await {
+        socket = quiet;
+        if socket.ahead().is_empty() {
+            let deadline = watch.quiet_since + limit(settings().idle_timeout);
+            if !await_input(&mut socket, deadline).await {
+                return;
+            }
+            watch.head_since = Instant::now();
+        } else if watch.head_since.elapsed() >= limit(settings().header_timeout) {
+            return Box::pin(socket.refuse(Answer::slow_head())).await;
+        }
+    }
+}
+
+/// Says whether the caller sent something before `deadline` and before shutdown.
+async fn await_input(socket: &mut Socket, deadline: Instant) -> bool {
+    let shared = socket.caller.shared.clone();
+    let mut input = pin!(socket.read_ahead());
+    tokio::select! {
+        biased;
+        has_input = timeout_at(deadline, &mut input) => has_input.unwrap_or(false),
+        () = shared.closing() => timeout(LAST_CALL, input).await.unwrap_or(false),
+    }
+}
+
+/// Serves requests until the connection falls quiet, and then returns it.
+async fn serve_http1(mut socket: Socket, watch: &mut Watch) -> Option<Socket> {
+    let caller = socket.caller.clone();
+    let builder = http1_builder(&caller.shared.settings.load(), &mut socket);
+    let service = service_fn(|request| handler::handle(Busy::new(&caller), request));
+    let mut connection = builder.serve_connection(TokioIo::new(socket), service).with_upgrades();
+
+    let mut tick = pin!(sleep(TICK));
+    let mut is_set = false;
+    let ended = poll_fn(|cx| {
+        if let Poll::Ready(result) = Pin::new(&mut connection).poll(cx) {
+            return Poll::Ready(Ok(result));
+        }
+        // A task's waker never changes, so a timer that is set need not be polled again.
+        while !is_set || tick.is_elapsed() {
+            is_set = tick.as_mut().poll(cx).is_pending();
+            if is_set {
+                break;
+            }
+            match watch.look(&caller) {
+                State::Working => tick.as_mut().reset(Instant::now() + TICK),
+                state => return Poll::Ready(Err(state)),
+            }
+        }
+        Poll::Pending
+    })
+    .await;
+
+    // There are no parts once a tunnel has taken the connection over.
+    let http1::Parts { io, read_buf, .. } = connection.into_parts()?;
+    let mut socket = io.into_inner();
+    let may_send_more = match ended {
+        Err(State::Quiet) => {
+            // Empty lines between requests are to be ignored (RFC 9112, 2.2).
+            let start = read_buf.iter().position(|byte| !b"\r\n".contains(byte));
+            socket.unread(&read_buf[start.unwrap_or(read_buf.len())..]);
+            return Some(socket);
+        }
+        Err(_) => false,
+        Ok(Err(error)) => error.is_parse(),
+        Ok(Ok(())) => caller.still_sending.load(Relaxed) || !read_buf.is_empty(),
+    };
+    if may_send_more {
+        socket.linger().await;
+    }
+    None
+}
+
+fn http1_builder(settings: &SidecarSettings, socket: &mut Socket) -> http1::Builder {
+    socket.head_limit = settings.max_header_bytes as usize;
+    let mut builder = http1::Builder::new();
+    builder.header_read_timeout(None);
+    builder.max_header_size(socket.head_limit).max_buf_size(socket.head_limit.max(BUFFER));
+    // This is hyper's own limit, and naming any makes it slower.
+    if settings.max_headers != 100 {
+        builder.max_headers(settings.max_headers as usize);
+    }
+    builder
+}
+
+async fn serve_http2(socket: Socket, mut watch: Watch) {
+    let caller = socket.caller.clone();
+    let settings = caller.shared.settings.load_full();
+    let (idle_timeout, body_timeout) = (limit(settings.idle_timeout), limit(settings.body_timeout));
+    let service = service_fn(|request| handler::handle(Busy::new(&caller), request));
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(settings.max_header_bytes)
+        .max_send_buf_size(BUFFER)
+        .initial_stream_window_size(BUFFER as u32)
+        .initial_connection_window_size(CONNECTION_WINDOW);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+
+    let slow_tick = (idle_timeout.min(body_timeout) / 8).clamp(TICK, 20 * TICK);
+    let mut tick = pin!(sleep_until(Instant::now() + slow_tick));
+    let mut closing = pin!(caller.shared.closing());
+    let mut is_leaving = false;
+    loop {
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = &mut closing, if !is_leaving => {}
+            () = &mut tick => {
+                let state = watch.look(&caller);
+                // Only a caller that does not answer our GOAWAY is still here and quiet.
+                if state == State::Stalled || (state == State::Quiet && is_leaving) {
+                    return;
+                }
+                tick.as_mut().reset(Instant::now() + if is_leaving { TICK } else { slow_tick });
+                let patience = match caller.events() {
+                    0 => limit(settings.header_timeout),
+                    _ => idle_timeout,
+                };
+                if state == State::Working || watch.quiet_since.elapsed() < patience {
+                    continue;
+                }
+            }
+        }
+        is_leaving = true;
+        connection.as_mut().graceful_shutdown();
+        tick.as_mut().reset(Instant::now() + 2 * TICK);
+    }
+}
+
+/// Tells from a connection's counts what it has been doing.
+struct Watch {
+    events: u64,
+    /// When the connection was last seen at work.
+    quiet_since: Instant,
+    /// When the head that is being read began to come.
+    head_since: Instant,
+    /// Since when, and from which count of bytes, a response has waited for the caller.
+    behind: Option<(Instant, u64)>,
+}
+
+#[derive(PartialEq)]
+enum State {
+    Working,
+    /// It has had no request, and nothing to send, since the last look.
+    Quiet,
+    /// The caller has not read its response for the whole body timeout.
+    Stalled,
+}
+
+impl Watch {
+    fn new() -> Self {
+        let now = Instant::now();
+        Self { events: 0, quiet_since: now, head_since: now, behind: None }
+    }
+
+    fn look(&mut self, caller: &Caller) -> State {
+        let now = Instant::now();
+        let moved = caller.moved.load(Relaxed);
+        self.behind = caller.is_behind().then(|| {
+            self.behind.filter(|&(_, before)| moved - before < PROGRESS).unwrap_or((now, moved))
+        });
+        let body_timeout = limit(caller.shared.settings.load().body_timeout);
+        if self.behind.is_some_and(|(since, _)| now - since >= body_timeout) {
+            return State::Stalled;
+        }
+        let events_before = std::mem::replace(&mut self.events, caller.events());
+        if self.events == events_before && !caller.is_busy() && self.behind.is_none() {
+            return State::Quiet;
+        }
+        (self.quiet_since, self.head_since) = (now, now);
+        State::Working
+    }
+}

@@ -1,0 +1,158 @@
+//! A caller's stream as hyper sees it: it reports its progress, and takes back unparsed bytes.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::time::timeout;
+
+use super::answer::Answer;
+use super::caller::Caller;
+use super::stream::Stream;
+
+/// How long a closing connection is read from: at most, and after its last byte.
+const LINGER: Duration = Duration::from_secs(30);
+const LINGER_SILENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Socket {
+    stream: Stream,
+    pub(super) caller: Arc<Caller>,
+    /// Read from the stream, but not yet by hyper.
+    ahead: Bytes,
+    /// How much of a request's head to copy to the [`Caller`].
+    pub(super) head_limit: usize,
+}
+
+impl Socket {
+    pub(super) fn new(stream: Stream, caller: Arc<Caller>) -> Self {
+        Self { stream, caller, ahead: Bytes::new(), head_limit: 0 }
+    }
+
+    /// The bytes that the next read will give.
+    pub(super) fn ahead(&self) -> &[u8] {
+        &self.ahead
+    }
+
+    /// Puts `bytes` back, to be read again.
+    pub(super) fn unread(&mut self, bytes: &[u8]) {
+        self.ahead = [bytes, &self.ahead].concat().into();
+        *self.caller.head.lock() = Vec::new();
+    }
+
+    /// Reads some more ahead, and says whether there was any. It holds no buffer while it waits.
+    pub(super) async fn read_ahead(&mut self) -> bool {
+        if self.stream.readable().await.is_err() {
+            return false;
+        }
+        let mut bytes = Vec::with_capacity(self.ahead.len() + 512);
+        bytes.extend_from_slice(&self.ahead);
+        let has_more = matches!(self.stream.read_buf(&mut bytes).await, Ok(1..));
+        self.ahead = bytes.into();
+        has_more
+    }
+
+    /// Answers a caller whose request was never parsed, and closes.
+    pub(super) async fn refuse(mut self, answer: Answer) {
+        let _ = timeout(LINGER_SILENCE, self.stream.write_all(&answer.into_http1())).await;
+        self.linger().await;
+    }
+
+    /// Closes without losing the last response: closing a socket with unread input resets it, and
+    /// a reset discards what the caller has not read yet (RFC 9112, 9.6).
+    pub(super) async fn linger(mut self) {
+        let _ = self.stream.shutdown().await;
+        let mut discarded = vec![0; 8 * 1024];
+        let discard = async {
+            while let Ok(Ok(1..)) = timeout(LINGER_SILENCE, self.stream.read(&mut discarded)).await
+            {
+            }
+        };
+        let _ = timeout(LINGER, discard).await;
+    }
+
+    fn note_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        self.caller.write_blocked.store(result.is_pending(), Relaxed);
+        if let Poll::Ready(Ok(count)) = result {
+            self.note_moved(count);
+        }
+        result
+    }
+
+    /// Only the socket writes this count, so it needs no atomic addition.
+    fn note_moved(&self, count: usize) {
+        self.caller.moved.store(self.caller.moved.load(Relaxed) + count as u64, Relaxed);
+    }
+
+    fn note_read(&self, bytes: &[u8]) {
+        self.note_moved(bytes.len());
+        if !self.caller.is_busy() {
+            let mut head = self.caller.head.lock();
+            let room = self.head_limit.saturating_sub(head.len());
+            head.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if self.caller.close_ends_body.load(Relaxed) || self.caller.write_blocked.load(Relaxed) {
+            self.stream.reset_on_close();
+        }
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
+        if self.ahead.is_empty() {
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        } else {
+            let count = self.ahead.len().min(buffer.remaining());
+            buffer.put_slice(&self.ahead[..count]);
+            self.ahead.advance(count);
+        }
+        self.note_read(&buffer.filled()[before..]);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.note_write(result)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.note_write(result)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
