@@ -41,6 +41,7 @@ mod transport;
 mod url;
 
 pub use http::{self, Method, StatusCode, Uri, header};
+pub use riband_config as config;
 pub use riband_core::settings::{self, CallSettings, ServiceSettings};
 pub use riband_core::{
     Attempt, BreakerState, CallContext, CallRequest, Candidate, Failure, FailureKind, Instance,

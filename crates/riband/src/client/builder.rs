@@ -7,6 +7,7 @@ use riband_core::settings::{ServiceSettings, Settings};
 use riband_core::{Instance, ServiceName};
 
 use super::directory::{AllHooks, Directory};
+use super::files::Files;
 use super::{Client, Inner};
 use crate::{Error, Hooks};
 
@@ -29,6 +30,7 @@ pub(super) type Edit = Box<dyn Fn(&mut Settings) + Send + Sync>;
 #[must_use]
 pub struct ClientBuilder {
     settings: Settings,
+    pub(super) files: Files,
     edits: Vec<Edit>,
     hooks: AllHooks,
     /// The first mistake, which `build` reports.
@@ -36,7 +38,7 @@ pub struct ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// Starts from `settings`, as loaded from files.
+    /// Starts from `settings`, unless a [file](Self::file) is given.
     pub fn settings(mut self, settings: Settings) -> Self {
         self.settings = settings;
         self
@@ -92,15 +94,17 @@ impl ClientBuilder {
         self
     }
 
-    /// Builds the client. It needs no runtime yet, and connects to nothing.
+    /// Builds the client. It needs no runtime yet, and connects to nothing but a configuration
+    /// server that a file names.
     ///
     /// # Errors
-    /// If a name, an instance or a setting is unusable.
+    /// If a file, a name, an instance or a setting is unusable.
     pub fn build(self) -> Result<Client, Error> {
-        let Self { mut settings, edits, hooks, error } = self;
+        let Self { settings, mut files, edits, hooks, error } = self;
         error.map_or(Ok(()), Err)?;
+        let mut settings = files.first_load()?.unwrap_or(settings);
         edits.iter().for_each(|edit| edit(&mut settings));
-        Ok(Client(Arc::new(Inner { directory: Directory::new(settings, hooks)?, edits })))
+        Ok(Client(Arc::new(Inner { directory: Directory::new(settings, hooks)?, files, edits })))
     }
 
     fn name(&mut self, name: &str) -> Option<ServiceName> {

@@ -3,6 +3,7 @@
 mod builder;
 mod destination;
 mod directory;
+mod files;
 mod origin;
 
 use std::fmt;
@@ -39,6 +40,7 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     directory: Directory,
+    files: files::Files,
     edits: Vec<Edit>,
 }
 

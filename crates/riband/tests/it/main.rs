@@ -3,4 +3,5 @@
 mod apache;
 mod calls;
 mod faults;
+mod ribbon;
 mod support;

@@ -1,0 +1,89 @@
+//! Builds a client from configuration files, and reads them again on request.
+
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+use riband_config::{Diagnostic, Loaded, Loader};
+use riband_core::settings::Settings;
+
+use super::{Client, ClientBuilder};
+use crate::Error;
+
+/// Where a client's settings were read from.
+#[derive(Debug, Default)]
+pub(super) struct Files {
+    loader: Option<Loader>,
+    /// Held during a reload, so that an older reading never replaces a newer one.
+    warnings: Mutex<Vec<Diagnostic>>,
+}
+
+impl Files {
+    /// Reads the files for the first time, if there are any.
+    pub(super) fn first_load(&mut self) -> Result<Option<Settings>, Error> {
+        let Some(loader) = &self.loader else { return Ok(None) };
+        let Loaded { settings, warnings, .. } = load(loader)?;
+        *self.warnings.get_mut() = warnings;
+        Ok(Some(settings))
+    }
+}
+
+fn load(loader: &Loader) -> Result<Loaded, Error> {
+    loader.load().map_err(|unusable| {
+        let errors: Vec<_> = unusable.errors.iter().map(ToString::to_string).collect();
+        Error::config(format!("the configuration cannot be used: {}", errors.join("; also ")))
+            .with_hint("`riband check` shows each error at its line")
+    })
+}
+
+impl ClientBuilder {
+    /// Reads a `.properties`, YAML or TOML file, as Spring Boot would: with its profile variants,
+    /// its imports and the environment's overrides. A later file beats an earlier one.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        let loader = self.files.loader.take().unwrap_or_else(|| Loader::new().process_env());
+        self.loader(loader.file(path))
+    }
+
+    /// Reads whatever `loader` names, for control over profiles, the environment and the search.
+    pub fn loader(mut self, loader: Loader) -> Self {
+        self.files.loader = Some(loader);
+        self
+    }
+}
+
+impl Client {
+    /// A client set up by a configuration file. See [`ClientBuilder::file`].
+    ///
+    /// ```no_run
+    /// let client = riband::Client::from_file("application.properties")?;
+    /// for warning in client.warnings() {
+    ///     eprintln!("{warning}");
+    /// }
+    /// # Ok::<(), riband::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the file cannot be read or used. The error names every bad key, with its line.
+    pub fn from_file(path: impl Into<PathBuf>) -> Result<Self, Error> {
+        Self::builder().file(path).build()
+    }
+
+    /// What in the files probably does not do what its author expects, as `riband check` says it.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        self.0.files.warnings.lock().clone()
+    }
+
+    /// Reads the files again and [takes up](Self::reconfigure) what they say. It blocks while it
+    /// reads.
+    ///
+    /// # Errors
+    /// If they cannot be read or used, or the client was built without any. Nothing then changes.
+    pub fn reload(&self) -> Result<(), Error> {
+        let loader = self.0.files.loader.as_ref();
+        let loader = loader.ok_or_else(|| Error::config("the client has no file to read again"))?;
+        let mut current = self.0.files.warnings.lock();
+        let Loaded { settings, warnings, .. } = load(loader)?;
+        self.reconfigure(settings)?;
+        *current = warnings;
+        Ok(())
+    }
+}
