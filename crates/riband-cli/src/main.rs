@@ -15,6 +15,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const AFTER_HELP: &str = "\
 Examples:
+  riband demo
   riband proxy --config application.yml
   riband check --config application.yml
 
@@ -30,12 +31,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(commands::demo::Args),
     Proxy(commands::proxy::Args),
     Check(commands::check::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => commands::demo::run(&args),
         Command::Proxy(args) => commands::proxy::run(&args),
         Command::Check(args) => commands::check::run(&args),
     };

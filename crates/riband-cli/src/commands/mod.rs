@@ -1,4 +1,5 @@
 //! One module for each command, with its `Args` and its `run`.
 
 pub(crate) mod check;
+pub(crate) mod demo;
 pub(crate) mod proxy;
