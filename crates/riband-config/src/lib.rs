@@ -4,10 +4,13 @@
 //! A [`Loader`] takes `.properties`, YAML and TOML files, profiles and the environment, and gives
 //! the [settings](riband_core::settings::Settings) with their [`Origins`] and any warnings, or a
 //! [`ConfigError`] that holds every error. Remote configuration goes through a [`Fetcher`].
+//! A [`Report`] explains the settings, and a [`NativeFile`] writes them out again.
 
 mod bind;
 mod diagnostic;
+mod emit;
 mod entry;
+mod generate;
 mod key;
 mod keys;
 mod lint;
@@ -16,11 +19,16 @@ mod mask;
 mod origin;
 mod placeholder;
 mod remote;
+mod report;
 mod syntax;
 mod value;
 
 pub use diagnostic::{ConfigError, Diagnostic, Location, Severity};
+pub use emit::NativeFile;
+pub use generate::{json_schema, key_reference};
 pub use load::{Loaded, Loader};
 pub use origin::{Origin, Origins};
 pub use remote::Fetcher;
+pub use report::Report;
 pub use syntax::{Format, MAX_FILE_BYTES};
+pub use value::parse_duration;

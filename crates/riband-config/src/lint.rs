@@ -1,3 +1,242 @@
-//! Settings that can be read, but not used or not as their author expects.
+//! Settings that can be read, but cannot be used or will not do what their author expects.
 
-pub(crate) fn check(_: &mut crate::bind::Binder<'_>) {}
+use riband_core::policy::{CallPolicy, InvalidSetting, Plan, Policy};
+use riband_core::settings::{ServiceSettings, Source};
+
+use crate::bind::{Binder, Level};
+use crate::diagnostic::{Diagnostic, Severity, quoted};
+use crate::keys::Target;
+use crate::value::{Scalar, SourceName};
+
+/// One service, or the defaults.
+struct Subject<'a> {
+    level: &'a Level,
+    settings: &'a ServiceSettings,
+    binder: &'a Binder<'a>,
+}
+
+pub(crate) fn check(binder: &mut Binder<'_>) {
+    let is_incomplete =
+        |found: &Diagnostic| found.severity == Severity::Error || found.code == "import";
+    let is_complete = !binder.reader.diagnostics.iter().any(is_incomplete);
+    let default_calls = CallPolicy::new(&binder.settings.default.call).ok();
+    let mut found = Vec::new();
+    let mut unreachable = Vec::new();
+    for level in &binder.levels() {
+        let settings = &binder.settings.effective(name(level));
+        let subject = Subject { level, settings, binder };
+        match Policy::new(settings) {
+            Err(invalid) => found.push(subject.out_of_range(&invalid)),
+            // What a service only inherits has been said of the defaults.
+            Ok(policy)
+                if *level != Level::Default && default_calls.as_ref() == Some(&policy.call) => {}
+            Ok(Policy { call, .. }) => {
+                found.extend(subject.short_total_timeout(&call));
+                found.extend(subject.repeated_posts(&call));
+                found.extend(subject.futile_statuses(&call));
+            }
+        }
+        found.extend(subject.plain_text_to_tls_port());
+        found.extend(subject.ribbon_over_feign());
+        if !subject.has_instances() {
+            unreachable.push(name(level).to_owned());
+        }
+    }
+    if is_complete {
+        found.extend(no_instances(&unreachable, binder));
+    }
+    found.extend(several_registries(binder));
+    found.extend(open_sidecar(binder));
+    binder.reader.diagnostics.append(&mut found);
+}
+
+fn name(level: &Level) -> &str {
+    match level {
+        Level::Service(name) => name.as_str(),
+        _ => "default",
+    }
+}
+
+impl Subject<'_> {
+    fn whose(&self) -> String {
+        match self.level {
+            Level::Service(name) => format!("a call to {name}"),
+            _ => "a call".to_owned(),
+        }
+    }
+
+    fn out_of_range(&self, invalid: &InvalidSetting) -> Diagnostic {
+        let mut fields = Target::all().filter(|target| !matches!(target, Target::Global(_)));
+        let key = fields.find(|target| target.declaration().0 == invalid.field).map(Target::key);
+        let mut origins = key.into_iter().chain(["routes"]);
+        match origins.find_map(|key| self.binder.effective_origin(self.level, key)) {
+            Some(entry) => Diagnostic::error(
+                "bad-value",
+                format!("the value of {} cannot be used", quoted(entry)),
+            )
+            .at_value(entry)
+            .help(format!("{} {}", key.unwrap_or(invalid.field), invalid.problem)),
+            None => Diagnostic::error("bad-value", invalid.to_string()),
+        }
+    }
+
+    fn short_total_timeout(&self, call: &CallPolicy) -> Option<Diagnostic> {
+        let entry = self.binder.effective_origin(self.level, "total-timeout")?;
+        let total = call.total_timeout?;
+        let attempts = match call.plan {
+            Plan::Ribbon { .. } | Plan::Paced { .. } => call.max_attempts(),
+            // A total timeout on its own is just a deadline.
+            _ if self.settings.call.read_timeout.is_none() => return None,
+            // Nobody asked for this plan's count, so room for one retry will do.
+            Plan::Adaptive { .. } | Plan::Once => call.max_attempts().min(2),
+        };
+        let needed = call.time_for(attempts).filter(|&needed| needed > total)?;
+        let (connect, read) = (call.connect_timeout?, call.read_timeout?);
+        let pauses = if needed > (connect + read) * attempts { " + pauses" } else { "" };
+        let [needed, connect, read] = [needed, connect, read].map(|time| time.as_millis());
+        let message = format!(
+            "the total timeout, {}, ends a call before its last attempt can finish",
+            quoted(entry)
+        );
+        let note = format!(
+            "{} may need {attempts} x ({connect} ms to connect + {read} ms to read){pauses} = {needed} ms",
+            self.whose()
+        );
+        let help = format!("raise it to {needed}, or lower the read timeout or the retry counts");
+        Some(
+            Diagnostic::warning("short-total-timeout", message)
+                .at_value(entry)
+                .note(note)
+                .help(help),
+        )
+    }
+
+    fn repeated_posts(&self, call: &CallPolicy) -> Option<Diagnostic> {
+        let (keys, occasion, times): (&[_], _, _) = match call.unavailable {
+            _ if call.idempotent.is_some() || call.max_attempts() == 1 => return None,
+            _ if call.retry_all_methods => {
+                (&["retry.all-methods"], "a timeout or a lost connection", call.max_attempts())
+            }
+            Some(strategy) => (
+                &[
+                    "retry.unavailable.enabled",
+                    "retry.unavailable.max-retries",
+                    "retry.unavailable.interval",
+                ],
+                "a 503",
+                strategy.max_retries() + 1,
+            ),
+            None => return None,
+        };
+        let entry = keys.iter().find_map(|key| self.binder.effective_origin(self.level, key))?;
+        let message = format!("{} lets a POST be duplicated", quoted(entry));
+        let note =
+            format!("after {occasion}, {} is sent again and may run {times} times", self.whose());
+        let help = "switch it off: riband still retries any request that never reached an instance";
+        Some(Diagnostic::warning("duplicated-post", message).at_value(entry).note(note).help(help))
+    }
+
+    fn futile_statuses(&self, call: &CallPolicy) -> Option<Diagnostic> {
+        let is_futile = |status: &&u16| !matches!(status, 408 | 409 | 421 | 425 | 429 | 500..);
+        let futile = call.retry_statuses.iter().flatten().filter(is_futile);
+        let futile: Vec<_> = futile.map(u16::to_string).collect();
+        if futile.is_empty() || call.max_attempts() == 1 {
+            return None;
+        }
+        let entry = self.binder.effective_origin(self.level, "retry.statuses")?;
+        let message = format!("{} retries {}", quoted(entry), futile.join(", "));
+        let note = "that answer is about the request, so every instance will give it again";
+        Some(
+            Diagnostic::warning("futile-retry", message)
+                .at_value(entry)
+                .note(note)
+                .help("remove it from the list"),
+        )
+    }
+
+    fn plain_text_to_tls_port(&self) -> Option<Diagnostic> {
+        let entry = self.binder.origin(self.level, "instances")?;
+        let mut instances = self.settings.instances.iter().flatten();
+        let instance =
+            instances.find(|instance| !instance.secure && matches!(instance.port, 443 | 8443))?;
+        if self.settings.secure.is_some() || entry.value.contains("http://") {
+            return None;
+        }
+        let message = format!("{} is called without TLS", instance.authority());
+        let note = "Spring switches to TLS on ports 443 and 8443; riband does not guess";
+        let help = "put https:// or http:// in front of it";
+        Some(Diagnostic::warning("tls-port", message).at_value(entry).note(note).help(help))
+    }
+
+    fn ribbon_over_feign(&self) -> impl Iterator<Item = Diagnostic> {
+        ["connect-timeout", "read-timeout"].into_iter().filter_map(|key| {
+            let own =
+                self.binder.origin(self.level, key).filter(|own| own.key.contains(".ribbon."))?;
+            let default = self.binder.origin(&Level::Default, key)?;
+            let message = format!("riband obeys {}, but Java applications may not", quoted(own));
+            let note = format!("under Feign, {} beats it", quoted(default));
+            let warning = Diagnostic::warning("ignored-in-java", message).at_key(own).note(note);
+            default.key.contains("feign.client.").then_some(warning)
+        })
+    }
+
+    fn has_instances(&self) -> bool {
+        let discovery = &self.binder.settings.discovery;
+        // A name with a dot can be looked up as a host.
+        name(self.level).contains('.')
+            || self.settings.instances.as_ref().is_some_and(|instances| !instances.is_empty())
+            || match self.binder.settings.source_for(self.settings) {
+                Source::None => false,
+                Source::Eureka => !discovery.eureka.urls.is_empty(),
+                Source::Nacos => !discovery.nacos.urls.is_empty(),
+                Source::Consul => discovery.consul.url.is_some(),
+                Source::File => discovery.file.is_some(),
+                _ => true,
+            }
+    }
+}
+
+/// `unreachable` starts with `default` if services that are not named have no source.
+fn no_instances(unreachable: &[String], binder: &Binder<'_>) -> Option<Diagnostic> {
+    const MAX_NAMED: usize = 5;
+    let names: Vec<_> =
+        unreachable.iter().filter(|name| *name != "default").map(String::as_str).collect();
+    let whom = match names.len() {
+        0 if unreachable.is_empty() || !binder.settings.services.is_empty() => return None,
+        0 => "any service".to_owned(),
+        1..=MAX_NAMED => names.join(", "),
+        count => format!("{} and {} more", names[..MAX_NAMED].join(", "), count - MAX_NAMED),
+    };
+    let help = "give a registry's address, or a static list in <service>.ribbon.listOfServers or \
+                riband.services.<name>.instances";
+    Some(
+        Diagnostic::warning(
+            "no-instances",
+            format!("there is no way to find an instance of {whom}"),
+        )
+        .help(help),
+    )
+}
+
+fn several_registries(binder: &Binder<'_>) -> Option<Diagnostic> {
+    let sources = binder.settings.discovery.sources();
+    let names: Vec<_> = sources.map(|source| SourceName::show(&source).to_string()).collect();
+    (names.len() > 1 && binder.settings.default.source.is_none()).then(|| {
+        let message = format!(
+            "{} are set up, and services are looked up in {}",
+            names.join(" and "),
+            names[0]
+        );
+        Diagnostic::warning("several-registries", message).help("choose with riband.default.source")
+    })
+}
+
+fn open_sidecar(binder: &Binder<'_>) -> Option<Diagnostic> {
+    let sidecar = &binder.settings.sidecar;
+    let entry = binder.origin(&Level::Default, "sidecar.listen")?;
+    (!sidecar.listen.is_local() && sidecar.allowed_services.is_empty()).then(|| {
+        Diagnostic::warning("open-sidecar", "the sidecar will refuse to listen beyond loopback")
+            .at_value(entry)
+            .help("list the services it may call in riband.sidecar.allowed-services")
+    })
+}

@@ -1,18 +1,114 @@
 //! `riband check`.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
+use riband_config::{ConfigError, Diagnostic, Loaded, NativeFile, Report, Severity};
+use serde_json::{Value, json};
+
 use crate::config::ConfigArgs;
-use crate::failure::Failure;
+use crate::failure::{self, Failure, count};
+
+const EXAMPLES: &str = "\
+Examples:
+  riband check
+  riband check --config application.yml --profile prod --strict
+  riband check --config bootstrap.yml --fetch --json
+  riband check --config application.properties --emit toml > riband.toml";
 
 /// Shows the effective settings, where each came from, and what is wrong with them
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     #[command(flatten)]
     config: ConfigArgs,
+
+    /// Print the settings, warnings and errors as one JSON object
+    #[arg(long)]
+    json: bool,
+
+    /// Exit with 1 if there are warnings
+    #[arg(long)]
+    strict: bool,
+
+    /// Read the Config Server and Nacos too; without this, nothing is connected to
+    #[arg(long)]
+    fetch: bool,
+
+    /// Print the same settings as a file of riband's own keys
+    #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
+    emit: Option<Emit>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Emit {
+    Toml,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    args.config.load()?;
-    Ok(ExitCode::SUCCESS)
+    let loader = if args.fetch { args.config.loader() } else { args.config.local_loader() };
+    let loaded = match loader.load() {
+        Ok(loaded) => loaded,
+        Err(ConfigError { errors, warnings, .. }) if args.json => {
+            print(&with_diagnostics(json!({ "services": {} }), &[errors, warnings].concat()))?;
+            return Ok(ExitCode::FAILURE);
+        }
+        Err(error) => return Err(error.into()),
+    };
+    let Loaded { settings, warnings, files, profiles, origins, .. } = &loaded;
+    if files.is_empty() && *settings == Default::default() && !args.json {
+        return Err(Failure::new("found no configuration file").hint("name one with --config"));
+    }
+    let files: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
+    let report = Report::new(settings, origins).map_err(Failure::new)?;
+
+    if args.json {
+        let mut object = report.to_json();
+        object["files"] = json!(files);
+        object["profiles"] = json!(profiles);
+        print(&with_diagnostics(object, warnings))?;
+    } else {
+        print(&match args.emit {
+            Some(Emit::Toml) => NativeFile::new(settings).text,
+            None => report.to_string(),
+        })?;
+        failure::print_diagnostics(warnings);
+        let read = if files.is_empty() { "the environment".to_owned() } else { files.join(", ") };
+        let (profiles, warnings) = (profiles.join(", "), count(warnings.len(), "warning"));
+        _ = writeln!(
+            anstream::stderr(),
+            "Checked {read} (profiles: {}): {warnings}.",
+            profiles.escape_debug()
+        );
+    }
+    Ok(if args.strict && !warnings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// A closed pipe must not change the verdict.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Adds each finding as one line of text, and again in parts.
+fn with_diagnostics(mut object: Value, diagnostics: &[Diagnostic]) -> String {
+    for (name, severity) in [("errors", Severity::Error), ("warnings", Severity::Warning)] {
+        let matching = diagnostics.iter().filter(|found| found.severity == severity);
+        object[name] = matching.map(Diagnostic::to_string).collect();
+    }
+    let in_parts = |found: &Diagnostic| {
+        json!({
+            "severity": if found.severity == Severity::Error { "error" } else { "warning" },
+            "code": found.code,
+            "message": found.message,
+            "source": found.location.as_ref().map(|location| &location.source),
+            "line": found.location.as_ref().and_then(|location| location.line),
+            "note": found.note,
+            "help": found.help,
+        })
+    };
+    object["diagnostics"] = diagnostics.iter().map(in_parts).collect();
+    format!("{object:#}\n")
 }

@@ -92,6 +92,10 @@ impl Family {
         }
     }
 
+    pub(crate) fn is_ours(&self) -> bool {
+        self.scopes[0].text.starts_with("riband")
+    }
+
     fn complete(self) -> Self {
         Self { is_complete: true, ..self }
     }

@@ -167,7 +167,7 @@ fn join_servers(items: Vec<String>) -> Vec<String> {
     for item in items {
         match locations.last_mut() {
             Some(last) if item.starts_with("http") && last.contains("configserver:") => {
-                last.extend([",", &item])
+                last.extend([",", &item]);
             }
             _ => locations.push(item),
         }

@@ -13,8 +13,9 @@ use std::rc::Rc;
 pub(crate) use collections::*;
 pub(crate) use names::*;
 pub(crate) use scalars::*;
-pub(crate) use shown::Shown;
+pub(crate) use shown::{Shown, json_name};
 pub(crate) use tables::{Instances, Routes};
+pub use time::parse_duration;
 pub(crate) use time::{Interval, Time, format_time};
 
 use crate::diagnostic::{Diagnostic, Severity, quoted};

@@ -42,17 +42,19 @@ impl Shown {
             Self::Map(entries) => {
                 entries.iter().map(|(name, value)| (name.as_str(), value.to_json())).collect()
             }
-            Self::Table(members) => {
-                members.iter().map(|(key, value)| (value.json_name(key), value.to_json())).collect()
-            }
+            Self::Table(members) => members
+                .iter()
+                .map(|(key, value)| {
+                    (json_name(key, matches!(value, Self::Time(_))), value.to_json())
+                })
+                .collect(),
         }
     }
+}
 
-    /// `read-timeout` becomes `read_timeout_ms`.
-    pub(crate) fn json_name(&self, key: &str) -> String {
-        let unit = if matches!(self, Self::Time(_)) { "_ms" } else { "" };
-        key.replace(['.', '-'], "_") + unit
-    }
+/// `read-timeout` becomes `read_timeout_ms`.
+pub(crate) fn json_name(key: &str, is_time: bool) -> String {
+    key.replace(['.', '-'], "_") + if is_time { "_ms" } else { "" }
 }
 
 /// The value with secrets masked, on one line.

@@ -112,3 +112,11 @@ pub(crate) fn format_time(time: Duration) -> String {
         _ => "0".to_owned(),
     }
 }
+
+/// Reads a time as configuration spells it: `250` (milliseconds), `10s` or `PT1M30S`.
+///
+/// # Errors
+/// With a sentence that tells what is expected.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    Time::parse(text.trim())
+}

@@ -139,6 +139,28 @@ impl CallPolicy {
         let unavailable = self.unavailable.map_or(0, |retry| retry.max_retries() + 1);
         self.plan.max_attempts().max(unavailable)
     }
+
+    /// How long `attempts` take if each uses up its connect and read timeouts and each pause is at
+    /// its longest. `None` if either timeout is off. The total timeout is not applied.
+    pub fn time_for(&self, attempts: u32) -> Option<Duration> {
+        let attempt = self.connect_timeout?.saturating_add(self.read_timeout?);
+        let revisit = matches!(self.plan, Plan::Adaptive { .. }).then_some(Self::REVISIT);
+        let strategy_retries = self.unavailable.map_or(0, |retry| retry.max_retries());
+        let pause = |step| {
+            let planned = self.backoff.or(revisit).map(|backoff| backoff.pause(step, 1.0));
+            let strategy = self.unavailable.filter(|_| step < strategy_retries);
+            planned.max(strategy.map(|retry| retry.retry_interval())).unwrap_or_default()
+        };
+        // Ribbon's counts multiply, so the pauses past this many are not added one by one.
+        let pauses = (0..attempts.saturating_sub(1).min(MAX_RETRIES)).map(pause);
+        let later = pause(MAX_RETRIES).saturating_mul(attempts.saturating_sub(MAX_RETRIES + 1));
+        Some(
+            pauses.fold(
+                attempt.saturating_mul(attempts).saturating_add(later),
+                Duration::saturating_add,
+            ),
+        )
+    }
 }
 
 fn backoff(settings: &CallSettings) -> Result<Option<Backoff>, InvalidSetting> {

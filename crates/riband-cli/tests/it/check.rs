@@ -1,0 +1,121 @@
+//! `riband check`, run as users run it.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+
+fn check(folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_riband"));
+    command.arg("check").current_dir(folder).env_clear();
+    command
+}
+
+/// Runs `riband check` in a folder that holds one `application.properties`.
+fn run(properties: &str, arguments: &[&str]) -> (Option<i32>, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("application.properties"), properties).unwrap();
+    let Output { status, stdout, stderr } = check(folder.path()).args(arguments).output().unwrap();
+    (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+fn texts(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|item| item.as_str().unwrap()).collect()
+}
+
+/// Each folder has a file and an `expect.json`: how to load it, the effective values, words that
+/// warnings must hold, and a word of the error if it must not load.
+#[test]
+fn reads_files_as_they_are_written_in_the_wild() {
+    let cases = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap();
+    let cases: Vec<_> = cases.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    assert!(cases.len() >= 24);
+    for folder in cases {
+        let case: Value = serde_json::from_slice(&fs::read(folder.join("expect.json")).unwrap()).unwrap();
+        let mut command = check(&folder);
+        command.args(["--json", "--config", case["file"].as_str().unwrap()]);
+        command.args(texts(&case["profiles"]).into_iter().flat_map(|name| ["--profile", name]));
+        for (name, value) in case["env"].as_object().unwrap() {
+            command.env(name, value.as_str().unwrap());
+        }
+        let output = command.output().unwrap();
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let (errors, warnings) = (texts(&report["errors"]).join("\n"), texts(&report["warnings"]).join("\n"));
+
+        assert_eq!(output.status.success(), case["error"].is_null(), "{folder:?}: {errors}");
+        assert!(errors.contains(case["error"].as_str().unwrap_or("")), "{folder:?}: {errors}");
+        for word in texts(&case["warns"]) {
+            assert!(warnings.contains(word), "{folder:?}: no {word} in {warnings}");
+        }
+        for unrelated in ["spring.jpa", "logging.", "server.", "info.", "datasource", "instance-id"] {
+            assert!(!warnings.contains(unrelated), "{folder:?}: {warnings}");
+        }
+        for (service, fields) in case["expect"].as_object().unwrap() {
+            for (field, value) in fields.as_object().unwrap() {
+                assert_eq!(report["services"][service][field], *value, "{folder:?} {service} {field}");
+            }
+        }
+    }
+}
+
+#[test]
+fn warnings_fail_only_when_strict() {
+    let file = "a.ribbon.listOfServers=localhost:1\nribbon.ReadTimout=5";
+    let (status, stdout, stderr) = run(file, &[]);
+    assert_eq!(status, Some(0));
+    assert!(stdout.contains("a.ribbon.listOfServers (application.properties:1)"), "{stdout}");
+    assert!(stderr.contains("did you mean `ribbon.ReadTimeout`?"), "{stderr}");
+    assert!(!stderr.contains('\u{1b}'), "no colour in a pipe");
+    assert_eq!(run(file, &["--strict"]).0, Some(1));
+    assert_eq!(run("a.ribbon.listOfServers=localhost:1", &["--strict"]).0, Some(0));
+}
+
+#[test]
+fn errors_exit_with_1_and_wrong_usage_with_2() {
+    let (status, stdout, stderr) = run("ribbon.ReadTimeout=soon\nribbon.MaxAutoRetries=-1", &[]);
+    assert_eq!((status, stdout.as_str()), (Some(1), ""));
+    assert!(stderr.ends_with("error: the configuration has 2 errors\n"), "{stderr}");
+    assert_eq!(run("", &["--config", "missing.yml"]).0, Some(1));
+    assert_eq!(run("", &["--json", "--emit", "toml"]).0, Some(2));
+
+    let empty = tempfile::tempdir().unwrap();
+    assert_eq!(check(empty.path()).output().unwrap().status.code(), Some(1));
+}
+
+#[test]
+fn emits_a_native_file() {
+    let (_, stdout, _) = run("a.ribbon.listOfServers=b:1\nribbon.ReadTimeout=1500", &["--emit", "toml"]);
+    let expected = "[riband.default]\nread-timeout = \"1500ms\"\n\n\
+                    [riband.services.a]\ninstances = [\"http://b:1\"]\n";
+    assert_eq!(stdout, expected);
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let services: String = (0..500).map(|n| format!("s{n}.ribbon.listOfServers=a:1\n")).collect();
+    fs::write(folder.path().join("application.properties"), services).unwrap();
+    let mut child = check(folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success());
+    assert!(!String::from_utf8_lossy(&output.stderr).contains("error"));
+}
+
+#[test]
+fn reads_the_config_server_only_when_asked() {
+    let answer = r#"{"propertySources":[{"name":"shop.yml","source":{"ribbon.ReadTimeout":1234}}]}"#;
+    let server = riband_fleet::Fleet::start(1).unwrap();
+    server.always(riband_fleet::Reply::ok().body(answer));
+    let file = format!("spring.config.import=configserver:http://{}", server[0].address());
+
+    assert!(run(&file, &[]).2.contains("was not read"));
+    assert_eq!(server.requests().len(), 0);
+    assert!(run(&file, &["--fetch"]).1.contains("1234ms"));
+
+    server[0].kill();
+    let (status, _, stderr) = run(&file, &["--fetch"]);
+    assert_eq!(status, Some(1));
+    assert!(stderr.contains("refused"), "{stderr}");
+}
