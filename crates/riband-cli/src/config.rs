@@ -31,7 +31,7 @@ impl ConfigArgs {
 
     /// A loader that reads remote configuration too.
     pub(crate) fn loader(&self) -> Loader {
-        self.local_loader()
+        self.local_loader().fetcher(riband::HttpFetcher)
     }
 
     /// Loads the configuration, and prints its warnings.

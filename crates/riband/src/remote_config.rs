@@ -24,10 +24,12 @@ impl Fetcher for HttpFetcher {
     fn fetch(&self, request: Request<Vec<u8>>) -> io::Result<Response<Vec<u8>>> {
         let worker = thread::Builder::new().name("riband-config".to_owned()).spawn(|| {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let outcome = runtime.block_on(async { tokio::time::timeout(TIMEOUT, exchange(request)).await });
+            let outcome =
+                runtime.block_on(async { tokio::time::timeout(TIMEOUT, exchange(request)).await });
             // A name look-up that hangs must not hold the caller up.
             runtime.shutdown_background();
-            outcome.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "it did not answer in time"))?
+            outcome
+                .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "it did not answer in time"))?
         })?;
         worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
     }

@@ -29,10 +29,12 @@ fn texts(list: &Value) -> Vec<&str> {
 #[test]
 fn reads_files_as_they_are_written_in_the_wild() {
     let cases = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap();
-    let cases: Vec<_> = cases.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    let cases: Vec<_> =
+        cases.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
     assert!(cases.len() >= 24);
     for folder in cases {
-        let case: Value = serde_json::from_slice(&fs::read(folder.join("expect.json")).unwrap()).unwrap();
+        let case: Value =
+            serde_json::from_slice(&fs::read(folder.join("expect.json")).unwrap()).unwrap();
         let mut command = check(&folder);
         command.args(["--json", "--config", case["file"].as_str().unwrap()]);
         command.args(texts(&case["profiles"]).into_iter().flat_map(|name| ["--profile", name]));
@@ -41,19 +43,24 @@ fn reads_files_as_they_are_written_in_the_wild() {
         }
         let output = command.output().unwrap();
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-        let (errors, warnings) = (texts(&report["errors"]).join("\n"), texts(&report["warnings"]).join("\n"));
+        let (errors, warnings) =
+            (texts(&report["errors"]).join("\n"), texts(&report["warnings"]).join("\n"));
 
         assert_eq!(output.status.success(), case["error"].is_null(), "{folder:?}: {errors}");
         assert!(errors.contains(case["error"].as_str().unwrap_or("")), "{folder:?}: {errors}");
         for word in texts(&case["warns"]) {
             assert!(warnings.contains(word), "{folder:?}: no {word} in {warnings}");
         }
-        for unrelated in ["spring.jpa", "logging.", "server.", "info.", "datasource", "instance-id"] {
+        for unrelated in ["spring.jpa", "logging.", "server.", "info.", "datasource", "instance-id"]
+        {
             assert!(!warnings.contains(unrelated), "{folder:?}: {warnings}");
         }
         for (service, fields) in case["expect"].as_object().unwrap() {
             for (field, value) in fields.as_object().unwrap() {
-                assert_eq!(report["services"][service][field], *value, "{folder:?} {service} {field}");
+                assert_eq!(
+                    report["services"][service][field], *value,
+                    "{folder:?} {service} {field}"
+                );
             }
         }
     }
@@ -85,7 +92,8 @@ fn errors_exit_with_1_and_wrong_usage_with_2() {
 
 #[test]
 fn emits_a_native_file() {
-    let (_, stdout, _) = run("a.ribbon.listOfServers=b:1\nribbon.ReadTimeout=1500", &["--emit", "toml"]);
+    let (_, stdout, _) =
+        run("a.ribbon.listOfServers=b:1\nribbon.ReadTimeout=1500", &["--emit", "toml"]);
     let expected = "[riband.default]\nread-timeout = \"1500ms\"\n\n\
                     [riband.services.a]\ninstances = [\"http://b:1\"]\n";
     assert_eq!(stdout, expected);
@@ -96,7 +104,8 @@ fn a_closed_pipe_is_no_error() {
     let folder = tempfile::tempdir().unwrap();
     let services: String = (0..500).map(|n| format!("s{n}.ribbon.listOfServers=a:1\n")).collect();
     fs::write(folder.path().join("application.properties"), services).unwrap();
-    let mut child = check(folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        check(folder.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
@@ -105,7 +114,8 @@ fn a_closed_pipe_is_no_error() {
 
 #[test]
 fn reads_the_config_server_only_when_asked() {
-    let answer = r#"{"propertySources":[{"name":"shop.yml","source":{"ribbon.ReadTimeout":1234}}]}"#;
+    let answer =
+        r#"{"propertySources":[{"name":"shop.yml","source":{"ribbon.ReadTimeout":1234}}]}"#;
     let server = riband_fleet::Fleet::start(1).unwrap();
     server.always(riband_fleet::Reply::ok().body(answer));
     let file = format!("spring.config.import=configserver:http://{}", server[0].address());

@@ -1,0 +1,3 @@
+//! The `riband` command, run as users run it.
+
+mod check;
