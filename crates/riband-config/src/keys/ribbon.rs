@@ -50,7 +50,7 @@ pub(super) fn clients() -> Family {
          ServerListUpdaterClassName BackoffTimeout RequestSpecificRetryOn EnablePrimeConnections \
          EnableConnectionPool EnableGZIPContentEncodingFilter IsHostnameValidationRequired \
          StaleCheckingEnabled ReceiveBufferSize SendBufferSize Linger restclient.enabled \
-         http.client.enabled httpclient.enabled okhttp.enabled nacos.enabled",
+         httpclient.enabled okhttp.enabled nacos.enabled",
     ));
     Family::new("Ribbon", &["ribbon", "{service}.ribbon"], rows)
         .complete()
