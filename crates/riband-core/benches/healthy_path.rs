@@ -19,13 +19,16 @@ const IN_FLIGHT: usize = 16;
 const RUNS: usize = 15;
 
 fn main() {
-    println!("A whole call, with {IN_FLIGHT} in flight (admit, pick, record, finish):");
+    // A call that finds no instance does all the rest: it is admitted, locks twice and is settled.
+    let rest = nanos_per_call(&service(RuleKind::Adaptive, 0));
+    println!(
+        "A call with {IN_FLIGHT} in flight: in all, and less the {rest} ns that a refused call takes:"
+    );
     for rule in [RuleKind::Adaptive, RuleKind::RoundRobin, RuleKind::ConsistentHash] {
         for size in [10, 10_000] {
-            let (service, mut now) = (service(rule, size), Instant::ZERO);
-            let nanos =
-                best(|| make_calls(&service, CALLS, &mut now)).as_nanos() / u128::from(CALLS);
-            println!("  {:16} {size:6} instances {nanos:5} ns", rule.name());
+            let whole = nanos_per_call(&service(rule, size));
+            let (name, own) = (rule.name(), whole.saturating_sub(rest));
+            println!("  {name:16} {size:6} instances {whole:5} ns {own:5} ns");
         }
     }
 
@@ -54,6 +57,11 @@ fn best(mut run: impl FnMut() -> Duration) -> Duration {
     (0..RUNS).map(|_| run()).min().unwrap_or_default()
 }
 
+fn nanos_per_call(service: &Service) -> u128 {
+    let mut now = Instant::ZERO;
+    best(|| make_calls(service, CALLS, &mut now)).as_nanos() / u128::from(CALLS)
+}
+
 fn make_calls(service: &Service, count: u32, now: &mut Instant) -> Duration {
     let headers = HeaderMap::new();
     let paths: Vec<_> = (0..count.min(4096)).map(|id| format!("/items/{id}")).collect();
@@ -68,7 +76,9 @@ fn make_calls(service: &Service, count: u32, now: &mut Instant) -> Duration {
         let call = running.push_back_mut(Call::new(service, &service.policy().call, request, *now));
         black_box(call.poll(*now, Waker::noop()));
         if running.len() > IN_FLIGHT {
-            running[0].on_reply(0, &reply, *now);
+            if !running[0].attempts().is_empty() {
+                running[0].on_reply(0, &reply, *now);
+            }
             black_box(running[0].poll(*now, Waker::noop()));
             running.pop_front();
         }

@@ -77,7 +77,7 @@ impl Service {
         let mut breaker = Breaker::default();
         breaker.configure(policy.breaker);
         let mut overload = Overload::default();
-        overload.configure(&policy, &mut Vec::new());
+        overload.configure(&policy, Instant::ZERO, &mut Vec::new());
         let state = Mutex::new(State {
             balancer: Balancer::new(&policy.balancing),
             breaker,
@@ -100,7 +100,7 @@ impl Service {
         let old_view = self.shared.with_state(now, |state| {
             state.breaker.configure(policy.breaker);
             state.budget.reconfigure(&policy);
-            state.overload.configure(&policy, &mut state.notices);
+            state.overload.configure(&policy, now, &mut state.notices);
             state.balancer.reconfigure(&policy.balancing);
             state.balancer.apply(change, now)
         });

@@ -25,12 +25,13 @@ impl Instant {
 
     #[inline]
     pub(crate) fn seconds_since(self, earlier: Self) -> f32 {
-        self.0.saturating_sub(earlier.0) as f32 * 1e-9
+        // Signed conversions take one instruction, and 292 years are enough.
+        self.0.saturating_sub(earlier.0).min(i64::MAX as u64) as i64 as f32 * 1e-9
     }
 
     #[inline]
     pub(crate) fn plus_seconds(self, seconds: f32) -> Self {
-        Self(self.0.saturating_add((seconds * 1e9) as u64))
+        Self(self.0.saturating_add(((seconds * 1e9) as i64).max(0) as u64))
     }
 }
 

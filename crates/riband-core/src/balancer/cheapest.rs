@@ -5,11 +5,12 @@ use super::adaptive::{Adaptive, Caution};
 use super::rules::{Choice, SAMPLE};
 use crate::rng::Rng;
 
-/// How far a pick looks for instances that are under no suspicion. Neighbours in a list often share
-/// a rack or a fault.
+/// How far a pick looks for instances that are under no suspicion.
 const FURTHEST: usize = 8 * SAMPLE;
 /// A cost this much above the calls in flight is a suspicion.
 const SUSPICION: f32 = 1.0;
+/// A little under 1, so that rounding never lets in an instance with one call more.
+const ONE_CALL: f32 = 0.99;
 
 #[derive(Clone, Copy, Default)]
 struct Offer {
@@ -19,12 +20,24 @@ struct Offer {
     weight: f32,
 }
 
+/// Where in a tier's list picks start to look.
+///
+/// It moves along the list, which keeps a huge fleet's tables in the processor's cache. It lingers
+/// at each instance in proportion to its weight and passes those that are avoided at once, so their
+/// neighbours do not inherit their calls.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Walk {
+    at: usize,
+    /// The weight that picks have paid for and the walk has not yet passed.
+    credit: f32,
+}
+
 /// The instances that one pick compares.
 #[derive(Default)]
 struct Offers {
     offers: [Offer; SAMPLE],
     count: usize,
-    /// An idle instance that is being avoided, but could be given another chance.
+    /// The least busy instance that is being avoided, but could be given another chance.
     spare: Option<u32>,
 }
 
@@ -46,51 +59,50 @@ impl Choice<'_> {
 
         // Marks may be out of date. That costs nothing while the other instances cope, but once
         // the best of them is struggling, it is time to find out.
-        let (table, now) = (self.filter.table, self.filter.now);
-        let is_struggling = |_: &u32| {
-            errand.overloaded
-                || adaptive.is_struggling(
-                    &table.stats[slot as usize].record,
-                    table.in_flight(slot),
-                    now,
-                )
+        let Some(spare) = offers.spare.filter(|_| errand.tried.is_empty()) else {
+            return Some(slot);
         };
-        Some(
-            offers
-                .spare
-                .filter(|_| self.filter.tried.is_empty())
-                .filter(is_struggling)
-                .unwrap_or(slot),
-        )
+        let table = self.filter.table;
+        let (record, in_flight) = (&table.stats[slot as usize].record, table.in_flight(slot));
+        let is_needed = errand.overloaded || adaptive.is_struggling(record, in_flight, errand.now);
+        Some(if is_needed && table.in_flight(spare) < in_flight { spare } else { slot })
     }
 
-    /// Fills `offers` from a random place in the list.
+    /// Fills `offers` from where the tier's walk has got to, and walks on.
     #[inline]
     fn gather(&self, offers: &mut Offers, adaptive: &Adaptive, caution: Caution, rng: &mut Rng) {
-        let (table, now, slots) = (self.filter.table, self.filter.now, &self.tier.slots);
-        let (mut wanted, mut seen) = (SAMPLE, 0);
-        let mut at = if slots.len() > SAMPLE { rng.below(slots.len()) } else { 0 };
+        let (table, now, slots) = (self.filter.table, self.filter.now, &self.tier.mixed);
+        let mut walk = self.tier.walk.get().unwrap_or_else(|| Walk::start(slots.len(), rng));
+        let (mut at, mut wanted, mut seen) = (walk.at, SAMPLE, 0);
+        walk.credit += self.tier.mean_weight;
         for _ in 0..slots.len() {
-            let slot = slots[at];
+            let (slot, is_first) = (slots[at], at == walk.at);
             at = if at + 1 == slots.len() { 0 } else { at + 1 };
-            if !table.is_untried(slot, self.filter.tried) {
-                continue;
-            }
+
             let load = table.loads[slot as usize];
             let mut offer = Offer { slot, cost: load.in_flight as f32 + 1.0, weight: load.weight };
-            if now >= load.clear_until {
-                match self.examine(&mut offer, &mut offers.spare, adaptive, caution) {
-                    Standing::Out => continue,
-                    Standing::Suspect => wanted = (wanted + 1).min(FURTHEST),
-                    Standing::Fair => {}
+            let standing = if !table.is_untried(slot, self.filter.tried) {
+                Standing::Out
+            } else if now < load.clear_until {
+                Standing::Fair
+            } else {
+                self.examine(&mut offer, &mut offers.spare, adaptive, caution)
+            };
+            if is_first {
+                walk.pass(if standing == Standing::Fair { offer.weight } else { 0.0 }, at);
+            }
+            if standing != Standing::Out {
+                offers.add(offer);
+                seen += 1;
+                wanted = (wanted + usize::from(standing == Standing::Suspect)).min(FURTHEST);
+                if seen == wanted {
+                    break;
                 }
             }
-            offers.add(offer);
-            seen += 1;
-            if seen == wanted {
-                break;
-            }
         }
+        // Credit that could not be spent is not saved up.
+        walk.credit = lesser(walk.credit, self.tier.max_weight);
+        self.tier.walk.set(Some(walk));
     }
 
     /// Corrects the offer of an instance whose record is not clean, and notes it if it is a spare.
@@ -115,7 +127,10 @@ impl Choice<'_> {
             Standing::Suspect => true,
             Standing::Fair => false,
         };
-        if may_return && in_flight == 0 && adaptive.may_probe(&stats.record, caution, now) {
+        if may_return
+            && spare.is_none_or(|other| in_flight < table.in_flight(other))
+            && adaptive.may_probe(&stats.record, in_flight, caution, now)
+        {
             *spare = Some(slot);
         }
         (offer.cost, offer.weight) = (cost, offer.weight * stats.warm_share(now));
@@ -123,11 +138,27 @@ impl Choice<'_> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Standing {
     Fair,
     Suspect,
     /// Out of service.
     Out,
+}
+
+impl Walk {
+    /// Each client starts somewhere else, so that they do not herd.
+    fn start(len: usize, rng: &mut Rng) -> Self {
+        Self { at: rng.below(len), credit: 0.0 }
+    }
+
+    /// Moves on to `next` if there is credit for passing an instance of this `weight`.
+    #[inline]
+    fn pass(&mut self, weight: f32, next: usize) {
+        if self.credit >= weight {
+            (self.at, self.credit) = (next, self.credit - weight);
+        }
+    }
 }
 
 impl Offers {
@@ -148,12 +179,16 @@ impl Offers {
     #[inline]
     fn draw(&self, rng: &mut Rng) -> Option<u32> {
         let offers = &self.offers[..self.count];
-        let lowest =
-            offers.iter().map(|offer| offer.cost / offer.weight).fold(f32::INFINITY, lesser);
+        let (mut cheapest, mut lowest) = (f32::INFINITY, f32::INFINITY);
+        for offer in offers {
+            cheapest = lesser(cheapest, offer.cost);
+            lowest = lesser(lowest, offer.cost / offer.weight);
+        }
         let (mut ends, mut total) = ([0.0; SAMPLE], 0.0);
         for (offer, end) in offers.iter().zip(&mut ends) {
-            // A little under 1, so that rounding never lets in an instance with one call more.
-            let is_near = offer.cost - 0.99 < lowest * offer.weight;
+            // A dearer instance is let in only for a weight that earns it half a call more.
+            let slack = if offer.cost - ONE_CALL < cheapest { ONE_CALL } else { 0.5 };
+            let is_near = offer.cost - slack < lowest * offer.weight;
             total += if is_near { offer.weight } else { 0.0 };
             *end = total;
         }

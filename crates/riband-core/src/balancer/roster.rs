@@ -29,6 +29,12 @@ impl Member {
         &self.instance
     }
 
+    /// Its weight, made positive and finite so that it can be divided by.
+    pub(super) fn weight(&self) -> f32 {
+        let weight = self.instance.weight as f32;
+        if weight > 1e-12 { weight.min(1e12) } else { 1e-12 }
+    }
+
     /// What the driver keeps for this instance, such as its connections. It is made on first use,
     /// and dropped once the instance has left the list and its last attempt is gone.
     ///
@@ -56,17 +62,14 @@ pub(crate) struct View {
 pub(crate) struct Change {
     pub(super) view: View,
     pub(super) added: Vec<Arc<Member>>,
-    /// By slot. Each is positive and finite, so that it can be divided by.
+    /// By slot.
     pub(super) weights: Vec<f32>,
     removed: usize,
 }
 
 impl Change {
     fn new(view: View, added: Vec<Arc<Member>>, removed: usize) -> Self {
-        let weight = |member: &Option<Arc<Member>>| {
-            let weight = member.as_ref().map(|member| member.instance.weight as f32);
-            weight.filter(|weight| *weight > 0.0).unwrap_or(0.0).clamp(1e-12, 1e12)
-        };
+        let weight = |member: &Option<Arc<Member>>| member.as_deref().map_or(1.0, Member::weight);
         Self { weights: view.by_slot.iter().map(weight).collect(), view, added, removed }
     }
 

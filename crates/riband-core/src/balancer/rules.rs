@@ -105,7 +105,9 @@ impl Choice<'_> {
     pub(super) fn at_random(&self, rng: &mut Rng) -> Option<u32> {
         for _ in 0..8 * SAMPLE {
             let slot = self.tier.slots[rng.below(self.tier.slots.len())];
-            if self.filter.allows(slot) && rng.unit() * self.tier.max_weight <= self.weight(slot) {
+            if self.filter.allows(slot)
+                && rng.unit_f32() * self.tier.max_weight <= self.weight(slot)
+            {
                 return Some(slot);
             }
         }
@@ -152,13 +154,16 @@ impl Choice<'_> {
         self.filter.table.in_flight(slot)
     }
 
-    fn weight(&self, slot: u32) -> f64 {
-        self.view.member(slot).instance().weight
+    fn weight(&self, slot: u32) -> f32 {
+        self.filter.table.loads[slot as usize].weight
     }
 
     /// Up to `count` allowed instances, from a random place in the list.
     fn sample(&self, count: usize, rng: &mut Rng) -> impl Iterator<Item = u32> + use<'_> {
-        let start = rng.below(self.tier.slots.len());
+        // Starting at an allowed one, or the neighbour of a rack that is down would get all its calls.
+        let places = std::iter::repeat_with(|| rng.below(self.tier.slots.len()));
+        let start = places.take(8 * SAMPLE).find(|&at| self.filter.allows(self.tier.slots[at]));
+        let start = start.unwrap_or_default();
         self.from(start).filter(|&slot| self.filter.allows(slot)).take(count)
     }
 

@@ -1,18 +1,26 @@
 //! Which instances a call looks at first: by hint, then priority, then zone.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Member;
 use super::affinity::Ring;
+use super::cheapest::Walk;
+use super::rules::SAMPLE;
 
 /// Some of a service's instances.
 #[derive(Debug)]
 pub(super) struct Tier {
     /// Never empty. An instance that is listed twice stands here twice.
     pub(super) slots: Vec<u32>,
+    /// The same, ordered so that any few in a row come from all over the list. Neighbours in a list
+    /// often share a rack, a weight or the time they joined.
+    pub(super) mixed: Vec<u32>,
     /// The greatest weight among them.
-    pub(super) max_weight: f64,
+    pub(super) max_weight: f32,
+    pub(super) mean_weight: f32,
+    pub(super) walk: Cell<Option<Walk>>,
     /// For the caller's own zone, the share of calls that it is big enough to take.
     pub(super) local_share: Option<f64>,
     /// Empty unless the rule is consistent hashing.
@@ -82,9 +90,17 @@ fn local(members: &[&Member], zone: &str) -> Option<Tier> {
 }
 
 fn tier(members: &[&Member], local_share: Option<f64>) -> Tier {
+    let slots: Vec<_> = members.iter().map(|member| member.slot).collect();
+    let stride = slots.len().div_ceil(SAMPLE);
+    let mixed =
+        (0..stride).flat_map(|first| slots[first..].iter().step_by(stride)).copied().collect();
     Tier {
-        slots: members.iter().map(|member| member.slot).collect(),
-        max_weight: members.iter().map(|member| member.instance().weight).fold(0.0, f64::max),
+        slots,
+        mixed,
+        max_weight: members.iter().map(|member| member.weight()).fold(0.0, f32::max),
+        mean_weight: (members.iter().map(|member| f64::from(member.weight())).sum::<f64>()
+            / members.len() as f64) as f32,
+        walk: Cell::new(None),
         local_share,
         ring: Ring::default(),
     }

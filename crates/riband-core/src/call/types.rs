@@ -22,12 +22,14 @@ pub struct CallRequest<'a> {
     pub streamed: bool,
     /// The bytes of body that the call keeps in memory. They bound how many calls can queue.
     pub body_bytes: u64,
+    /// What the driver attached to the request, for observers.
+    pub extensions: Option<&'a http::Extensions>,
 }
 
 impl<'a> CallRequest<'a> {
     /// A request whose body, if it has one, is not a stream.
     pub fn new(method: &'a Method, path: &'a str, headers: &'a HeaderMap) -> Self {
-        Self { method, path, headers, streamed: false, body_bytes: 0 }
+        Self { method, path, headers, streamed: false, body_bytes: 0, extensions: None }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::Instant;
 
 /// A window lasts at least this part of the timeout, and until it has this many answers.
 const WINDOW: f32 = 1.0 / 16.0;
-const FEWEST_ANSWERS: u32 = 8;
+const FEWEST_ANSWERS: u32 = 5;
 /// A window is a step up if both its quickest answer and its calls in flight are this many times
 /// the last step's.
 const STEP: f32 = 1.15;

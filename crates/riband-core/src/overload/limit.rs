@@ -16,13 +16,21 @@ const TELLING_CUT: f32 = 0.5;
 /// The doublings by which the latency without a queue is guessed lower each round, so that a wrong
 /// guess is found out.
 const SINK: f32 = 0.02;
+/// One client cannot tell slower work from another client's queue, so several would keep raising
+/// each other's aim. It stops at this part of the timeout, or at the first round's aim if higher.
+const CEILING: f32 = 0.2;
+/// The calls that each round adds, so that clients which share a service even out.
+const FAIR_STEP: f32 = 0.5;
+/// After this many rounds in which even the floor misses that aim, limiting is useless.
+const MOST_HOPELESS: u32 = 8;
 /// The first round must be this many doublings quicker than the backlog was, or limiting is useless.
 const LEAST_RELIEF: f32 = 0.5;
 /// The answers that the backlog's latency averages over.
 const BACKLOG_MEMORY: f32 = 8.0;
 /// A round has as many answers as the limit, and at least this many.
 const FEWEST_ANSWERS: f32 = 16.0;
-const LEAST: f32 = 2.0;
+/// The lowest floor. It is high enough for a full cut to outweigh [`FAIR_STEP`].
+const LEAST: f32 = 2.5;
 const MOST: f32 = 1e6;
 
 /// Every latency here is log₂ of seconds.
@@ -38,13 +46,22 @@ pub(super) struct Limit {
 #[derive(Debug, Clone, Copy)]
 enum Stage {
     /// The first round, with the latency of the last calls from before the limit.
-    Draining { backlog: Option<f32> },
-    Steering {
-        /// The latency without a queue.
-        base: f32,
-        /// The limit that cuts are judged against, and the latency under it.
-        peak: (f32, f32),
+    Draining {
+        backlog: Option<f32>,
     },
+    Steering(Aim),
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Aim {
+    /// The latency without a queue.
+    base: f32,
+    /// The highest latency to aim for.
+    ceiling: f32,
+    /// The limit that cuts are judged against, and the latency under it.
+    peak: (f32, f32),
+    /// The rounds in a row in which even the floor was above the ceiling.
+    hopeless: u32,
 }
 
 #[derive(Debug, Default)]
@@ -86,8 +103,8 @@ impl Limit {
         self.round.bound = true;
     }
 
-    /// Takes the answer to a call that was let in at `began`.
-    pub(super) fn on_answer(&mut self, began: Instant, now: Instant) -> Verdict {
+    /// Takes the answer to a call that was let in at `began`. `timeout` is in seconds.
+    pub(super) fn on_answer(&mut self, began: Instant, timeout: f32, now: Instant) -> Verdict {
         let latency = now.seconds_since(began).max(1e-6).log2();
         if began < self.round.began {
             if let Stage::Draining { backlog } = &mut self.stage {
@@ -102,32 +119,42 @@ impl Limit {
             return Verdict::CarryOn;
         }
         let round = std::mem::replace(&mut self.round, Round { began: now, ..Round::default() });
-        self.steer(round.latencies / round.answers, round.bound)
+        self.steer(round.latencies / round.answers, round.bound, timeout)
     }
 
-    fn steer(&mut self, latency: f32, bound: bool) -> Verdict {
-        let (mut base, mut peak) = match self.stage {
+    fn steer(&mut self, latency: f32, bound: bool, timeout: f32) -> Verdict {
+        let mut aim = match self.stage {
             Stage::Draining { backlog: Some(backlog) } if latency > backlog - LEAST_RELIEF => {
                 return Verdict::Useless;
             }
-            Stage::Draining { .. } => (latency, (self.calls, latency)),
-            Stage::Steering { base, peak } => ((base - SINK).min(latency), peak),
+            Stage::Draining { .. } => {
+                let ceiling = (CEILING * timeout).log2().max(latency + HEADROOM);
+                Aim { base: latency, ceiling, peak: (self.calls, latency), hopeless: 0 }
+            }
+            Stage::Steering(aim) => aim,
         };
+        aim.learn(self.calls, latency, self.calls <= self.floor);
 
+        let target = aim.ceiling.min(aim.base + HEADROOM);
+        let wanted = self.calls * (target - latency).clamp(-MOST_CUT, HEADROOM).exp2() + FAIR_STEP;
+        let most = if bound { MOST } else { self.calls };
+        self.calls = wanted.min(most).max(self.floor);
+        self.stage = Stage::Steering(aim);
+        if aim.hopeless < MOST_HOPELESS { Verdict::CarryOn } else { Verdict::Useless }
+    }
+}
+
+impl Aim {
+    /// Takes the `latency` of a round with a limit of `calls`.
+    fn learn(&mut self, calls: f32, latency: f32, is_floor: bool) {
         // Behind a queue, latency falls as far as the limit does. If it falls less than half as far,
         // the work itself has become slower, and the cuts have idled workers.
-        let cut = (peak.0 / self.calls).log2();
-        let is_floored = self.calls <= self.floor;
-        if is_floored || (cut >= TELLING_CUT && peak.1 - latency < cut / 2.0) {
-            base = latency;
+        let cut = (self.peak.0 / calls).log2();
+        let has_idled = cut >= TELLING_CUT && self.peak.1 - latency < cut / 2.0;
+        self.base = if is_floor || has_idled { latency } else { (self.base - SINK).min(latency) };
+        if cut <= 0.0 || cut >= TELLING_CUT || is_floor {
+            self.peak = (calls, latency);
         }
-        let most_raise = if bound { HEADROOM } else { 0.0 };
-        let change = (base + HEADROOM - latency).clamp(-MOST_CUT, most_raise);
-        if self.calls >= peak.0 || cut >= TELLING_CUT || is_floored {
-            peak = (self.calls, latency);
-        }
-        self.calls = (self.calls * change.exp2()).max(self.floor).min(MOST);
-        self.stage = Stage::Steering { base, peak };
-        Verdict::CarryOn
+        self.hopeless = if is_floor && latency > self.ceiling { self.hopeless + 1 } else { 0 };
     }
 }

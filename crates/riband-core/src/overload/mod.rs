@@ -46,19 +46,26 @@ pub(crate) enum Standing {
     Inside(Instant),
 }
 
-/// The longest that a call waits in the queue: as long as it would wait for an instance.
+/// The longest that a call waits in the queue: two timeouts, as it would if it timed out once and
+/// was retried.
 pub(crate) fn patience(policy: &CallPolicy) -> Duration {
+    let twice = policy.read_timeout.unwrap_or(CallPolicy::MAX_WAIT).saturating_mul(2);
+    policy.total_timeout.map_or(twice, |total| total.min(twice))
+}
+
+/// How long a call can wait in the service before it fails.
+fn timeout(policy: &CallPolicy) -> Duration {
     let timeouts = [policy.read_timeout, policy.total_timeout].into_iter().flatten();
     timeouts.min().unwrap_or(CallPolicy::MAX_WAIT)
 }
 
 impl Overload {
-    pub(crate) fn configure(&mut self, policy: &Policy, notices: &mut Notices) {
+    pub(crate) fn configure(&mut self, policy: &Policy, now: Instant, notices: &mut Notices) {
         let enabled =
             policy.overload_control != Some(false) && policy.max_concurrent_calls.is_none();
-        self.timeout = enabled.then(|| patience(&policy.call).as_secs_f32());
+        self.timeout = enabled.then(|| timeout(&policy.call).as_secs_f32());
         if !enabled {
-            self.let_go(notices);
+            self.let_go(now, notices);
         }
     }
 
@@ -80,16 +87,16 @@ impl Overload {
         now: Instant,
         notices: &mut Notices,
     ) -> Standing {
-        // Whatever fills the limit now, it is not a queue that is being served.
-        if self.limit.is_some()
-            && self.timeout.is_some_and(|timeout| now.seconds_since(self.last_answer) > timeout)
-        {
-            self.let_go(notices);
-        }
-        if let Some(limit) = self.limit.as_mut().filter(|limit| self.inside >= limit.calls()) {
-            limit.on_held_back();
-            self.last_queued = now;
-            return self.queue.join(bytes, waker).map_or(Standing::Outside, Standing::Queued);
+        if let (Some(limit), Some(timeout)) = (&mut self.limit, self.timeout) {
+            if now.seconds_since(self.last_answer) > timeout {
+                // Whatever fills the limit now, it is not a queue that is being served.
+                self.let_go(now, notices);
+            } else if self.inside >= limit.calls() {
+                limit.on_held_back();
+                self.last_queued = now;
+                let place = self.queue.join(bytes, now.plus_seconds(timeout), waker);
+                return place.map_or(Standing::Outside, Standing::Queued);
+            }
         }
         self.inside += 1;
         Standing::Inside(now)
@@ -121,7 +128,7 @@ impl Overload {
             Standing::Inside(_) => {}
         }
         self.inside -= 1;
-        self.serve_queue();
+        self.serve_queue(now);
     }
 
     #[inline]
@@ -140,25 +147,25 @@ impl Overload {
             limit.on_held_back();
             self.last_queued = now;
         }
-        let verdict = limit.on_answer(began, now);
+        let verdict = limit.on_answer(began, timeout, now);
         if verdict == Verdict::Useless || now.seconds_since(self.last_queued) > timeout / 2.0 {
-            self.let_go(notices);
+            self.let_go(now, notices);
         }
     }
 
-    fn let_go(&mut self, notices: &mut Notices) {
+    fn let_go(&mut self, now: Instant, notices: &mut Notices) {
         if self.limit.take().is_some() {
             self.detector = Detector::default();
-            self.serve_queue();
+            self.serve_queue(now);
             notices.push(Event::OverloadChanged { overloaded: false });
         }
     }
 
     #[inline]
-    fn serve_queue(&mut self) {
+    fn serve_queue(&mut self, now: Instant) {
         while !self.queue.is_empty() && self.limit().is_none_or(|limit| self.inside < limit) {
             self.inside += 1;
-            self.woken.extend(self.queue.next());
+            self.woken.extend(self.queue.next(now));
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::task::Waker;
 
+use crate::Instant;
+
 /// Past either bound, a call is refused at once.
 const MOST_CALLS: usize = 16_384;
 const MOST_BYTES: u64 = 64 << 20;
@@ -11,8 +13,8 @@ const MOST_BYTES: u64 = 64 << 20;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place(u64);
 
-/// Serves the oldest call first, which fails nobody as long as the backlog clears in time. Once a
-/// call has been lost it serves the newest first, so that some calls are quick instead of all being
+/// Serves the oldest call first, which fails nobody as long as the backlog clears in time. Once that
+/// call has waited a whole timeout or given up, it serves the newest first, so that some calls are quick instead of all being
 /// nearly too late, and new ones are quick as soon as the service recovers.
 #[derive(Debug, Default)]
 pub(super) struct Queue {
@@ -26,6 +28,8 @@ pub(super) struct Queue {
 struct Waiter {
     waker: Waker,
     bytes: u64,
+    /// When it would have timed out, had it been waiting in the service.
+    stale_at: Instant,
 }
 
 impl Queue {
@@ -38,14 +42,14 @@ impl Queue {
     }
 
     /// Adds a call that holds `bytes` of memory, unless the queue is full.
-    pub(super) fn join(&mut self, bytes: u64, waker: &Waker) -> Option<Place> {
+    pub(super) fn join(&mut self, bytes: u64, stale_at: Instant, waker: &Waker) -> Option<Place> {
         if self.len() >= MOST_CALLS || self.bytes.saturating_add(bytes) > MOST_BYTES {
             self.newest_first = !self.is_empty();
             return None;
         }
         self.bytes += bytes;
         self.last_place.0 += 1;
-        self.waiting.insert(self.last_place, Waiter { waker: waker.clone(), bytes });
+        self.waiting.insert(self.last_place, Waiter { waker: waker.clone(), bytes, stale_at });
         Some(self.last_place)
     }
 
@@ -55,7 +59,8 @@ impl Queue {
     }
 
     /// Takes out the call whose turn it is.
-    pub(super) fn next(&mut self) -> Option<Waker> {
+    pub(super) fn next(&mut self, now: Instant) -> Option<Waker> {
+        self.newest_first |= now >= self.waiting.first_key_value()?.1.stale_at;
         let entry = if self.newest_first {
             self.waiting.last_key_value()
         } else {

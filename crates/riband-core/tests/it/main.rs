@@ -1,5 +1,9 @@
 //! The core, driven in virtual time through its public interface.
 
+mod adaptive;
+mod affinity;
+mod hedging;
+mod overload;
 mod plans;
 mod properties;
 mod rules;

@@ -1,34 +1,12 @@
 //! Which instance is chosen.
 
 use std::sync::Arc;
-use std::task::Waker;
 
 use http::Method;
 use riband_core::settings::{RuleKind, ServiceSettings};
-use riband_core::{Call, CallRequest, Candidate, Instance, Rule, Step};
+use riband_core::{CallRequest, Candidate, Instance, Rule};
 
-use crate::support::{Bench, OK, REFUSE, in_turn, instances, letter, ms, report};
-
-fn count(order: &str, name: char) -> usize {
-    order.matches(name).count()
-}
-
-fn relist(bench: &Bench, count: u8, change: impl Fn(char, &mut Instance)) {
-    let mut list = instances(count);
-    list.iter_mut().for_each(|instance| change(letter(instance), instance));
-    bench.service.set_instances(list, bench.now);
-}
-
-/// Starts `count` calls, leaves them running and returns where they went.
-fn pile_up(bench: &Bench, count: usize) -> (String, Vec<Call<'_>>) {
-    let start = |_| {
-        let request = CallRequest::new(&Method::GET, "/", &bench.headers);
-        let mut call = Call::new(&bench.service, &bench.service.policy().call, request, bench.now);
-        assert_eq!(call.poll(bench.now, Waker::noop()), Step::Send(0));
-        (letter(call.attempts()[0].instance()), call)
-    };
-    (0..count).map(start).unzip()
-}
+use crate::support::{Bench, OK, REFUSE, count, in_turn, ms, pile_up, relist, report};
 
 #[test]
 fn every_rule_prefers_an_untried_instance() {

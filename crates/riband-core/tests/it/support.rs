@@ -52,6 +52,22 @@ pub(crate) fn report(call: &mut Call<'_>, attempt: usize, act: Act, streaming: b
     call.on_reply(attempt, &reply, now);
 }
 
+pub(crate) fn count(order: &str, name: char) -> usize {
+    order.matches(name).count()
+}
+
+pub(crate) fn relist(bench: &Bench, count: u8, change: impl Fn(char, &mut Instance)) {
+    let mut list = instances(count);
+    list.iter_mut().for_each(|instance| change(letter(instance), instance));
+    bench.service.set_instances(list, bench.now);
+}
+
+/// Starts `count` calls, leaves them running and returns where they went.
+pub(crate) fn pile_up(bench: &Bench, count: usize) -> (String, Vec<Call<'_>>) {
+    let (calls, order) = (0..count).map(|_| bench.start(bench.now)).unzip();
+    (order, calls)
+}
+
 pub(crate) struct Bench {
     pub(crate) service: Service,
     pub(crate) now: Instant,
@@ -73,6 +89,21 @@ impl Bench {
         let service = Service::new("s".parse().unwrap(), Policy::new(settings).unwrap(), 1, None);
         service.set_instances(instances(count), Instant::ZERO);
         Self { service, now: Instant::ZERO, headers: HeaderMap::new() }
+    }
+
+    /// Another caller of the same service, with a clock of its own.
+    pub(crate) fn twin(&self) -> Self {
+        let service = self.service.reconfigured(self.service.policy().clone(), self.now);
+        Self { service, now: self.now, headers: self.headers.clone() }
+    }
+
+    /// Starts a GET and returns it with the instance that it went to.
+    pub(crate) fn start(&self, now: Instant) -> (Call<'_>, char) {
+        let request = CallRequest::new(&Method::GET, "/", &self.headers);
+        let mut call = Call::new(&self.service, &self.service.policy().call, request, now);
+        assert_eq!(call.poll(now, Waker::noop()), Step::Send(0));
+        let name = letter(call.attempts()[0].instance());
+        (call, name)
     }
 
     /// Makes a call in which each attempt takes 1 ms.

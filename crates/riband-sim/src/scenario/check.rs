@@ -10,8 +10,8 @@ use super::{Effect, Fault, Route, Scenario};
 
 /// A run keeps about 60 bytes for each call.
 const MOST_CALLS: f64 = 20e6;
-/// Every client keeps its own record of every instance.
-const MOST_PAIRS: usize = 2_000_000;
+/// Every client keeps its own record of every instance, in about 600 bytes.
+const MOST_PAIRS: usize = 1_000_000;
 const MOST_TABLES: usize = 1_000;
 const FACTORS: RangeInclusive<f64> = 0.001..=10_000.0;
 const ERROR_STATUSES: RangeInclusive<u16> = 400..=599;
@@ -37,7 +37,11 @@ impl FromStr for Scenario {
 }
 
 impl Scenario {
-    fn check(&self) -> Checked {
+    /// Checks a scenario whose fields have been changed. Parsing has checked the rest.
+    ///
+    /// # Errors
+    /// With the first value that makes no sense or is too large to run.
+    pub fn check(&self) -> Result<(), InvalidScenario> {
         within("instances", self.instances, 1..=50_000)?;
         within("workers", self.workers, 1..=1_000_000)?;
         within("clients", self.clients, 1..=10_000)?;

@@ -37,3 +37,4 @@ pub use format::{Bursts, Effect, Fault, Group, Join, Route, Scenario, Tail};
 pub(crate) use score::SLICES;
 pub use score::{Score, Slice, Tally};
 pub use script::{Arrival, Delivery, Reaction, Script, Work};
+pub use values::parse_time;

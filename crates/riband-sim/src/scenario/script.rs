@@ -85,7 +85,7 @@ struct Spell {
 }
 
 impl Script {
-    /// Throws the dice for `scenario`.
+    /// Throws the dice for `scenario`, which must pass its [`check`](Scenario::check).
     pub fn new(scenario: &Scenario, seed: u64) -> Self {
         let mut joins_at = vec![Duration::ZERO; scenario.instances];
         for join in &scenario.joins {

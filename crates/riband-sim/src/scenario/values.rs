@@ -22,7 +22,8 @@ impl Visitor<'_> for TimeVisitor {
     }
 }
 
-fn parse_time(text: &str) -> Option<Duration> {
+/// Reads a time of at most a day, such as `250ms` or `1.5s`. The units are us, ms, s, m and h.
+pub fn parse_time(text: &str) -> Option<Duration> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
     let unit_seconds = match unit.trim() {
         "us" => 1e-6,

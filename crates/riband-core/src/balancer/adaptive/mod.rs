@@ -27,6 +27,8 @@ use crate::Instant;
 const PROBE_LATENCIES: f32 = 2.0;
 /// If it failed its last attempt, a write waits this many times as long, so that a read goes first.
 const CAREFUL_PATIENCE: f32 = 16.0;
+/// A silent instance is probed after this many times the silence that its last attempt found.
+const SILENT_PATIENCE: f32 = 2.0;
 
 /// How much an attempt has to lose on a doubtful instance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -127,18 +129,36 @@ impl Adaptive {
     /// Whether the best instance that a pick could find is overdue, in doubt, or busier than chance
     /// explains.
     pub(super) fn is_struggling(&self, record: &Record, in_flight: u32, now: Instant) -> bool {
-        self.tempo.is_crowded(in_flight) || now >= record.silence.overdue_at()
+        (self.tempo.is_crowded(in_flight) || now >= record.silence.overdue_at())
+            && !self.tempo.has_just_stalled(now)
     }
 
     /// Whether an instance that is being avoided could be probed now, if it is needed.
-    pub(super) fn may_probe(&self, record: &Record, caution: Caution, now: Instant) -> bool {
+    pub(super) fn may_probe(
+        &self,
+        record: &Record,
+        in_flight: u32,
+        caution: Caution,
+        now: Instant,
+    ) -> bool {
+        let waited = now.seconds_since(record.last_send);
+        if in_flight > 0 {
+            // The calls that a hang swallowed stay unanswered after it has ended. Each probe may be
+            // swallowed too, so they come at ever longer intervals.
+            let silent_before =
+                |since| record.last_send.seconds_since(since).max(self.tempo.latency);
+            return record
+                .silence
+                .since(now)
+                .is_some_and(|since| waited > SILENT_PATIENCE * silent_before(since));
+        }
         let patience = match caution {
             Caution::Careful if record.errors.last() == Last::Failed => {
                 CAREFUL_PATIENCE * PROBE_LATENCIES
             }
             _ => PROBE_LATENCIES,
         };
-        now.seconds_since(record.last_send) > patience * self.tempo.latency.max(self.tempo.gap)
+        waited > patience * self.tempo.latency.max(self.tempo.gap)
     }
 
     /// Notes an attempt on an instance that already has `load` in flight.

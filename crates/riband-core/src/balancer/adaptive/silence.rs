@@ -71,6 +71,11 @@ impl Silence {
             .fold(1.0, f32::max)
     }
 
+    /// Since when the instance has been silent, if it is overdue.
+    pub(super) fn since(&self, now: Instant) -> Option<Instant> {
+        self.oldest.map(|watch| watch.since).filter(|_| now >= self.overdue_at())
+    }
+
     #[inline]
     fn keep(&mut self, keep: impl Fn(Watch) -> Option<Watch>) {
         (self.oldest, self.newest) = (self.oldest.and_then(&keep), self.newest.and_then(&keep));

@@ -7,6 +7,11 @@ use crate::Instant;
 const GAP_MEMORY: f32 = 16.0;
 /// A longer gap counts as this many seconds, which bounds how long marks last.
 const LONGEST_GAP: f32 = 1.0;
+/// A gap of this many mean gaps comes by chance once in 3,000. If it is also long enough to upset
+/// latencies, it is taken for a stall of the client or its caller.
+const STALL_GAPS: f32 = 8.0;
+/// The latencies that it takes to work off the calls that a stall held up.
+const STALL_LATENCIES: f32 = 2.0;
 /// The attempts that the usual load averages over.
 const LOAD_MEMORY: f32 = 2048.0;
 /// Once this many are known, crowded ones count for only [`CROWDED_WEIGHT`], so that a long
@@ -27,6 +32,7 @@ pub(super) struct Tempo {
     /// When one last came rarely late, and no prompt one had shown that the fleet was well.
     pub(super) last_unexplained: Instant,
     last_send: Instant,
+    last_stall: Instant,
     /// How many attempts an instance usually has in flight when it is sent one more, and how many
     /// attempts that is the mean of.
     usual_load: f32,
@@ -39,6 +45,9 @@ impl Tempo {
     pub(super) fn on_send(&mut self, load: u32, caution: Caution, now: Instant) {
         // The tiny terms keep both means from decaying into subnormal numbers, which are slow.
         let gap = now.seconds_since(self.last_send).min(LONGEST_GAP) + 1e-9;
+        if self.is_stall(gap) {
+            self.last_stall = now;
+        }
         self.gap += (gap - self.gap) / GAP_MEMORY;
         self.loads_seen = (self.loads_seen + 1.0).min(LOAD_MEMORY);
         let is_unusual = self.loads_seen > LOAD_SETTLED && self.is_crowded(load);
@@ -56,6 +65,16 @@ impl Tempo {
     #[inline]
     pub(super) fn is_crowded(&self, load: u32) -> bool {
         load as f32 > 1.25 * self.usual_load + 2.0 * self.usual_load.sqrt() + 1.0
+    }
+
+    /// Whether a stall explains why instances look overdue or crowded.
+    pub(super) fn has_just_stalled(&self, now: Instant) -> bool {
+        self.is_stall(now.seconds_since(self.last_send))
+            || now.seconds_since(self.last_stall) < STALL_LATENCIES * self.latency
+    }
+
+    fn is_stall(&self, gap: f32) -> bool {
+        gap > STALL_GAPS * self.gap && gap > self.latency / 2.0
     }
 
     /// Whether some call was answered promptly in the second half of a wait.
