@@ -117,7 +117,8 @@ fn a_silent_instance_is_avoided_before_any_timeout() {
     let stuck = bench.twin();
     let (silent, _waiting) = pile_up(&stuck, 1);
     bench.spread(10, |_| OK);
-    assert!(!pile_up(&bench, 20).0.contains(&silent));
+    // Least-in-flight would send it half of these. The one it gets is a probe, as the other fills up.
+    assert_eq!(pile_up(&bench, 20).0.matches(&silent).count(), 1);
 }
 
 #[test]

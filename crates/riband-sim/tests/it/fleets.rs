@@ -52,7 +52,7 @@ fn needed_instances_are_not_idled() {
         "name = 'a pair that pauses'\ninstances = 2\nrate = 400\nwarm_up = '0s'
         fault = [{ kind = 'freeze', each = '300ms', from = '3s', until = '5s' }]",
         "name = 'a short crash in a full fleet'\ninstances = 4\nworkers = 4\nrate = 1200
-        fault = [{ kind = 'down', instances = [0, 1], from = '3s', until = '3.1s' }]",
+        fault = [{ kind = 'down', instances = [0, 1], from = '3s', until = '3.4s' }]",
         "name = 'old hardware'\nworkers = 4\nrate = 1500\nduration = '6s'
         fault = [{ kind = 'slow', factor = 2.5, instances = [0, 1, 2, 3] }]",
     ] {

@@ -319,7 +319,9 @@ impl Adaptive {
     ) -> bool {
         let is_well = !record.slowness.is_marked() && now < record.silence.overdue_at();
         let route = &mut self.routes[route];
-        let agreed = is_well && route.crowding(load.saturating_sub(1)) <= 2.0;
+        let agreed = is_well
+            && !self.tempo.is_crowded(load)
+            && route.crowding(load.saturating_sub(1)) <= 2.0;
         if agreed {
             route.hedging.pay();
         }
