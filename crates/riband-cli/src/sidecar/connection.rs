@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use riband::settings::SidecarSettings;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::answer::Answer;
 use super::caller::{Busy, Caller};
@@ -27,6 +27,9 @@ const TICK: Duration = Duration::from_millis(500);
 
 /// How long an unused connection stays open on shutdown, for a request that is already on its way.
 const LAST_CALL: Duration = Duration::from_millis(500);
+
+/// How long an HTTP/2 caller with no call under way has to answer `GOAWAY`.
+const GOAWAY_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Fewer bytes than this in a whole body timeout are a stall. It leaves room for HTTP/2's pings.
 const PROGRESS: u64 = 256;
@@ -144,10 +147,10 @@ async fn serve_http2(socket: Socket, mut watch: Watch) {
     let caller = socket.caller.clone();
     let settings = caller.shared.settings.load_full();
     let (idle_timeout, body_timeout) = (limit(settings.idle_timeout), limit(settings.body_timeout));
+    let header_timeout = limit(settings.header_timeout);
     let service = service_fn(|request| handler::handle(Busy::new(&caller), request));
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder
-        .timer(TokioTimer::new())
         .max_concurrent_streams(MAX_STREAMS)
         .max_header_list_size(settings.max_header_bytes)
         .max_send_buf_size(BUFFER)
@@ -155,34 +158,36 @@ async fn serve_http2(socket: Socket, mut watch: Watch) {
         .initial_connection_window_size(CONNECTION_WINDOW);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
 
-    let slow_tick = (idle_timeout.min(body_timeout) / 8).clamp(TICK, 20 * TICK);
-    let mut tick = pin!(sleep_until(Instant::now() + slow_tick));
-    let mut closing = pin!(caller.shared.closing());
-    let mut is_leaving = false;
-    loop {
-        tokio::select! {
-            biased;
-            _ = &mut connection => return,
-            () = &mut closing, if !is_leaving => {}
-            () = &mut tick => {
-                let state = watch.look(&caller);
-                // Only a caller that does not answer our GOAWAY is still here and quiet.
-                if state == State::Stalled || (state == State::Quiet && is_leaving) {
-                    return;
-                }
-                tick.as_mut().reset(Instant::now() + if is_leaving { TICK } else { slow_tick });
-                let patience = match caller.events() {
-                    0 => limit(settings.header_timeout),
-                    _ => idle_timeout,
-                };
-                if state == State::Working || watch.quiet_since.elapsed() < patience {
-                    continue;
-                }
+    // Such a connection is never taken apart, so it is looked at no more often than need be.
+    let tick = (idle_timeout.min(body_timeout).min(header_timeout) / 8).clamp(TICK, 20 * TICK);
+    let until_unused = async {
+        loop {
+            sleep(tick).await;
+            let patience = if caller.events() == 0 { header_timeout } else { idle_timeout };
+            match watch.look(&caller) {
+                State::Working => {}
+                State::Quiet if watch.quiet_since.elapsed() < patience => {}
+                state => return state,
             }
         }
-        is_leaving = true;
-        connection.as_mut().graceful_shutdown();
-        tick.as_mut().reset(Instant::now() + 2 * TICK);
+    };
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        state = until_unused => if state == State::Stalled { return },
+        () = caller.shared.closing() => {}
+    }
+
+    connection.as_mut().graceful_shutdown();
+    let mut moved = caller.moved.load(Relaxed);
+    while timeout(GOAWAY_PATIENCE, &mut connection).await.is_err() {
+        let moved_before = std::mem::replace(&mut moved, caller.moved.load(Relaxed));
+        match watch.look(&caller) {
+            State::Working => {}
+            // The end of a response may still be on its way out.
+            State::Quiet if moved - moved_before >= PROGRESS => {}
+            _ => return,
+        }
     }
 }
 

@@ -72,7 +72,7 @@ fn retries(call: &mut CallSettings, text: &str) -> Option<()> {
 }
 
 fn duration(text: &str) -> Option<Duration> {
-    text.parse().ok().map(Duration::from_millis)
+    riband_config::parse_duration(text).ok()
 }
 
 fn switch(text: &str) -> Option<bool> {

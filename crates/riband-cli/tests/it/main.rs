@@ -1,3 +1,5 @@
 //! The `riband` command, run as users run it.
 
 mod check;
+#[cfg(unix)]
+mod proxy;

@@ -1,0 +1,157 @@
+//! Bodies, trailers and tunnels through the sidecar.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use riband_fleet::{Reply, eventually};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+
+use super::support::{
+    Caller, Proxy, assert_answer, get, read_through, read_to_close, request, start,
+};
+
+const POST: &str = "POST / HTTP/1.1\r\nHost: hello\r\n";
+
+#[tokio::test]
+async fn a_cut_off_body_never_ends_cleanly() {
+    let (fleet, proxy) = start(1, "hello.ribbon.ReadTimeout=300").await;
+    let reply = || Reply::ok().body("hello, world");
+    for broken in [reply().cut_after(5), reply().chunked().cut_after(5), reply().stall_after(5)] {
+        fleet.always(broken);
+        for is_http2 in [false, true] {
+            let mut caller = Caller::connect(&proxy.address, is_http2).await.unwrap();
+            let response = caller.begin(request("POST", "/", &[], ())).await.unwrap();
+            assert_eq!(response.status(), 200);
+            assert!(response.into_body().collect().await.is_err());
+        }
+    }
+    // Closing is how HTTP/1.0 ends a body, so only a reset can tell.
+    fleet.always(reply().chunked().cut_after(5));
+    let mut stream = proxy.open("GET / HTTP/1.0\r\nHost: hello\r\n\r\n").await;
+    assert!(read_to_close(&mut stream).await.is_err());
+}
+
+#[tokio::test]
+async fn a_cut_off_grpc_response_ends_as_unavailable() {
+    let (fleet, proxy) = start(1, "").await;
+    fleet.always(Reply::ok().body("hello, world").chunked().cut_after(5));
+    let call = request("POST", "/a.B/C", &[("content-type", "application/grpc")], "x");
+    let body = proxy.http2().await.begin(call).await.unwrap().into_body();
+    assert_eq!(body.collect().await.unwrap().trailers().unwrap()["grpc-status"], "14");
+}
+
+#[tokio::test]
+async fn a_cut_off_upload_never_looks_whole() {
+    let (fleet, proxy) = start(2, "").await;
+    for rest in ["Content-Length: 9\r\n\r\npart", "Transfer-Encoding: chunked\r\n\r\n4\r\npart\r\n"]
+    {
+        let stream = proxy.open(&format!("{POST}{rest}")).await;
+        eventually(|| fleet.in_flight() == 1).await;
+        drop(stream);
+        eventually(|| fleet.in_flight() == 0).await;
+    }
+    let broken = format!("{POST}Transfer-Encoding: chunked\r\n\r\n4\r\npart\r\nxyz\r\n");
+    assert_answer(&proxy.raw(&broken).await, 400, &[]);
+    assert!(fleet.requests().iter().all(|seen| !seen.body_is_whole));
+}
+
+#[tokio::test]
+async fn a_streamed_upload_is_sent_again_whole() {
+    let (fleet, proxy) = start(2, "").await;
+    fleet.script([Reply::status(503).after_reading(1000), Reply::echo()]);
+    let body: Vec<u8> = (0..500_000u32).map(|index| (index % 251) as u8).collect();
+    let response = proxy.send(request("PUT", "/", &[], body.clone())).await;
+    assert!(response.status() == 200 && response.body()[..] == body);
+}
+
+#[tokio::test]
+async fn trailers_pass_both_ways() {
+    let (fleet, proxy) = start(1, "").await;
+    fleet.always(Reply::ok().body("down").trailer("x-sum", "2"));
+    let response = proxy
+        .raw(&format!(
+            "{POST}TE: trailers\r\nTrailer: x-sum\r\nTransfer-Encoding: chunked\r\n\
+             Connection: close\r\n\r\n2\r\nup\r\n0\r\nx-sum: 1\r\n\r\n"
+        ))
+        .await;
+    assert!(response.ends_with("down\r\n0\r\nx-sum: 2\r\n\r\n"), "{response}");
+    let seen = &fleet.requests()[0];
+    assert_eq!((&*seen.text(), &seen.trailers["x-sum"]), ("up", &"1".parse().unwrap()));
+}
+
+#[tokio::test]
+async fn a_caller_is_told_to_continue_only_if_its_body_is_wanted() {
+    let (fleet, proxy) = start(1, "").await;
+    fleet.always(Reply::echo());
+    let expecting = "Content-Length: 4\r\nExpect: 100-continue\r\n\r\n";
+    let mut stream = proxy.open(&format!("{POST}{expecting}")).await;
+    assert_answer(&read_through(&mut stream, "\r\n\r\n").await, 100, &[]);
+    stream.write_all(b"body").await.unwrap();
+    assert_answer(&read_through(&mut stream, "\r\n\r\nbody").await, 200, &[]);
+
+    let unknown = proxy.raw(&format!("POST / HTTP/1.1\r\nHost: other\r\n{expecting}")).await;
+    assert_answer(&unknown, 404, &[]);
+    assert_answer(&proxy.ask("POST / HTTP/1.1\nHost: hello\nExpect: more").await, 417, &[]);
+}
+
+#[tokio::test]
+async fn a_caller_that_writes_all_before_it_reads_still_gets_an_early_answer() {
+    const SIZE: usize = 16 << 20;
+    let (fleet, proxy) = start(1, "").await;
+    fleet.always(Reply::status(413).body("too large").before_body());
+    for (host, status) in [("hello", 413), ("other", 404)] {
+        let head = format!("POST / HTTP/1.1\r\nHost: {host}\r\nContent-Length: {SIZE}\r\n\r\n");
+        let mut stream = proxy.open(&head).await;
+        stream.write_all(&vec![0; SIZE]).await.unwrap();
+        assert_answer(&read_through(&mut stream, "\r\n\r\n").await, status, &[]);
+    }
+}
+
+#[tokio::test]
+async fn events_reach_the_caller_as_they_are_sent() {
+    let (fleet, proxy) = start(1, "riband.sidecar.idle-timeout=100ms").await;
+    let events = Reply::ok().header("content-type", "text/event-stream").chunked();
+    let events = events.body("data: 1\n\ndata: 2\n\ndata: 3\n\n").stall_after(18);
+    fleet.always(events.trickle(9, Duration::from_millis(1200)));
+    let mut caller = Caller::connect(&proxy.address, false).await.unwrap();
+    let mut body = caller.begin(get("/")).await.unwrap().into_body();
+    for event in ["data: 1\n\n", "data: 2\n\n"] {
+        assert_eq!(body.frame().await.unwrap().unwrap().into_data().unwrap(), event);
+    }
+}
+
+#[tokio::test]
+async fn an_upgraded_connection_carries_bytes_both_ways_to_each_sides_close() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = format!("hello.ribbon.listOfServers={}", listener.local_addr().unwrap());
+    let proxy = Proxy::start(&config).await;
+    let upgrade = "connection: upgrade\r\nupgrade: websocket\r\n\r\n";
+    let mut caller = proxy.open(&format!("GET / HTTP/1.1\r\nHost: hello\r\n{upgrade}early")).await;
+
+    let (mut instance, _) = listener.accept().await.unwrap();
+    assert!(read_through(&mut instance, "\r\n\r\n").await.contains("upgrade: websocket"));
+    let switching = format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}welcome");
+    instance.write_all(switching.as_bytes()).await.unwrap();
+    assert_answer(&read_through(&mut caller, "\r\n\r\nwelcome").await, 101, &["websocket"]);
+
+    caller.write_all(b" and late").await.unwrap();
+    caller.shutdown().await.unwrap();
+    assert_eq!(read_to_close(&mut instance).await.unwrap(), "early and late");
+    instance.write_all(b"bye").await.unwrap();
+    drop(instance);
+    assert_eq!(read_to_close(&mut caller).await.unwrap(), "bye");
+}
+
+#[tokio::test]
+async fn an_upgrade_to_h2c_is_ignored_and_an_unasked_one_is_a_502() {
+    let (fleet, proxy) = start(1, "").await;
+    let offer = "GET / HTTP/1.1\nHost: hello\nConnection: Upgrade, HTTP2-Settings\nUpgrade: h2c";
+    assert_answer(&proxy.ask(offer).await, 200, &[]);
+    assert_eq!(fleet.requests()[0].header("upgrade"), None);
+
+    fleet.always(Reply::raw("HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: h2c\r\n\r\n"));
+    for head in [offer, "POST / HTTP/1.1\nHost: hello"] {
+        assert_answer(&proxy.ask(head).await, 502, &[]);
+    }
+}

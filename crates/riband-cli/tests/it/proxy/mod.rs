@@ -1,0 +1,10 @@
+//! `riband proxy`, as a process, between real sockets.
+
+mod answers;
+mod bodies;
+mod forwarding;
+mod lifecycle;
+mod limits;
+mod routing;
+mod soak;
+mod support;
