@@ -1,15 +1,20 @@
 //! Sets a client up.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use riband_core::settings::{ServiceSettings, Settings};
+use riband_core::settings::{ServerUrl, ServiceSettings, Settings};
 use riband_core::{Instance, ServiceName};
 
 use super::directory::{AllHooks, Directory};
 use super::files::Files;
 use super::{Client, Inner};
+use crate::discovery::{Backend, Discovery, Shared};
 use crate::{Error, Hooks};
+
+/// Holds `name=url` pairs, with commas between.
+const OVERRIDE_VARIABLE: &str = "RIBAND_OVERRIDE";
 
 /// A change made in code. It is made again on each reload, so code always beats files.
 pub(super) type Edit = Box<dyn Fn(&mut Settings) + Send + Sync>;
@@ -33,6 +38,7 @@ pub struct ClientBuilder {
     pub(super) files: Files,
     edits: Vec<Edit>,
     hooks: AllHooks,
+    discovery: Option<Arc<dyn Backend>>,
     /// The first mistake, which `build` reports.
     error: Option<Error>,
 }
@@ -79,6 +85,35 @@ impl ClientBuilder {
         }
     }
 
+    /// Sends every call for `name` to `url`, whatever a registry or a filter says: for tests and
+    /// laptops. The URL's path, if it has one, goes before each request's.
+    ///
+    /// `RIBAND_OVERRIDE=name=url,other=url` does the same from the environment, and beats this.
+    ///
+    /// ```
+    /// let client = riband::Client::builder().override_url("orders", "http://localhost:8081").build()?;
+    /// # Ok::<(), riband::Error>(())
+    /// ```
+    pub fn override_url(mut self, name: &str, url: &str) -> Self {
+        let url = match url.parse::<ServerUrl>() {
+            Ok(url) if url.credentials.is_none() => Ok(url),
+            Ok(_) => Err("credentials belong in a header, not in the address".to_owned()),
+            Err(invalid) => Err(invalid.to_string()),
+        };
+        let url = url.map_err(|cause| self.fail(format!("cannot override {name:?}: {cause}")));
+        let Ok(ServerUrl { server, path, .. }) = url else { return self };
+        let mut settings = ServiceSettings::new().instances([server]).metadata(BTreeMap::new());
+        settings.base_path = Some(path).filter(|path| !path.is_empty());
+        self.service(name, settings.health_check(false))
+    }
+
+    /// Looks instances up in a source of your own. It takes the configured registry's place for
+    /// every service that has neither a static list nor a `source`.
+    pub fn discovery(mut self, source: impl Discovery) -> Self {
+        self.discovery = Some(Arc::new(source));
+        self
+    }
+
     /// Makes `name` a service, and gives it code of your own.
     pub fn hooks(mut self, name: &str, hooks: Hooks) -> Self {
         if let Some(name) = self.name(name) {
@@ -100,11 +135,34 @@ impl ClientBuilder {
     /// # Errors
     /// If a file, a name, an instance or a setting is unusable.
     pub fn build(self) -> Result<Client, Error> {
-        let Self { settings, mut files, edits, hooks, error } = self;
+        let overrides = std::env::var_os(OVERRIDE_VARIABLE).unwrap_or_default();
+        self.overrides(&overrides.to_string_lossy()).build_as_given()
+    }
+
+    /// Builds the client without a look at the environment.
+    pub(crate) fn build_as_given(self) -> Result<Client, Error> {
+        let Self { settings, mut files, edits, hooks, discovery, error } = self;
         error.map_or(Ok(()), Err)?;
         let mut settings = files.first_load()?.unwrap_or(settings);
         edits.iter().for_each(|edit| edit(&mut settings));
-        Ok(Client(Arc::new(Inner { directory: Directory::new(settings, hooks)?, files, edits })))
+        let directory = Directory::new(settings, hooks, Shared::new(discovery))?;
+        Ok(Client(Arc::new(Inner { directory, files, edits })))
+    }
+
+    fn overrides(mut self, text: &str) -> Self {
+        for pair in text.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
+            let pair = pair.split_once('=').map(|(name, url)| (name.trim(), url));
+            match pair.filter(|(name, _)| name.parse::<ServiceName>().is_ok()) {
+                Some((name, url)) => {
+                    tracing::warn!(service = name, "{OVERRIDE_VARIABLE} overrides its instances");
+                    self = self.override_url(name, url);
+                }
+                None => self.fail(format!(
+                    "{OVERRIDE_VARIABLE} should read like hello-service=http://localhost:8081"
+                )),
+            }
+        }
+        self
     }
 
     fn name(&mut self, name: &str) -> Option<ServiceName> {

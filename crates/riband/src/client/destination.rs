@@ -9,10 +9,11 @@ use riband_core::settings::ServiceSettings;
 use riband_core::{Instance, Instant, Service, ServiceName};
 
 use super::origin::Origin;
+use crate::discovery::{Background, Feed, Prober, Probing, Subscription};
 use crate::driver::{Dress, FailureRule, fallback_of};
 use crate::hooks::{BeforeAttempt, Fallback};
 use crate::transport::Transport;
-use crate::{Error, Hooks, clock};
+use crate::{Error, ErrorKind, Hooks, clock};
 
 pub(crate) struct Destination {
     pub(crate) service: Arc<Service>,
@@ -22,13 +23,23 @@ pub(crate) struct Destination {
     pub(crate) fallback: Option<Arc<Fallback>>,
     pub(crate) before_attempt: Option<Arc<BeforeAttempt>>,
     supply: Supply,
+    prober: Option<Prober>,
 }
 
-/// Where a destination's instances come from.
-pub(super) enum Supply {
+/// Where a destination's instances are to come from.
+pub(super) enum Plan {
     /// A list in the settings, which may be empty.
     Fixed(Vec<Instance>),
+    /// A registry.
+    Follow(Subscription),
     /// The addresses of an ordinary URL's host.
+    Origin(Arc<Origin>),
+}
+
+/// A [`Plan`] in force.
+enum Supply {
+    Fixed,
+    Feed(Arc<Feed>),
     Origin(Arc<Origin>),
 }
 
@@ -40,6 +51,7 @@ pub(super) struct Checked {
     transport: Transport,
     dress: Dress,
     failure_rule: Option<FailureRule>,
+    prober: Option<Prober>,
     hooks: Hooks,
     old: Option<Arc<Destination>>,
 }
@@ -51,6 +63,7 @@ impl Checked {
         settings: &ServiceSettings,
         mut hooks: Hooks,
         old: Option<Arc<Destination>>,
+        background: &Arc<Background>,
     ) -> Result<Self, Error> {
         let policy = Policy::new(settings).map_err(|invalid| Error::config(invalid.to_string()))?;
         hooks.fallback = fallback_of(settings, &hooks)?;
@@ -59,13 +72,14 @@ impl Checked {
             transport: Transport::new(settings, old.as_ref().map(|old| &old.transport))?,
             dress: Dress::new(settings, &policy)?,
             failure_rule: FailureRule::new(settings)?,
+            prober: Probing::new(settings)?.map(|it| Prober::new(it, background.clone())),
             policy,
             hooks,
             old,
         })
     }
 
-    pub(super) fn commit(self, supply: Supply) -> Arc<Destination> {
+    pub(super) fn commit(self, plan: Plan) -> Arc<Destination> {
         let Hooks { strategy, rule, fallback, before_attempt } = self.hooks;
         let now = clock::now();
         let service = match &self.old {
@@ -75,18 +89,49 @@ impl Checked {
                 Service::new(self.name, self.policy, seed, None)
             }
         };
-        if let Supply::Fixed(instances) = &supply {
-            service.set_instances(instances.clone(), now);
-        }
-        Arc::new(Destination {
-            service: Arc::new(service.with_strategy(strategy).with_rule(rule)),
+        let service = Arc::new(service.with_strategy(strategy).with_rule(rule));
+        let old = self.old.as_deref();
+        let destination = Destination {
+            supply: Supply::new(plan, &service, old.and_then(Destination::feed)),
+            service,
             transport: self.transport,
             dress: self.dress,
             failure_rule: self.failure_rule,
             fallback,
             before_attempt,
-            supply,
-        })
+            prober: self.prober,
+        };
+        if let Some(old_prober) = old.and_then(|old| old.prober.as_ref())
+            && old_prober.stop()
+        {
+            match destination.prober {
+                Some(_) => destination.start(),
+                None => old_prober.clear_results(destination.service.clone()),
+            }
+        }
+        Arc::new(destination)
+    }
+}
+
+impl Supply {
+    fn new(plan: Plan, service: &Arc<Service>, old: Option<&Arc<Feed>>) -> Self {
+        if let Some(old) = old {
+            match &plan {
+                Plan::Follow(same) if old.follows(same) => return Self::Feed(old.clone()),
+                _ => old.retire(),
+            }
+        }
+        match plan {
+            Plan::Fixed(instances) => {
+                service.set_instances(instances, clock::now());
+                Self::Fixed
+            }
+            Plan::Follow(subscription) => {
+                let old = old.map(Arc::as_ref);
+                Self::Feed(Arc::new(Feed::new(subscription, service.clone(), old)))
+            }
+            Plan::Origin(origin) => Self::Origin(origin),
+        }
     }
 }
 
@@ -99,8 +144,11 @@ impl Destination {
         now: Instant,
         deadline: Option<Instant>,
     ) -> Option<BoxFuture<'_, ()>> {
+        self.start_probes();
         let listing = match &self.supply {
-            Supply::Fixed(_) => return None,
+            Supply::Fixed => return None,
+            Supply::Feed(feed) if feed.is_loaded() => return None,
+            Supply::Feed(feed) => Box::pin(feed.first_list()),
             Supply::Origin(origin) => origin.keep_fresh(&self.service, now)?,
         };
         let Some(deadline) = deadline else { return Some(listing) };
@@ -113,7 +161,37 @@ impl Destination {
     pub(super) fn origin(&self) -> Option<&Arc<Origin>> {
         match &self.supply {
             Supply::Origin(origin) => Some(origin),
-            Supply::Fixed(_) => None,
+            Supply::Fixed | Supply::Feed(_) => None,
+        }
+    }
+
+    pub(super) fn feed(&self) -> Option<&Arc<Feed>> {
+        match &self.supply {
+            Supply::Feed(feed) => Some(feed),
+            Supply::Fixed | Supply::Origin(_) => None,
+        }
+    }
+
+    /// Starts its background work, as a first call does.
+    pub(super) fn start(&self) {
+        self.feed().inspect(|feed| feed.start());
+        self.start_probes();
+    }
+
+    /// Adds why discovery has no list to an error that says there is no instance.
+    #[cold]
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let feed = self.feed().filter(|_| error.kind() == ErrorKind::NoInstance);
+        match feed.and_then(|feed| feed.trouble()) {
+            Some(cause) => error.with_source(cause),
+            None => error,
+        }
+    }
+
+    #[inline]
+    fn start_probes(&self) {
+        if let Some(prober) = &self.prober {
+            prober.start(&self.service, self.feed().map(Arc::as_ref));
         }
     }
 }

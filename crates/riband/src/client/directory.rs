@@ -7,17 +7,20 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
+use http::Extensions;
 use parking_lot::Mutex;
-use riband_core::settings::{ServiceSettings, Settings};
+use riband_core::settings::{CallSettings, ServiceSettings, Settings};
 use riband_core::{Instance, ServiceName};
+use tokio::sync::watch;
 
-use super::destination::{Checked, Destination, Supply};
-use super::origin::Origin;
+use super::destination::{Checked, Destination, Plan};
+use super::origin::{Origin, Origins, Socket, for_ordinary_urls};
+use crate::discovery::{Registries, Registry, Selection, Shared, Verdict};
 use crate::url::Address;
 use crate::{Error, ErrorKind, Hooks, clock};
 
-/// The most ordinary origins whose health and connections are remembered.
-const MAX_ORIGINS: usize = 1024;
+/// The most services that are followed without being named in the settings.
+const MAX_DISCOVERED: usize = 1024;
 
 /// The hooks given in code, which outlast reloads.
 #[derive(Debug, Clone, Default)]
@@ -29,28 +32,35 @@ pub(super) struct AllHooks {
 /// Calls read it without a lock. Each change swaps in a new table.
 pub(super) struct Directory {
     hooks: AllHooks,
+    discovery: Arc<Shared>,
     configured: ArcSwap<Configured>,
     origins: ArcSwap<Origins>,
     /// Held while a new table is made.
     changing: Mutex<()>,
+    reconfigured: watch::Sender<()>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Configured {
     settings: Arc<Settings>,
     services: HashMap<ServiceName, Arc<Destination>>,
+    registries: Option<Arc<Registries>>,
+    /// Where names that the settings lack are looked up.
+    default_registry: Option<Arc<Registry>>,
+    /// The services that were found there, oldest first, with the registry's spelling.
+    discovered: Vec<(ServiceName, String)>,
 }
 
-/// By host, then by whether it is secure and its port.
-#[derive(Clone, Default)]
-struct Origins(HashMap<Arc<str>, Vec<(Socket, Arc<Destination>)>>);
-
-type Socket = (bool, u16);
-
 impl Directory {
-    pub(super) fn new(settings: Settings, hooks: AllHooks) -> Result<Self, Error> {
-        let (configured, origins) = (ArcSwap::default(), ArcSwap::default());
-        let directory = Self { hooks, configured, origins, changing: Mutex::new(()) };
+    pub(super) fn new(settings: Settings, hooks: AllHooks, shared: Shared) -> Result<Self, Error> {
+        let directory = Self {
+            hooks,
+            discovery: Arc::new(shared),
+            configured: ArcSwap::default(),
+            origins: ArcSwap::default(),
+            changing: Mutex::new(()),
+            reconfigured: watch::Sender::new(()),
+        };
         directory.configure(settings)?;
         Ok(directory)
     }
@@ -59,36 +69,75 @@ impl Directory {
     pub(super) fn configure(&self, settings: Settings) -> Result<(), Error> {
         let _changing = self.changing.lock();
         let old = self.configured.load_full();
+        let registries =
+            Registries::new(&settings.discovery, &self.discovery, old.registries.as_ref());
         let default = "default".parse().expect("a valid name");
-        self.check(&default, &settings.default, None)?;
+        self.check(&default, &settings.default, self.hooks.default.clone(), None)?;
+        let default_registry = registries.of(&settings.default)?;
+        let mut discovered = old.discovered.clone();
+        discovered.retain(|(name, _)| {
+            default_registry.is_some() && !settings.services.contains_key(name)
+        });
+
+        let named = settings.services.keys().map(|name| (name, None));
+        let found = discovered.iter().map(|(name, spelling)| (name, Some(spelling.as_str())));
         let mut checked = Vec::new();
-        for name in settings.services.keys() {
-            let effective = settings.effective(name.as_str());
-            let service = self.check(name, &effective, old.services.get(name).cloned())?;
-            checked.push((name.clone(), service, effective.instances.unwrap_or_default()));
+        for (name, spelling) in named.chain(found) {
+            let old = old.services.get(name).cloned();
+            checked.push((name, self.check_service(name, spelling, &settings, &registries, old)?));
         }
         let services = (checked.into_iter())
-            .map(|(name, service, instances)| (name, service.commit(Supply::Fixed(instances))))
+            .map(|(name, (service, plan))| (name.clone(), service.commit(plan)))
             .collect();
         if settings.default != old.settings.default {
             self.origins.store(Arc::default());
         }
-        self.configured.store(Arc::new(Configured { settings: Arc::new(settings), services }));
+        let (settings, registries) = (Arc::new(settings), Some(registries));
+        let new = Configured { settings, services, registries, default_registry, discovered };
+        self.configured.store(Arc::new(new));
+        self.reconfigured.send_replace(());
         Ok(())
+    }
+
+    fn check_service(
+        &self,
+        name: &ServiceName,
+        spelling: Option<&str>,
+        all: &Settings,
+        registries: &Registries,
+        old: Option<Arc<Destination>>,
+    ) -> Result<(Checked, Plan), Error> {
+        let settings = all.effective(name.as_str());
+        let hooks = self.hooks.services.get(name).cloned().unwrap_or_default();
+        let checked = self.check(name, &settings, hooks.or(&self.hooks.default), old)?;
+        let selection = Selection::new(&settings, self.discovery.seed);
+        let plan = match registries.of(&settings).map_err(|error| unusable(name, &error))? {
+            Some(registry) => {
+                Plan::Follow(registry.subscribe(name, spelling, &settings, selection))
+            }
+            None => Plan::Fixed(selection.apply(settings.instances.unwrap_or_default())),
+        };
+        Ok((checked, plan))
     }
 
     fn check(
         &self,
         name: &ServiceName,
         settings: &ServiceSettings,
+        hooks: Hooks,
         old: Option<Arc<Destination>>,
     ) -> Result<Checked, Error> {
-        let own = self.hooks.services.get(name).cloned().unwrap_or_default();
-        Checked::new(name.clone(), settings, own.or(&self.hooks.default), old).map_err(|error| {
-            let hint = error.hint().unwrap_or("`riband check` shows where each setting comes from");
-            Error::config(format!("the settings of {name} are unusable: {error}"))
-                .with_hint(hint.to_owned())
-        })
+        Checked::new(name.clone(), settings, hooks, old, &self.discovery.background)
+            .map_err(|error| unusable(name, &error))
+    }
+
+    pub(super) fn default_registry(&self) -> Option<Arc<Registry>> {
+        self.configured.load().default_registry.clone()
+    }
+
+    /// Tells of each change of settings.
+    pub(super) fn reconfigurations(&self) -> watch::Receiver<()> {
+        self.reconfigured.subscribe()
     }
 
     pub(super) fn settings(&self) -> Arc<Settings> {
@@ -102,27 +151,88 @@ impl Directory {
         services
     }
 
-    /// The service called `name`, in any case.
-    pub(super) fn service(&self, name: &str) -> Result<Arc<Destination>, Error> {
-        self.known(&lower_case(name)).ok_or_else(|| self.unknown(name))
+    /// The service called `name`, in any case. `extensions` are those of the request that asks.
+    #[inline]
+    pub(super) async fn service(
+        &self,
+        name: &str,
+        extensions: &Extensions,
+    ) -> Result<Arc<Destination>, Error> {
+        match self.known(&lower_case(name)) {
+            Some(service) => Ok(service),
+            None => Box::pin(self.discover(name, extensions)).await,
+        }
     }
 
     /// The service that `address` names or, if it can be an ordinary URL's, its origin.
-    pub(super) fn find(&self, address: Address<'_>) -> Result<Arc<Destination>, Error> {
+    #[inline]
+    pub(super) async fn find(
+        &self,
+        address: Address<'_>,
+        extensions: &Extensions,
+    ) -> Result<Arc<Destination>, Error> {
         let host = lower_case(address.host);
         if let Some(service) = self.known(&host) {
             return Ok(service);
         }
-        if !(address.port.is_some() || host.contains(['.', ':']) || host == "localhost") {
-            return Err(self.unknown(&host));
-        }
         let port = address.port.unwrap_or(if address.secure { 443 } else { 80 });
         let socket = (address.secure, port);
-        self.origins.load().get(&host, socket).map_or_else(|| self.add_origin(&host, socket), Ok)
+        let origin = self.origins.load().get(&host, socket);
+        if is_bare_name(&host) {
+            // With a port it may be a plain host. Calls to one do not wait for the registry again.
+            let is_registered = || self.default_registry().and_then(|it| it.peek(&host)).is_some();
+            if address.port.is_none() || origin.is_none() || is_registered() {
+                let found = Box::pin(self.discover(address.host, extensions)).await;
+                if found.is_ok() || address.port.is_none() {
+                    return found;
+                }
+            }
+        }
+        origin.map_or_else(|| self.add_origin(&host, socket), Ok)
     }
 
-    fn known(&self, name: &str) -> Option<Arc<Destination>> {
+    pub(super) fn known(&self, name: &str) -> Option<Arc<Destination>> {
         self.configured.load().services.get(name).cloned()
+    }
+
+    /// Asks the default registry for a name that the settings lack.
+    #[cold]
+    async fn discover(&self, spelt: &str, request: &Extensions) -> Result<Arc<Destination>, Error> {
+        let name = spelt.parse::<ServiceName>().ok().filter(|name| is_bare_name(name.as_str()));
+        let (Some(name), Some(registry)) = (name, self.default_registry()) else {
+            return Err(self.unknown(spelt));
+        };
+        let timeout = request.get::<CallSettings>().and_then(|own| own.total_timeout);
+        let timeout = timeout.or(self.settings().default.call.total_timeout);
+        let limit = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(Duration::MAX);
+        match registry.look_up(&name, spelt, limit).await {
+            Verdict::Has(spelling) => self.add_discovered(name, spelling),
+            Verdict::Lacks => Err(self.unknown(spelt)),
+            Verdict::Unsure(cause) => Err(registry.not_loaded(name.as_str(), &cause)),
+        }
+    }
+
+    fn add_discovered(
+        &self,
+        name: ServiceName,
+        spelling: String,
+    ) -> Result<Arc<Destination>, Error> {
+        let _changing = self.changing.lock();
+        if let Some(found) = self.known(name.as_str()) {
+            return Ok(found);
+        }
+        let mut table = Configured::clone(&self.configured.load());
+        let registries = table.registries.as_deref().filter(|_| table.default_registry.is_some());
+        let registries = registries.ok_or_else(|| self.unknown(name.as_str()))?;
+        let (checked, plan) =
+            self.check_service(&name, Some(&spelling), &table.settings, registries, None)?;
+        let destination = checked.commit(plan);
+
+        table.make_room();
+        table.services.insert(name.clone(), destination.clone());
+        table.discovered.push((name, spelling));
+        self.configured.store(Arc::new(table));
+        Ok(destination)
     }
 
     #[cold]
@@ -138,57 +248,62 @@ impl Directory {
             instance.host.replace(':', "-").parse().expect("a host is a name but for colons");
         let settings = for_ordinary_urls(&self.settings().default);
         let origin = Arc::new(Origin::new(instance, clock::now()));
-        let destination = self.check(&name, &settings, None)?.commit(Supply::Origin(origin));
+        // The other hooks add credentials or answers that are meant for the user's own services.
+        let Hooks { strategy, rule, .. } = self.hooks.default.clone();
+        let hooks = Hooks { strategy, rule, ..Hooks::default() };
+        let destination = self.check(&name, &settings, hooks, None)?.commit(Plan::Origin(origin));
 
-        origins.make_room();
-        origins.0.entry(host.into()).or_default().push(((secure, port), destination.clone()));
+        origins.insert(host, (secure, port), destination.clone());
         self.origins.store(Arc::new(origins));
         Ok(destination)
     }
 
     #[cold]
     fn unknown(&self, name: &str) -> Error {
-        let shown: String = name.chars().take(64).collect();
+        let shown: String = lower_case(name).chars().take(64).collect();
         let configured = self.configured.load();
+        let registry = configured.default_registry.as_ref();
+        let mut registered = registry.map(|registry| registry.names()).unwrap_or_default();
+        registered.retain(|name| is_bare_name(name.as_str()));
         let distance = |known: &ServiceName| strsim::osa_distance(&shown, known.as_str());
-        let nearest = configured.services.keys().min_by_key(|&known| (distance(known), known));
-        let (message, hint) = (
-            format!("there is no service named {shown:?}"),
-            format!("give it instances with `{}.ribbon.listOfServers`", shown.escape_debug()),
-        );
-        let message = match nearest {
-            Some(nearest) => format!("{message}; the nearest is \"{nearest}\""),
-            None => message,
+        let known = configured.services.keys().chain(&registered);
+        let mut message = format!("there is no service named {shown:?}");
+        if let Some(nearest) = known.min_by_key(|&known| (distance(known), known)) {
+            message = format!("{message}; the nearest is \"{nearest}\"");
+        }
+        let list =
+            format!("give it instances with `{}.ribbon.listOfServers`", shown.escape_debug());
+        let hint = match registry.filter(|_| is_bare_name(&shown)) {
+            Some(registry) => format!("check that {} lists it, or {list}", registry.label),
+            None => list,
         };
         Error::new(ErrorKind::UnknownService, message).with_hint(hint)
     }
 }
 
-impl Origins {
-    fn get(&self, host: &str, socket: Socket) -> Option<Arc<Destination>> {
-        let (_, found) = self.0.get(host)?.iter().find(|(key, _)| *key == socket)?;
-        Some(found.clone())
-    }
-
-    /// Forgets the origin that has gone unused for longest, if the table is full.
+impl Configured {
+    /// If the table is full, forgets a discovered service: one without instances, or the oldest.
     fn make_room(&mut self) {
-        let all = || self.0.values().flatten().map(|(_, destination)| destination);
-        let oldest = all().min_by_key(|destination| destination.origin().map(|o| o.last_used()));
-        let Some(oldest) = oldest.filter(|_| all().count() >= MAX_ORIGINS).cloned() else { return };
-        self.0.retain(|_, sockets| {
-            sockets.retain(|(_, destination)| !Arc::ptr_eq(destination, &oldest));
-            !sockets.is_empty()
-        });
+        if self.discovered.len() < MAX_DISCOVERED {
+            return;
+        }
+        let is_empty = |name| self.services[name].service.members().is_empty();
+        let index = self.discovered.iter().position(|(name, _)| is_empty(name));
+        let (name, _) = self.discovered.remove(index.unwrap_or(0));
+        self.services.remove(&name);
     }
 }
 
-/// The defaults as they hold for ordinary URLs. Headers can be credentials meant for the user's own
-/// services, and a base path, a host or a fixed fallback would fit no other.
-fn for_ordinary_urls(default: &ServiceSettings) -> ServiceSettings {
-    let mut settings = default.clone();
-    (settings.headers, settings.base_path, settings.host) = (None, None, None);
-    (settings.fallback_status, settings.fallback_body) = (None, None);
-    settings.or(&ServiceSettings::new().connect_timeout(Duration::from_secs(10)))
+fn unusable(name: &ServiceName, error: &Error) -> Error {
+    let hint = error.hint().unwrap_or("`riband check` shows where each setting comes from");
+    Error::config(format!("the settings of {name} are unusable: {error}"))
+        .with_hint(hint.to_owned())
+}
+
+/// Whether a registry may answer for `host`. It may not for one that could be on the internet, or
+/// whoever can register a name could take the calls meant for that host.
+fn is_bare_name(host: &str) -> bool {
+    !host.contains(['.', ':']) && host != "localhost"
 }
 
 fn lower_case(name: &str) -> Cow<'_, str> {

@@ -4,6 +4,7 @@ mod builder;
 mod destination;
 mod directory;
 mod files;
+mod lists;
 mod origin;
 
 use std::fmt;
@@ -18,6 +19,7 @@ use riband_core::{ServiceName, ServiceStatus};
 
 pub use builder::ClientBuilder;
 pub(crate) use destination::Destination;
+pub use lists::Watch;
 
 use builder::Edit;
 use directory::Directory;
@@ -29,9 +31,9 @@ use crate::{Body, Error, RequestBuilder, Response, clock, driver};
 ///
 /// It holds each instance's health and connections, so make one and clone it, which is cheap.
 ///
-/// A URL's host is a service if the settings name it; case and port are then ignored. Any other
-/// host with a dot or a port, an IP address or `localhost` is an ordinary URL, whose addresses are
-/// its instances. Any other name is an error.
+/// A URL's host is a service if the settings name it, or if it has no dot and the registry lists
+/// it; case and port are then ignored. Any other host with a dot or a port, an IP address or
+/// `localhost` is an ordinary URL, whose addresses are its instances. Any other name is an error.
 ///
 /// Calls must run on a tokio runtime with I/O and time enabled. Dropping a call's future stops all
 /// its attempts and waits.
@@ -56,7 +58,7 @@ macro_rules! methods {
 impl Client {
     /// A client for ordinary URLs, with the default settings.
     pub fn new() -> Self {
-        Self::builder().build().expect("the default settings are usable")
+        Self::builder().build_as_given().expect("the default settings are usable")
     }
 
     /// Begins to set a client up.
@@ -81,7 +83,7 @@ impl Client {
         let (mut head, body) = request.into_parts();
         let address = Address::of(&head.uri)?;
         let secure = address.secure;
-        let result = match self.0.directory.find(address) {
+        let result = match self.0.directory.find(address, &head.extensions).await {
             Ok(destination) => {
                 if let Some(credentials) = address.authorization() {
                     head.headers.entry(AUTHORIZATION).or_insert(credentials);
@@ -89,7 +91,8 @@ impl Client {
                 if destination.origin().is_none() {
                     head.headers.remove(HOST);
                 }
-                driver::call(&destination, &mut head, body, secure).await
+                let result = driver::call(&destination, &mut head, body, secure).await;
+                result.map_err(|error| destination.explain(error))
             }
             Err(error) => Err(error),
         };
@@ -104,14 +107,14 @@ impl Client {
     /// As [`execute`](Self::execute).
     pub async fn forward(&self, service: &str, request: Request<Body>) -> Result<Response, Error> {
         let (mut head, body) = request.into_parts();
-        let destination = self.0.directory.service(service)?;
+        let destination = self.0.directory.service(service, &head.extensions).await?;
         head.headers.remove(HOST);
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
         let mut result = driver::call(&destination, &mut head, body, secure).await;
         if let Ok(response) = &mut result {
             driver::strip_hop_by_hop(response.headers_mut());
         }
-        name_request(result, head)
+        name_request(result.map_err(|error| destination.explain(error)), head)
     }
 
     /// The settings in force.

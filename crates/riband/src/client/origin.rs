@@ -1,14 +1,20 @@
 //! The host of an ordinary URL, whose addresses are its instances.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use futures_util::future::BoxFuture;
+use riband_core::settings::ServiceSettings;
 use riband_core::{Instance, Instant, Service};
 use tokio::sync::OnceCell;
 
+use super::Destination;
+use crate::discovery::by_address;
+
+/// The most ordinary origins whose health and connections are remembered.
+const MAX_ORIGINS: usize = 1024;
 /// How long a host's addresses are used before they are looked up again.
 const REFRESH: Duration = Duration::from_secs(30);
 
@@ -54,45 +60,51 @@ impl Origin {
         let patience = service.policy().call.connect_timeout.unwrap_or(Duration::MAX);
         let lookup = tokio::net::lookup_host((self.host.host.as_str(), self.host.port));
         let instances = match tokio::time::timeout(patience, lookup).await {
-            Ok(Ok(found)) => self.instances(found.map(|address| address.ip()).collect()),
+            Ok(Ok(found)) => by_address(&self.host, found.map(|address| address.ip()).collect()),
             _ if self.listed.initialized() => return,
             // Attempts then look the host up themselves, and report why that fails.
             _ => vec![self.host.clone()],
         };
         service.set_instances(instances, crate::clock::now());
     }
+}
 
-    /// One instance for each address of the family that the resolver prefers. Each is backed by an
-    /// address of the other family, so that a network which lacks one family costs no attempt.
-    fn instances(&self, addresses: Vec<IpAddr>) -> Vec<Instance> {
-        let prefers_v4 = addresses.first().is_some_and(IpAddr::is_ipv4);
-        let (mut preferred, mut others): (Vec<_>, Vec<_>) =
-            addresses.into_iter().partition(|address| address.is_ipv4() == prefers_v4);
-        for family in [&mut preferred, &mut others] {
-            family.sort_unstable();
-            family.dedup();
-        }
-        let nth = |family: &[IpAddr], n: usize| family.iter().cycle().nth(n).copied();
-        (0..preferred.len().max(others.len()))
-            .map(|n| {
-                let mut instance = self.host.clone();
-                instance.addresses.extend(nth(&preferred, n).into_iter().chain(nth(&others, n)));
-                instance
-            })
-            .collect()
+/// By host, then by whether it is secure and its port.
+#[derive(Clone, Default)]
+pub(super) struct Origins(HashMap<Arc<str>, Vec<(Socket, Arc<Destination>)>>);
+
+pub(super) type Socket = (bool, u16);
+
+impl Origins {
+    pub(super) fn get(&self, host: &str, socket: Socket) -> Option<Arc<Destination>> {
+        let (_, found) = self.0.get(host)?.iter().find(|(key, _)| *key == socket)?;
+        Some(found.clone())
+    }
+
+    pub(super) fn insert(&mut self, host: &str, socket: Socket, destination: Arc<Destination>) {
+        self.make_room();
+        self.0.entry(host.into()).or_default().push((socket, destination));
+    }
+
+    /// Forgets the origin that has gone unused for longest, if the table is full.
+    fn make_room(&mut self) {
+        let all = || self.0.values().flatten().map(|(_, destination)| destination);
+        let oldest = all().min_by_key(|destination| destination.origin().map(|o| o.last_used()));
+        let Some(oldest) = oldest.filter(|_| all().count() >= MAX_ORIGINS).cloned() else { return };
+        self.0.retain(|_, sockets| {
+            sockets.retain(|(_, destination)| !Arc::ptr_eq(destination, &oldest));
+            !sockets.is_empty()
+        });
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn pairs_each_address_with_one_of_the_other_family() {
-        let origin = Origin::new(Instance::new("example.test", 80), Instant::ZERO);
-        let found = ["::1", "127.0.0.2", "127.0.0.1", "127.0.0.1"].map(|ip| ip.parse().unwrap());
-        let pairs: Vec<_> =
-            origin.instances(found.into()).into_iter().map(|i| i.addresses).collect();
-        assert_eq!(format!("{pairs:?}"), "[[::1, 127.0.0.1], [::1, 127.0.0.2]]");
-    }
+/// The defaults as they hold for ordinary URLs. Headers and certificates are credentials meant for
+/// the user's own services, and a base path, a host, a probe or a fixed fallback would fit no other.
+pub(super) fn for_ordinary_urls(default: &ServiceSettings) -> ServiceSettings {
+    let mut settings = default.clone();
+    (settings.headers, settings.base_path, settings.host) = (None, None, None);
+    (settings.fallback_status, settings.fallback_body) = (None, None);
+    (settings.tls_cert_file, settings.tls_key_file, settings.health_check) = (None, None, None);
+    let usual = ServiceSettings::new().connect_timeout(Duration::from_secs(10));
+    settings.or(&usual.follow_redirects(true).use_proxy(true))
 }

@@ -1,0 +1,132 @@
+//! What a client can tell about its lists of instances.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use http::Extensions;
+use riband_core::{Instance, Member};
+use tokio::sync::watch;
+
+use super::{Client, Destination};
+use crate::Error;
+use crate::discovery::{DiscoveryStatus, ListState, Reports};
+
+impl Client {
+    /// Loads the list of every configured service, and the registry's names, so that no first call
+    /// has to wait. Loading goes on in the background if this fails.
+    ///
+    /// # Errors
+    /// Of [`ErrorKind::NoInstance`](crate::ErrorKind::NoInstance), with the cause, if one has not
+    /// come within `first_load_wait`. A list that is empty has come.
+    pub async fn warm_up(&self) -> Result<(), Error> {
+        let (services, registry) =
+            (self.0.directory.services(), self.0.directory.default_registry());
+        services.iter().for_each(|service| service.start());
+        let lists = join_all(services.iter().filter_map(|it| it.feed()).map(|feed| feed.load()));
+        let names = join_all(registry.iter().map(|registry| registry.load()));
+        let (lists, names) = tokio::join!(lists, names);
+        lists.into_iter().chain(names).collect()
+    }
+
+    /// Whether what [`warm_up`](Self::warm_up) waits for is there; what is not starts to load. A
+    /// registry that fails later does not undo it, so it suits a readiness probe.
+    pub fn is_ready(&self) -> bool {
+        let settings = self.settings();
+        let mut ready = self.0.directory.default_registry().is_none_or(|it| it.is_loaded());
+        for name in settings.services.keys() {
+            let Some(service) = self.0.directory.known(name.as_str()) else { continue };
+            service.start();
+            ready &= service.feed().is_none_or(|feed| feed.is_loaded());
+        }
+        ready
+    }
+
+    /// How discovery stands for each service that has no static list, by name.
+    pub fn discovery_status(&self) -> Vec<DiscoveryStatus> {
+        let services = self.0.directory.services();
+        services.iter().filter_map(|service| service.feed()).map(|feed| feed.status()).collect()
+    }
+
+    /// Finds the service `name` as a call would, and follows its list.
+    ///
+    /// # Errors
+    /// If there is no such service, or its list has not come within `first_load_wait`.
+    pub async fn watch(&self, name: &str) -> Result<Watch, Error> {
+        let reconfigurations = self.0.directory.reconfigurations();
+        let destination = self.0.directory.service(name, &Extensions::new()).await?;
+        if let Some(feed) = destination.feed() {
+            feed.load().await?;
+        }
+        let seen = Seen::of(&destination);
+        Ok(Watch { client: self.clone(), destination, reconfigurations, seen })
+    }
+}
+
+/// One service's list, as [`Client::watch`] follows it.
+pub struct Watch {
+    client: Client,
+    destination: Arc<Destination>,
+    reconfigurations: watch::Receiver<()>,
+    seen: Seen,
+}
+
+struct Seen {
+    members: Vec<Arc<Member>>,
+    status: Option<DiscoveryStatus>,
+}
+
+impl Watch {
+    /// The instances that calls go to, filtered and subsetted, as of the last change seen.
+    pub fn instances(&self) -> Vec<Instance> {
+        self.seen.members.iter().map(|member| member.instance().clone()).collect()
+    }
+
+    /// How discovery stood then, unless the list is static.
+    pub fn status(&self) -> Option<&DiscoveryStatus> {
+        self.seen.status.as_ref()
+    }
+
+    /// Waits until the instances, the list's state or the source's error change.
+    pub async fn changed(&mut self) {
+        loop {
+            let mut reports = self.destination.feed().map(|feed| feed.reports());
+            let now = Seen::of(&self.destination);
+            if now.differs_from(&self.seen) {
+                self.seen = now;
+                return;
+            }
+            tokio::select! {
+                () = Reports::next_of(&mut reports) => {}
+                _ = self.reconfigurations.changed() => {
+                    let name = self.destination.service.name().as_str();
+                    if let Some(successor) = self.client.0.directory.known(name) {
+                        self.destination = successor;
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Seen {
+    fn of(destination: &Destination) -> Self {
+        let status = destination.feed().map(|feed| feed.status());
+        Self { members: destination.service.members(), status }
+    }
+
+    fn differs_from(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.members.iter(), other.members.iter());
+        self.condition() != other.condition() || ours.map(Arc::as_ptr).ne(theirs.map(Arc::as_ptr))
+    }
+
+    fn condition(&self) -> Option<(ListState, Option<&str>)> {
+        self.status.as_ref().map(|status| (status.state, status.last_error.as_deref()))
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").field("service", self.destination.service.name()).finish()
+    }
+}

@@ -1,0 +1,207 @@
+//! Tells whether a registry has a name, at a cost to it that no flood of names can raise.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use riband_core::{Instant, ServiceName};
+use tokio::sync::watch;
+
+use super::background::pause_after;
+use super::source::Report;
+use super::{Backend, Background, Task, Updates};
+use crate::clock;
+
+/// How long a list of names settles that a name is not on it.
+const FRESH: Duration = Duration::from_secs(1);
+/// How old the list may get before [`Catalog::peek`] has it fetched again.
+const PEEK_FRESH: Duration = Duration::from_secs(30);
+/// A source that cannot list its names is asked about at most this many in [`TRIAL_TIME`].
+const MAX_TRIALS: usize = 64;
+const TRIAL_TIME: Duration = Duration::from_secs(5);
+
+pub(super) const SILENT: &str = "it has not answered yet";
+
+#[derive(Debug, Clone)]
+pub(crate) enum Verdict {
+    /// With the registry's own spelling.
+    Has(String),
+    Lacks,
+    /// With the reason why the registry cannot say.
+    Unsure(String),
+}
+
+pub(super) struct Catalog {
+    backend: Arc<dyn Backend>,
+    background: Arc<Background>,
+    known: watch::Sender<Known>,
+    trials: Mutex<HashMap<String, Trial>>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// `None` until the first answer, and if the source cannot list its names.
+    spellings: Option<HashMap<ServiceName, String>>,
+    answered: Option<Instant>,
+    error: Option<String>,
+    failures: u32,
+    asking: bool,
+}
+
+/// A look-up of one name, and for a while its result.
+struct Trial {
+    began: Instant,
+    verdict: watch::Receiver<Option<Verdict>>,
+    _task: Task,
+}
+
+impl Catalog {
+    pub(super) fn new(backend: Arc<dyn Backend>, background: Arc<Background>) -> Self {
+        Self { backend, background, known: watch::Sender::default(), trials: Mutex::default() }
+    }
+
+    /// `spelt` is `name` as the caller wrote it.
+    pub(super) async fn look_up(
+        &self,
+        name: &ServiceName,
+        spelt: &str,
+        patience: Duration,
+    ) -> Verdict {
+        let asking = async {
+            match self.search(name).await {
+                Some(verdict) => verdict,
+                None => self.try_name(spelt).await,
+            }
+        };
+        tokio::time::timeout(patience, asking).await.unwrap_or_else(|_| Verdict::Unsure(self.why()))
+    }
+
+    /// The name's spelling, if the names at hand have it. It never waits.
+    pub(super) fn peek(&self, name: &str) -> Option<String> {
+        let known = self.known.borrow();
+        let spelling = known.spellings.as_ref().and_then(|all| all.get(name).cloned());
+        let is_due =
+            !known.asking && known.answered.is_none_or(|at| clock::now() - at > PEEK_FRESH);
+        drop(known);
+        if is_due {
+            self.refresh();
+        }
+        spelling
+    }
+
+    /// Whether the source has ever answered. If not, it is asked.
+    pub(super) fn is_loaded(&self) -> bool {
+        let loaded = self.known.borrow().answered.is_some();
+        if !loaded {
+            self.refresh();
+        }
+        loaded
+    }
+
+    pub(super) async fn load(&self, patience: Duration) -> Result<(), String> {
+        let mut known = self.known.subscribe();
+        let loading = async { while !self.is_loaded() && known.changed().await.is_ok() {} };
+        tokio::time::timeout(patience, loading).await.map_err(|_| self.why())
+    }
+
+    pub(super) fn names(&self) -> Vec<ServiceName> {
+        self.known.borrow().spellings.iter().flat_map(|all| all.keys().cloned()).collect()
+    }
+
+    fn why(&self) -> String {
+        self.known.borrow().error.clone().unwrap_or_else(|| SILENT.to_owned())
+    }
+
+    /// `None` if the source cannot list its names.
+    async fn search(&self, name: &ServiceName) -> Option<Verdict> {
+        let asked = clock::now();
+        let mut changes = self.known.subscribe();
+        loop {
+            {
+                let known = changes.borrow_and_update();
+                if let Some(spelling) = known.spellings.as_ref().and_then(|all| all.get(name)) {
+                    return Some(Verdict::Has(spelling.clone()));
+                }
+                if known.answered.is_some_and(|answered| answered + FRESH > asked) {
+                    return known.spellings.as_ref().map(|_| Verdict::Lacks);
+                }
+            }
+            self.refresh();
+            changes.changed().await.ok()?;
+        }
+    }
+
+    /// Fetches the names, unless that is already under way.
+    fn refresh(&self) {
+        if !self.known.send_if_modified(|known| !std::mem::replace(&mut known.asking, true)) {
+            return;
+        }
+        let (known, backend) = (self.known.clone(), self.backend.clone());
+        let fetch = async move {
+            match backend.catalog().await {
+                Ok(names) => {
+                    let by_name = |spelling: String| Some((spelling.parse().ok()?, spelling));
+                    let spellings = names.map(|all| all.into_iter().filter_map(by_name).collect());
+                    let answered = Some(clock::now());
+                    known.send_replace(Known { spellings, answered, ..Known::default() });
+                }
+                Err(cause) => {
+                    let failures = known.borrow().failures.saturating_add(1);
+                    if failures == 1 {
+                        tracing::warn!(%cause, "cannot list the registry's services");
+                    }
+                    let error = Some(cause.to_string());
+                    known.send_modify(|known| (known.error, known.failures) = (error, failures));
+                    tokio::time::sleep(pause_after(failures).min(2 * FRESH)).await;
+                    known.send_modify(|known| known.asking = false);
+                }
+            }
+        };
+        self.background.spawn(fetch).detach();
+    }
+
+    async fn try_name(&self, spelt: &str) -> Verdict {
+        let Some(mut verdict) = self.trial(spelt) else {
+            return Verdict::Unsure("too many unknown names are being looked up".to_owned());
+        };
+        let verdict = verdict.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        verdict.unwrap_or_else(|| Verdict::Unsure(self.why()))
+    }
+
+    fn trial(&self, spelt: &str) -> Option<watch::Receiver<Option<Verdict>>> {
+        let now = clock::now();
+        let mut trials = self.trials.lock();
+        trials.retain(|_, trial| now - trial.began < TRIAL_TIME);
+        if !trials.contains_key(spelt) && trials.len() >= MAX_TRIALS {
+            return None;
+        }
+        let trial = trials.entry(spelt.to_owned()).or_insert_with(|| {
+            let (sender, verdict) = watch::channel(None);
+            let asking = first_word(self.backend.clone(), spelt.to_owned(), sender);
+            Trial { began: now, verdict, _task: self.background.spawn(asking) }
+        });
+        Some(trial.verdict.clone())
+    }
+}
+
+/// Watches `name` until the source has said something about it.
+async fn first_word(
+    backend: Arc<dyn Backend>,
+    name: String,
+    verdict: watch::Sender<Option<Verdict>>,
+) {
+    let mut heard = verdict.subscribe();
+    let spelling = name.clone();
+    let updates = Updates::new(move |report| {
+        verdict.send_replace(Some(match report {
+            Report::List { .. } | Report::Unchanged => Verdict::Has(spelling.clone()),
+            Report::Absent => Verdict::Lacks,
+            Report::Failed(cause) => Verdict::Unsure(cause),
+        }));
+    });
+    tokio::select! {
+        Err(cause) = backend.follow(&name, &updates) => updates.failed(cause),
+        _ = heard.changed() => {}
+    }
+}

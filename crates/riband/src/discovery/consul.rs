@@ -1,0 +1,180 @@
+//! Consul: one blocking query for each service.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderName;
+use riband_core::Instance;
+use riband_core::settings::{ConsulSettings, DiscoverySettings};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+
+use super::background::Pace;
+use super::registry::Profile;
+use super::source::{Entry, instance_at};
+use super::wire::{Answer, Ask, Servers, escape};
+use super::{Discovery, Updates};
+use crate::{BoxError, Error};
+
+/// Long enough for heartbeats to bring instances back to an agent that has lost them.
+const GRACE: Duration = Duration::from_secs(30);
+/// Consul's own cap.
+const MAX_WAIT: Duration = Duration::from_secs(600);
+
+/// The agent, for look-ups and registration alike.
+pub(crate) struct Consul {
+    pub(crate) servers: Servers,
+    settings: ConsulSettings,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Health {
+    node: Node,
+    service: Service,
+    checks: Option<Vec<Check>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Node {
+    address: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Service {
+    #[serde(rename = "ID")]
+    id: Option<String>,
+    address: Option<String>,
+    port: u16,
+    tags: Option<Vec<String>>,
+    meta: Option<BTreeMap<String, String>>,
+    weights: Option<Weights>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Weights {
+    passing: f64,
+    warning: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Check {
+    #[serde(rename = "CheckID", default)]
+    id: String,
+    status: String,
+}
+
+pub(super) fn profile(settings: &DiscoverySettings) -> Result<Profile, Error> {
+    let consul = Consul::new(settings)?;
+    let ConsulSettings { datacenter, tags, .. } = &settings.consul;
+    let datacenter = datacenter.as_deref().unwrap_or_default();
+    let scope = format!("{} {datacenter} {}", consul.servers.scope(), tags.join(","));
+    Ok(Profile { label: "consul", grace: GRACE, scope, backend: Arc::new(consul) })
+}
+
+impl Consul {
+    pub(crate) fn new(settings: &DiscoverySettings) -> Result<Self, Error> {
+        let urls = settings.consul.url.as_slice();
+        let servers = Servers::new(urls, "spring.cloud.consul.host", settings)?;
+        Ok(Self { servers, settings: settings.consul.clone() })
+    }
+
+    pub(crate) fn with_token(&self, ask: Ask) -> Result<Ask, BoxError> {
+        match &self.settings.token {
+            Some(token) => ask.secret(HeaderName::from_static("x-consul-token"), token.expose()),
+            None => Ok(ask),
+        }
+    }
+
+    fn query(&self, path: String, datacenter: Option<&String>) -> Result<Ask, BoxError> {
+        let mut ask = Ask::get(path);
+        if let Some(datacenter) = datacenter.or(self.settings.datacenter.as_ref()) {
+            ask = ask.query("dc", datacenter);
+        }
+        if self.settings.allow_stale {
+            ask = ask.query("stale", "");
+        }
+        self.with_token(ask)
+    }
+
+    /// It leaves out `passing`, which would make a service that is all down look like a lost one.
+    fn health_query(&self, name: &str) -> Result<Ask, BoxError> {
+        let key = name.to_ascii_lowercase();
+        let path = format!("/v1/health/service/{}", escape(name));
+        let ask = self.query(path, self.settings.service_datacenters.get(&key))?;
+        let tags: Vec<_> = match self.settings.service_tags.get(&key) {
+            Some(own) => own.split(',').map(str::trim).filter(|tag| !tag.is_empty()).collect(),
+            None => self.settings.tags.iter().map(String::as_str).collect(),
+        };
+        Ok(tags.into_iter().fold(ask, |ask, tag| ask.query("tag", tag)))
+    }
+
+    /// The entries, and the index to block on next.
+    fn read(&self, answer: &Answer) -> Result<(Vec<Entry>, u64), BoxError> {
+        let listed: Vec<&RawValue> = answer.json()?;
+        if listed.is_empty() && answer.headers.contains_key("x-consul-results-filtered-by-acls") {
+            return Err("the token may not read this service or its nodes".into());
+        }
+        let index = answer.headers.get("x-consul-index");
+        let index = index.and_then(|index| index.to_str().ok()?.parse().ok());
+        let entry =
+            |raw: &RawValue| Entry::read(|| self.instance(serde_json::from_str(raw.get())?));
+        Ok((listed.into_iter().map(entry).collect(), index.ok_or("it sent no X-Consul-Index")?))
+    }
+
+    fn instance(&self, health: Health) -> Result<Option<Instance>, BoxError> {
+        let Health { node, service, checks } = health;
+        let host = service.address.filter(|address| !address.is_empty()).unwrap_or(node.address);
+        let mut instance = instance_at(&host, service.port)?;
+
+        let checks = checks.unwrap_or_default();
+        let passes = checks.iter().all(|check| check.status == "passing");
+        let in_maintenance = checks.iter().any(|check| {
+            check.id == "_node_maintenance" || check.id.starts_with("_service_maintenance")
+        });
+        if let Some(weights) = service.weights.filter(|weights| weights.passing > 0.0) {
+            instance.weight = if passes { weights.passing } else { weights.warning };
+        }
+        // Before Spring Cloud 2020, metadata was registered as `key=value` tags.
+        let tags = service.tags.iter().flatten().filter_map(|tag| tag.split_once('='));
+        instance.metadata = tags.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        instance.metadata.extend(service.meta.unwrap_or_default());
+        instance.secure = instance.metadata.get("secure").is_some_and(|secure| secure == "true");
+        instance.zone = instance.metadata.get(&self.settings.zone_key).cloned();
+        instance.id = service.id;
+        let is_called = (passes || !self.settings.only_passing) && !in_maintenance;
+        Ok((is_called && instance.weight > 0.0).then_some(instance))
+    }
+}
+
+impl Discovery for Consul {
+    async fn watch(&self, name: &str, updates: &Updates) -> Result<(), BoxError> {
+        let query = self.health_query(name)?;
+        let wait = self.settings.wait.clamp(Duration::from_secs(1), MAX_WAIT);
+        let (mut index, mut pace) = (0, Pace::new());
+        loop {
+            // The server adds up to a sixteenth to the wait.
+            let patience = if index == 0 { Duration::ZERO } else { wait + wait / 16 };
+            let ask = query.clone().query("index", &index.to_string()).waiting(patience);
+            let ask = ask.query("wait", &format!("{}ms", wait.as_millis()));
+            let (entries, next) = self.servers.ask(&ask, |answer| self.read(&answer)).await?;
+            updates.entries(entries);
+            // An index that went back belongs to a server that has started afresh.
+            index = if next < index { 0 } else { next.max(1) };
+            pace.next().await;
+        }
+    }
+
+    async fn names(&self) -> Result<Option<Vec<String>>, BoxError> {
+        let ask = self.query("/v1/catalog/services".to_owned(), None)?;
+        let listed: BTreeMap<String, IgnoredAny> = self.servers.ask(&ask, |it| it.json()).await?;
+        let elsewhere = self.settings.service_datacenters.keys().cloned();
+        Ok(Some(listed.into_keys().chain(elsewhere).collect()))
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads Eureka's JSON, which is XML at heart: a list of one may be bare, and a number may be text.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use riband_core::Instance;
+use riband_core::settings::EurekaSettings;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::BoxError;
+use crate::discovery::source::{Entry, instance_at, text_of};
+use crate::discovery::wire::{Answer, parse};
+
+pub(super) struct Reply {
+    /// With each one's application and id.
+    pub(super) instances: Vec<((String, String), Listed)>,
+    pub(super) checksum: Option<String>,
+}
+
+pub(super) struct Listed {
+    pub(super) status: String,
+    pub(super) deleted: bool,
+    /// The names it is called by, with commas between.
+    pub(super) vips: String,
+    pub(super) entry: Arc<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Document<'a> {
+    #[serde(borrow)]
+    applications: Applications<'a>,
+}
+
+#[derive(Deserialize)]
+struct Applications<'a> {
+    #[serde(rename = "apps__hashcode")]
+    checksum: Option<String>,
+    #[serde(borrow)]
+    application: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Application<'a> {
+    name: String,
+    #[serde(borrow)]
+    instance: Option<&'a RawValue>,
+}
+
+/// Any value fits any field, so that a malformed instance still counts towards the checksum.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Info {
+    instance_id: Value,
+    host_name: Value,
+    ip_addr: Value,
+    status: Value,
+    action_type: Value,
+    port: Value,
+    secure_port: Value,
+    vip_address: Value,
+    secure_vip_address: Value,
+    metadata: Value,
+    data_center_info: Value,
+}
+
+impl Reply {
+    pub(super) fn read(answer: &Answer, settings: &EurekaSettings) -> Result<Self, BoxError> {
+        let Applications { checksum, application } = answer.json::<Document<'_>>()?.applications;
+        let mut instances = Vec::new();
+        for application in one_or_many(application)? {
+            let Application { name, instance } = parse(application.get().as_bytes())?;
+            for info in one_or_many(instance)? {
+                let info: Info = serde_json::from_str(info.get()).unwrap_or_default();
+                instances.push(((name.clone(), info.id()), info.listed(&name, settings)));
+            }
+        }
+        Ok(Self { instances, checksum })
+    }
+}
+
+fn one_or_many(value: Option<&RawValue>) -> Result<Vec<&RawValue>, BoxError> {
+    match value {
+        Some(list) if list.get().starts_with('[') => parse(list.get().as_bytes()),
+        bare => Ok(bare.into_iter().collect()),
+    }
+}
+
+impl Info {
+    fn id(&self) -> String {
+        filled(&self.instance_id).or(filled(&self.host_name)).unwrap_or_default().to_owned()
+    }
+
+    fn listed(&self, application: &str, settings: &EurekaSettings) -> Listed {
+        let status = filled(&self.status).unwrap_or("UNKNOWN");
+        let vips = filled(&self.vip_address).or(filled(&self.secure_vip_address));
+        let entry = Entry::read(|| {
+            let is_called = status == "UP" || !settings.only_up;
+            Ok(Some(self.instance(settings)?).filter(|_| is_called))
+        });
+        Listed {
+            status: status.to_owned(),
+            deleted: self.action_type == "DELETED",
+            vips: vips.unwrap_or(application).to_owned(),
+            entry: Arc::new(entry),
+        }
+    }
+
+    fn instance(&self, settings: &EurekaSettings) -> Result<Instance, BoxError> {
+        let host = if settings.use_ip_address { &self.ip_addr } else { &self.host_name };
+        let host = filled(host).ok_or("an instance has no host")?;
+        let secure = scalar(&self.secure_port["@enabled"]) == Some(true);
+        let port = if secure { &self.secure_port } else { &self.port };
+        let port = scalar(&port["$"]).or_else(|| scalar(port));
+        let mut instance = instance_at(host, port.ok_or("an instance has no port")?)?;
+
+        let labels = self.metadata.as_object().into_iter().flatten();
+        let metadata: BTreeMap<_, _> = (labels.filter(|(key, _)| *key != "@class"))
+            .filter_map(|(key, value)| Some((key.clone(), text_of(value)?)))
+            .collect();
+        let aws_zone = filled(&self.data_center_info["metadata"]["availability-zone"]);
+        instance.zone = metadata.get("zone").cloned().or(aws_zone.map(str::to_owned));
+        let weight = metadata.get("weight").and_then(|weight| weight.parse::<f64>().ok());
+        instance.weight = weight.filter(|it| it.is_finite() && *it > 0.0).unwrap_or(1.0);
+        (instance.secure, instance.id, instance.metadata) = (secure, Some(self.id()), metadata);
+        Ok(instance)
+    }
+}
+
+fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+fn scalar<T: FromStr>(value: &Value) -> Option<T> {
+    text_of(value)?.parse().ok()
+}

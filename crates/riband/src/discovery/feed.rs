@@ -1,0 +1,309 @@
+//! Keeps one service's list in step with its source.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use riband_core::{Instance, Service};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::background::pause_after;
+use super::catalog::SILENT;
+use super::copy::DiskCopy;
+use super::ledger::Ledger;
+use super::source::Report;
+use super::{DiscoveryStatus, ListState, Registry, Selection, Task, Updates};
+use crate::{Error, clock};
+
+/// How long a silent source has before the on-disk copy stands in.
+const COPY_AFTER: Duration = Duration::from_secs(1);
+
+/// What a service asks of its source.
+#[derive(Clone)]
+pub(crate) struct Subscription {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) wanted: Wanted,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Wanted {
+    /// The name as the source is asked for it.
+    pub(super) name: String,
+    /// The port of instances that come without one.
+    pub(super) port: u16,
+    pub(super) secure: bool,
+    pub(super) selection: Selection,
+}
+
+/// One service's list. The source is followed from first use until this is dropped.
+pub(crate) struct Feed {
+    list: Arc<List>,
+    registry: Arc<Registry>,
+    task: OnceLock<Task>,
+}
+
+/// What the background task shares with calls.
+struct List {
+    service: Arc<Service>,
+    wanted: Wanted,
+    source: &'static str,
+    /// The copy, and what tells this registry's lists in it from another's.
+    copy: Option<(Arc<DiskCopy>, String)>,
+    loaded: AtomicBool,
+    ledger: watch::Sender<Ledger>,
+    /// Whether a successor has the service now. It is held while the list is changed.
+    retired: Mutex<bool>,
+}
+
+impl Feed {
+    /// Instances that `service` already has stay in use until the source answers.
+    pub(crate) fn new(
+        subscription: Subscription,
+        service: Arc<Service>,
+        old: Option<&Self>,
+    ) -> Self {
+        let Subscription { registry, wanted } = subscription;
+        let now = clock::now();
+        let mut ledger = Ledger::new(registry.grace);
+        let members = service.members();
+        let kept = wanted.choose(members.iter().map(|member| member.instance().clone()).collect());
+        if !kept.is_empty() {
+            let age = old.and_then(|old| old.status().age).unwrap_or_default();
+            ledger.on_stand_in(ListState::Stale, age, now);
+        }
+        if !members.is_empty() {
+            service.set_instances(kept, now);
+        }
+        let list = Arc::new(List {
+            service,
+            wanted,
+            source: registry.label,
+            copy: registry.copy.clone().map(|copy| (copy, registry.scope.clone())),
+            loaded: AtomicBool::new(false),
+            ledger: watch::Sender::new(ledger),
+            retired: Mutex::new(false),
+        });
+        let feed = Self { list, registry, task: OnceLock::new() };
+        if !members.is_empty() || old.is_some_and(|old| old.task.get().is_some()) {
+            feed.start();
+        }
+        feed
+    }
+
+    pub(crate) fn follows(&self, other: &Subscription) -> bool {
+        Arc::ptr_eq(&self.registry, &other.registry) && self.list.wanted == other.wanted
+    }
+
+    /// Makes sure that this feed never touches the service again.
+    pub(crate) fn retire(&self) {
+        *self.list.retired.lock() = true;
+    }
+
+    #[inline]
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.list.loaded.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn start(&self) {
+        self.task.get_or_init(|| {
+            self.list.publish(Ledger::on_start);
+            let (list, backend) = (self.list.clone(), self.registry.backend.clone());
+            let copy_after = COPY_AFTER.min(self.registry.first_load_wait / 2);
+            self.registry.background.spawn(async move {
+                let fall_back = async {
+                    let mut ledger = list.ledger.subscribe();
+                    timeout(copy_after, ledger.wait_for(|it| it.last_error.is_some())).await.ok();
+                    list.restore();
+                };
+                tokio::join!(list.follow(&*backend), list.end_graces(), fall_back);
+            })
+        });
+    }
+
+    /// Waits a bounded time for the first list.
+    pub(crate) async fn first_list(&self) {
+        self.start();
+        let mut ledger = self.list.ledger.subscribe();
+        let loaded = ledger.wait_for(|ledger| ledger.state.is_loaded());
+        timeout(self.registry.first_load_wait, loaded).await.ok();
+    }
+
+    /// Tells of each report from the source, whether or not it changes the list.
+    pub(crate) fn reports(&self) -> Reports {
+        Reports(self.list.ledger.subscribe())
+    }
+
+    /// What keeps it from having a list, if anything does.
+    pub(crate) fn trouble(&self) -> Option<String> {
+        let DiscoveryStatus { source, state, last_error, .. } = self.status();
+        match last_error {
+            Some(cause) => Some(format!("{source} is failing: {cause}")),
+            None if !state.is_loaded() => Some(format!("{source} has not answered yet")),
+            None if state == ListState::Absent => {
+                Some(format!("{source} lists none for {:?}", self.list.wanted.name))
+            }
+            None => None,
+        }
+    }
+
+    /// Waits as [`first_list`](Self::first_list) does.
+    pub(crate) async fn load(&self) -> Result<(), Error> {
+        self.first_list().await;
+        if self.is_loaded() {
+            return Ok(());
+        }
+        let cause = self.status().last_error.unwrap_or_else(|| SILENT.to_owned());
+        Err(self.registry.not_loaded(self.list.service.name().as_str(), &cause))
+    }
+
+    pub(crate) fn status(&self) -> DiscoveryStatus {
+        let ledger = self.list.ledger.borrow();
+        DiscoveryStatus {
+            service: self.list.service.name().clone(),
+            source: self.list.source,
+            state: ledger.state,
+            age: ledger.age(clock::now()),
+            last_error: ledger.last_error.clone(),
+            skipped: ledger.skipped,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Reports(watch::Receiver<Ledger>);
+
+impl Reports {
+    /// Waits for the next report. Without a feed, as for a static list, there never is one.
+    pub(crate) async fn next_of(reports: &mut Option<Self>) {
+        if let Some(Self(ledger)) = reports
+            && ledger.changed().await.is_ok()
+        {
+            return;
+        }
+        std::future::pending::<()>().await;
+    }
+}
+
+impl Wanted {
+    fn choose(&self, mut instances: Vec<Instance>) -> Vec<Instance> {
+        for instance in &mut instances {
+            instance.secure |= self.secure;
+            if instance.port == 0 {
+                instance.port = self.port;
+            }
+        }
+        self.selection.apply(instances)
+    }
+}
+
+impl List {
+    async fn follow(self: &Arc<Self>, backend: &dyn super::Backend) {
+        /// A watch that lasted this long was working, so its end starts the backoff afresh.
+        const SETTLED: Duration = Duration::from_secs(10);
+        let list = self.clone();
+        let updates = Updates::new(move |report| list.take(report));
+        let mut failures = 0_u32;
+        loop {
+            let (began, answers) = (clock::now(), self.ledger.borrow().answers);
+            let result = backend.follow(&self.wanted.name, &updates).await;
+            let worked = self.ledger.borrow().answers > answers && clock::now() - began > SETTLED;
+            failures = if worked { 1 } else { failures.saturating_add(1) };
+            if let Err(cause) = result {
+                updates.failed(cause);
+            }
+            sleep(pause_after(failures)).await;
+        }
+    }
+
+    async fn end_graces(&self) {
+        let mut ledger = self.ledger.subscribe();
+        loop {
+            let left = ledger.borrow_and_update().grace_left(clock::now());
+            if timeout(left.unwrap_or(Duration::MAX), ledger.changed()).await.is_err() {
+                self.take(Report::Unchanged);
+            }
+        }
+    }
+
+    fn take(&self, report: Report) {
+        let retired = self.retired.lock();
+        if *retired {
+            return;
+        }
+        let now = clock::now();
+        let (service, source) = (self.service.name(), self.source);
+        let before = self.ledger.borrow().clone();
+        let mut ledger = before.clone();
+        let mut is_new_list = false;
+        match report {
+            Report::List { instances, skipped, age } => {
+                let instances = self.wanted.choose(instances);
+                ledger.on_list(instances.len(), skipped.count, age, now);
+                self.service.set_instances(instances, now);
+                is_new_list = true;
+                if skipped.count > before.skipped {
+                    let (count, cause) = (skipped.count, skipped.first_cause);
+                    tracing::warn!(%service, source, count, cause, "skipped malformed instances");
+                }
+            }
+            Report::Absent => ledger.on_absent(now),
+            Report::Unchanged => ledger.on_unchanged(now),
+            Report::Failed(cause) => ledger.on_failure(cause),
+        }
+        if ledger.state == ListState::Absent && before.state != ListState::Absent {
+            self.service.set_instances(Vec::new(), now);
+            is_new_list = true;
+        }
+        self.log(&before, &ledger);
+        self.publish(|published| *published = ledger);
+        if let Some((copy, scope)) = self.copy.as_ref().filter(|_| is_new_list) {
+            copy.store(scope, &self.wanted, &self.service);
+        }
+    }
+
+    fn restore(&self) {
+        let retired = self.retired.lock();
+        let Some((copy, scope)) = &self.copy else { return };
+        if *retired || self.ledger.borrow().state.is_loaded() {
+            return;
+        }
+        let (service, source) = (self.service.name(), self.source);
+        let Some((instances, age)) = copy.instances(scope, service.as_str()) else { return };
+        let now = clock::now();
+        self.service.set_instances(self.wanted.choose(instances), now);
+        tracing::warn!(%service, source, age_s = age.as_secs(), "using the on-disk list");
+        self.publish(|ledger| ledger.on_stand_in(ListState::Restored, age, now));
+    }
+
+    /// Wakes waiting calls, so the service must have its list by now.
+    fn publish(&self, change: impl FnOnce(&mut Ledger)) {
+        self.ledger.send_modify(|ledger| {
+            change(ledger);
+            self.loaded.store(ledger.state.is_loaded(), Ordering::Release);
+        });
+    }
+
+    fn log(&self, before: &Ledger, after: &Ledger) {
+        let (service, source) = (self.service.name(), self.source);
+        let age_s = after.age(clock::now()).map(|age| age.as_secs());
+        match &after.last_error {
+            Some(cause) if after.last_error != before.last_error => {
+                tracing::warn!(%service, source, cause, age_s, "discovery is failing");
+            }
+            None if before.last_error.is_some() => {
+                tracing::info!(%service, source, "discovery works again");
+            }
+            _ => {}
+        }
+        match after.state {
+            state if state == before.state => {}
+            ListState::Held => {
+                tracing::warn!(%service, source, age_s, "no instance is listed; holding the last list");
+            }
+            ListState::Absent => tracing::warn!(%service, source, "no instance is listed"),
+            _ => {}
+        }
+    }
+}

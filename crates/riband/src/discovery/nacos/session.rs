@@ -1,0 +1,152 @@
+//! Speaks to Nacos in whichever API it has, logging in when it insists.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use http::Method;
+use http::header::AUTHORIZATION;
+use riband_core::settings::{DiscoverySettings, NacosSettings, Secret};
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::discovery::wire::{Answer, Ask, Servers};
+use crate::{BoxError, Error};
+
+/// The shortest time between logins, so that many refused watches make one.
+const LOGIN_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Api {
+    /// Until Nacos 3.1.
+    V1,
+    /// From Nacos 3.0.
+    V3,
+}
+
+pub(crate) struct Session {
+    pub(crate) servers: Servers,
+    pub(crate) settings: NacosSettings,
+    speaks_v3: AtomicBool,
+    /// When the last login was, and its token or why it failed.
+    login: Mutex<Option<(Instant, Result<Secret, String>)>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Login {
+    access_token: String,
+}
+
+/// What every v3 reply is wrapped in.
+#[derive(Deserialize)]
+pub(crate) struct Envelope<T> {
+    pub(crate) code: i64,
+    message: Option<String>,
+    data: Option<T>,
+}
+
+impl<T> Envelope<T> {
+    pub(crate) fn open(self) -> Result<Option<T>, BoxError> {
+        let message = crate::discovery::wire::one_line(&self.message.unwrap_or_default());
+        match self.code {
+            0 => Ok(self.data),
+            code => Err(format!("it answered code {code}: {message}").into()),
+        }
+    }
+}
+
+/// Whether the server lacks the path that was asked for.
+pub(super) fn is_gone(answer: &Answer) -> bool {
+    matches!(answer.status.as_u16(), 404 | 410 | 501)
+}
+
+pub(super) fn is_refusal(answer: &Answer) -> bool {
+    matches!(answer.status.as_u16(), 401 | 403)
+}
+
+impl Session {
+    pub(crate) fn new(settings: &DiscoverySettings) -> Result<Self, Error> {
+        let mut urls = settings.nacos.urls.clone();
+        for url in urls.iter_mut().filter(|url| url.path.is_empty()) {
+            "/nacos".clone_into(&mut url.path);
+        }
+        Ok(Self {
+            servers: Servers::new(&urls, "spring.cloud.nacos.discovery.server-addr", settings)?,
+            settings: settings.nacos.clone(),
+            speaks_v3: AtomicBool::new(false),
+            login: Mutex::new(None),
+        })
+    }
+
+    /// A request within the namespace and group.
+    pub(crate) fn ask(&self, method: Method, path: &str) -> Ask {
+        let ask = Ask::new(method, path).query("groupName", &self.settings.group);
+        self.settings.namespace.iter().fold(ask, |ask, id| ask.query("namespaceId", id))
+    }
+
+    /// Asks in the API that last worked and, if the server lacks that one, in the other.
+    pub(crate) async fn call<T>(
+        &self,
+        ask: impl Fn(Api) -> Ask,
+        read: impl Fn(Api, &Answer) -> Result<T, BoxError>,
+    ) -> Result<T, BoxError> {
+        let v3_first = self.speaks_v3.load(Ordering::Relaxed);
+        let (first, second) = if v3_first { (Api::V3, Api::V1) } else { (Api::V1, Api::V3) };
+        let unless_gone = |it: &Answer| (!is_gone(it)).then(|| read(first, it)).transpose();
+        if let Some(found) = self.send(ask(first), unless_gone).await? {
+            return Ok(found);
+        }
+        let found = self.send(ask(second), |answer| read(second, answer)).await?;
+        self.speaks_v3.store(second == Api::V3, Ordering::Relaxed);
+        Ok(found)
+    }
+
+    /// It logs in only once refused: many files name a user to a server that has no logins.
+    pub(super) async fn send<T>(
+        &self,
+        ask: Ask,
+        read: impl Fn(&Answer) -> Result<T, BoxError>,
+    ) -> Result<T, BoxError> {
+        let token = self.login.lock().await.as_ref().and_then(|(_, token)| token.clone().ok());
+        let unless_refused = |answer: Answer| {
+            let may_log_in = is_refusal(&answer) && self.settings.username.is_some();
+            (!may_log_in).then(|| read(&answer)).transpose()
+        };
+        let first = token.iter().try_fold(ask.clone(), with_token)?;
+        if let Some(found) = self.servers.ask(&first, unless_refused).await? {
+            return Ok(found);
+        }
+        let second = with_token(ask, &self.new_token().await?)?;
+        self.servers.ask(&second, |answer| read(&answer)).await
+    }
+
+    async fn new_token(&self) -> Result<Secret, BoxError> {
+        let mut login = self.login.lock().await;
+        let token = match &*login {
+            Some((at, token)) if at.elapsed() < LOGIN_PAUSE => token.clone(),
+            _ => {
+                let token = self.log_in().await.map_err(|cause| format!("cannot log in: {cause}"));
+                login.insert((Instant::now(), token)).1.clone()
+            }
+        };
+        Ok(token?)
+    }
+
+    async fn log_in(&self) -> Result<Secret, BoxError> {
+        let user = self.settings.username.as_deref().unwrap_or_default();
+        let password = self.settings.password.as_ref().map_or("", Secret::expose);
+        let ask =
+            |path| Ask::new(Method::POST, path).form(&[("username", user), ("password", password)]);
+        let read = |answer: Answer| answer.json::<Login>().map(|login| login.access_token.into());
+        let unless_gone = |answer| (!is_gone(&answer)).then(|| read(answer)).transpose();
+        match self.servers.ask(&ask("/v1/auth/users/login"), unless_gone).await? {
+            Some(token) => Ok(token),
+            None => self.servers.ask(&ask("/v3/auth/user/login"), read).await,
+        }
+    }
+}
+
+fn with_token(ask: Ask, token: &Secret) -> Result<Ask, BoxError> {
+    ask.secret(AUTHORIZATION, &format!("Bearer {}", token.expose()))
+}

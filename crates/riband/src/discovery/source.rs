@@ -1,0 +1,204 @@
+//! What a source of instances is, and what it can say.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use riband_core::Instance;
+use serde_json::Value;
+
+use crate::BoxError;
+
+/// A source of instances. Give one to [`ClientBuilder::discovery`](crate::ClientBuilder::discovery).
+///
+/// Its futures run on the client's discovery thread, so they must not block.
+///
+/// ```
+/// # use std::time::Duration;
+/// use riband::BoxError;
+/// use riband::discovery::{Discovery, Updates};
+///
+/// struct Inventory;
+///
+/// impl Discovery for Inventory {
+///     async fn watch(&self, name: &str, updates: &Updates) -> Result<(), BoxError> {
+///         loop {
+///             match name {
+///                 "orders" => updates.list(vec!["10.0.0.7:8080".parse()?]),
+///                 _ => updates.absent(),
+///             }
+///             tokio::time::sleep(Duration::from_secs(10)).await;
+///         }
+///     }
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), riband::Error> {
+/// let client = riband::Client::builder().discovery(Inventory).build()?;
+/// assert_eq!(client.watch("orders").await?.instances()[0].port, 8080);
+/// # Ok(()) }
+/// ```
+pub trait Discovery: Send + Sync + 'static {
+    /// Follows the service `name`, telling `updates` its list at once and whenever it changes. The
+    /// future is dropped when the list is no longer needed.
+    ///
+    /// # Errors
+    /// If the source fails. The last list then stays in use. However this returns, it is called
+    /// again after a pause, which grows while failures go on.
+    fn watch(
+        &self,
+        name: &str,
+        updates: &Updates,
+    ) -> impl Future<Output = Result<(), BoxError>> + Send;
+
+    /// Every service's name, as the source spells it, or `None` if it cannot list them.
+    ///
+    /// With a list, an unknown name is refused without being watched, and the nearest is suggested.
+    ///
+    /// # Errors
+    /// If the source fails.
+    fn names(&self) -> impl Future<Output = Result<Option<Vec<String>>, BoxError>> + Send {
+        async { Ok(None) }
+    }
+}
+
+/// [`Discovery`] as a trait object, in which a panic is one more failure.
+pub(crate) trait Backend: Send + Sync {
+    fn follow<'a>(&'a self, name: &'a str, updates: &'a Updates) -> Reply<'a, ()>;
+    fn catalog(&self) -> Reply<'_, Option<Vec<String>>>;
+}
+
+type Reply<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
+
+impl<D: Discovery> Backend for D {
+    fn follow<'a>(&'a self, name: &'a str, updates: &'a Updates) -> Reply<'a, ()> {
+        contain(async { self.watch(name, updates).await })
+    }
+
+    fn catalog(&self) -> Reply<'_, Option<Vec<String>>> {
+        contain(async { self.names().await })
+    }
+}
+
+fn contain<'a, T>(work: impl Future<Output = Result<T, BoxError>> + Send + 'a) -> Reply<'a, T> {
+    let caught = AssertUnwindSafe(work).catch_unwind();
+    Box::pin(caught.map(|result| result.unwrap_or_else(|_| Err("the source panicked".into()))))
+}
+
+/// Takes what a [`Discovery`] learns about one service.
+pub struct Updates(Box<dyn Fn(Report) + Send + Sync>);
+
+pub(super) enum Report {
+    /// `age` is how long ago the registry said so.
+    List {
+        instances: Vec<Instance>,
+        skipped: Skipped,
+        age: Duration,
+    },
+    Absent,
+    /// The last list or absence still holds.
+    Unchanged,
+    Failed(String),
+}
+
+/// The entries of a reply that could not be read.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Skipped {
+    pub(super) count: usize,
+    pub(super) first_cause: String,
+}
+
+impl Updates {
+    pub(super) fn new(take: impl Fn(Report) + Send + Sync + 'static) -> Self {
+        Self(Box::new(take))
+    }
+
+    /// These are the instances to call, from now on. An empty list means that all are down.
+    pub fn list(&self, instances: Vec<Instance>) {
+        self.0(Report::List { instances, skipped: Skipped::default(), age: Duration::ZERO });
+    }
+
+    /// The source knows no such service. A list that is in use is held for a grace period, in case
+    /// the source has only lost its memory.
+    pub fn absent(&self) {
+        self.0(Report::Absent);
+    }
+
+    pub(super) fn unchanged(&self) {
+        self.0(Report::Unchanged);
+    }
+
+    pub(super) fn failed(&self, cause: impl fmt::Display) {
+        self.0(Report::Failed(cause.to_string()));
+    }
+
+    /// Reports what a reply's entries come to.
+    pub(super) fn entries(&self, entries: impl IntoIterator<Item = Entry>) {
+        self.entries_aged(entries, Duration::ZERO);
+    }
+
+    pub(super) fn entries_aged(&self, entries: impl IntoIterator<Item = Entry>, age: Duration) {
+        let (mut instances, mut skipped, mut any_down) = (Vec::new(), Skipped::default(), false);
+        for entry in entries {
+            match entry {
+                Entry::Up(instance) => instances.push(instance),
+                Entry::Down => any_down = true,
+                Entry::Malformed(first_cause) if skipped.count == 0 => {
+                    skipped = Skipped { count: 1, first_cause };
+                }
+                Entry::Malformed(_) => skipped.count += 1,
+            }
+        }
+        if any_down || !instances.is_empty() {
+            self.0(Report::List { instances, skipped, age });
+        } else if skipped.count > 0 {
+            self.failed(format_args!("no instance can be read: {}", skipped.first_cause));
+        } else {
+            self.absent();
+        }
+    }
+}
+
+impl fmt::Debug for Updates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Updates").finish_non_exhaustive()
+    }
+}
+
+/// One entry of a registry's reply.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Entry {
+    Up(Instance),
+    /// Listed, but not to be called.
+    Down,
+    Malformed(String),
+}
+
+impl Entry {
+    /// What `read` makes of an entry: an instance, none if it is down, or an error.
+    pub(super) fn read(read: impl FnOnce() -> Result<Option<Instance>, BoxError>) -> Self {
+        match read() {
+            Ok(instance) => instance.map_or(Self::Down, Self::Up),
+            Err(cause) => Self::Malformed(super::wire::one_line(&cause.to_string())),
+        }
+    }
+}
+
+/// A JSON string, number or boolean as text.
+pub(super) fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// The instance at an address that a registry gave, if a URL could hold it.
+pub(super) fn instance_at(host: &str, port: u16) -> Result<Instance, BoxError> {
+    let host = host.trim_start_matches('[').trim_end_matches(']');
+    let authority = Instance::new(host, port).authority();
+    let instance = Instance::parse(&authority, false).ok().filter(|_| !host.contains('/'));
+    instance.ok_or_else(|| format!("{authority:?} is not an address").into())
+}

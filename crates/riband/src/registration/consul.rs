@@ -1,0 +1,96 @@
+//! Listings in Consul, kept alive by a TTL check.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use riband_core::settings::DiscoverySettings;
+use serde_json::{Value, json};
+
+use super::{Listing, Profile, Registrar, Reply};
+use crate::discovery::consul::Consul;
+use crate::discovery::wire::{Answer, Ask, escape};
+use crate::{BoxError, Error};
+
+/// A Spring caller's LoadBalancer cache.
+const DRAIN_TIME: Duration = Duration::from_secs(35);
+
+struct Agent {
+    consul: Consul,
+    zone_key: String,
+}
+
+pub(super) fn profile(settings: &DiscoverySettings) -> Result<Profile, Error> {
+    let consul = Consul::new(settings)?;
+    Ok(Profile {
+        label: "consul",
+        server: consul.servers.first().clone(),
+        registrar: Box::new(Agent { consul, zone_key: settings.consul.zone_key.clone() }),
+        heartbeat: Duration::from_secs(10),
+        drain_time: DRAIN_TIME,
+    })
+}
+
+impl Agent {
+    /// Returns whether the agent knows what `path` names. Old agents say "unknown" with a 500.
+    async fn put(&self, path: String) -> Result<bool, BoxError> {
+        let read = |answer: Answer| {
+            let text = String::from_utf8_lossy(&answer.body);
+            match answer.status {
+                StatusCode::NOT_FOUND => Ok(false),
+                StatusCode::INTERNAL_SERVER_ERROR
+                    if text.contains("TTL") || text.contains("Unknown") =>
+                {
+                    Ok(false)
+                }
+                _ => answer.success().map(|()| true),
+            }
+        };
+        self.consul.servers.ask(&self.consul.with_token(Ask::new(Method::PUT, path))?, read).await
+    }
+
+    fn document(&self, listing: &Listing) -> Value {
+        let settings = &listing.settings;
+        let mut metadata = listing.metadata(&self.zone_key);
+        metadata.insert("secure".to_owned(), settings.secure.to_string());
+        // The route to a local agent says nothing, but the agent knows the node's address.
+        let is_guess = settings.ip_address.is_none() && listing.is_on_every_address;
+        let leave_to_agent = settings.prefer_ip_address && is_guess && listing.ip.is_loopback();
+        json!({
+            "ID": id(listing),
+            "Name": listing.name,
+            "Address": if leave_to_agent { "" } else { &listing.host },
+            "Port": listing.port,
+            "Tags": settings.tags,
+            "Meta": metadata,
+            "Weights": { "Passing": settings.weight.round().max(1.0) as u16, "Warning": 1 },
+            "Check": {
+                "TTL": format!("{}ms", listing.lease.as_millis()),
+                "Status": "passing",
+                "DeregisterCriticalServiceAfter": "5m",
+            },
+        })
+    }
+}
+
+impl Registrar for Agent {
+    fn register<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+        let ask = Ask::new(Method::PUT, "/v1/agent/service/register").json(&self.document(listing));
+        Box::pin(async {
+            self.consul.servers.ask(&self.consul.with_token(ask)?, |answer| answer.success()).await
+        })
+    }
+
+    fn renew<'a>(&'a self, listing: &'a Listing) -> Reply<'a, bool> {
+        Box::pin(self.put(format!("/v1/agent/check/pass/service:{}", escape(&id(listing)))))
+    }
+
+    fn deregister<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+        let path = format!("/v1/agent/service/deregister/{}", escape(&id(listing)));
+        Box::pin(async { self.put(path).await.map(drop) })
+    }
+}
+
+/// Hyphens for the usual colons, as Spring writes it.
+fn id(listing: &Listing) -> String {
+    listing.id().replace(':', "-")
+}

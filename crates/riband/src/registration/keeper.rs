@@ -1,0 +1,132 @@
+//! Keeps a listing in the registry for as long as it should be there.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::{Health, Listing, Profile};
+use crate::BoxError;
+use crate::discovery::pause_after;
+
+/// How long the registry has to hear that the instance is leaving.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) listed: bool,
+    /// When it last was listed, if it ever was.
+    pub(super) last_listed: Option<Instant>,
+    pub(super) last_error: Option<String>,
+}
+
+pub(super) struct Keeper {
+    profile: Profile,
+    listing: Listing,
+    /// Whether the registry may hold the listing: a request that failed may still have arrived,
+    /// and an earlier run may have left it there.
+    may_be_listed: bool,
+    progress: watch::Sender<Progress>,
+}
+
+impl Keeper {
+    pub(super) fn new(profile: Profile, draft: Listing, progress: watch::Sender<Progress>) -> Self {
+        Self { profile, listing: draft, may_be_listed: true, progress }
+    }
+
+    pub(super) async fn run(mut self, health: Option<Health>, mut leave: watch::Receiver<bool>) {
+        let (verdicts, healthy) = watch::channel(health.is_none().then_some(true));
+        let check = async {
+            match health {
+                Some(health) => health.follow(&verdicts).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = check => {}
+            () = self.keep(healthy) => {}
+            _ = leave.wait_for(|&leave| leave) => {}
+        }
+        let left = timeout(FAREWELL, self.withdraw()).await;
+        self.set_listed(false);
+        self.note(left.unwrap_or_else(|_| Err("it did not answer in time".into())));
+    }
+
+    async fn keep(&mut self, mut healthy: watch::Receiver<Option<bool>>) {
+        let mut failures = 0_u32;
+        loop {
+            let verdict = *healthy.borrow_and_update();
+            let result = match verdict {
+                Some(true) => self.uphold().await,
+                Some(false) => self.withdraw().await,
+                None => Ok(()),
+            };
+            failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
+            self.note(result);
+            let heartbeat = self.listing.heartbeat;
+            let pause =
+                if failures == 0 { heartbeat } else { pause_after(failures).min(heartbeat) };
+            timeout(pause, healthy.changed()).await.ok();
+        }
+    }
+
+    async fn uphold(&mut self) -> Result<(), BoxError> {
+        self.complete().await?;
+        let Self { profile: Profile { registrar, label, .. }, listing, .. } = &*self;
+        if self.progress.borrow().listed {
+            if registrar.renew(listing).await? {
+                return Ok(());
+            }
+            tracing::warn!(registry = label, "the registry has forgotten this instance");
+            self.set_listed(false);
+        }
+        self.may_be_listed = true;
+        registrar.register(listing).await?;
+        tracing::info!(registry = label, name = listing.name, id = listing.id(), "registered");
+        self.set_listed(true);
+        Ok(())
+    }
+
+    async fn withdraw(&mut self) -> Result<(), BoxError> {
+        if !self.may_be_listed {
+            return Ok(());
+        }
+        self.complete().await?;
+        let result = self.profile.registrar.deregister(&self.listing).await;
+        if self.progress.borrow().listed && result.is_ok() {
+            tracing::info!(registry = self.profile.label, name = self.listing.name, "deregistered");
+        }
+        self.may_be_listed = result.is_err();
+        self.set_listed(false);
+        result
+    }
+
+    async fn complete(&mut self) -> Result<(), BoxError> {
+        if self.listing.host.is_empty() {
+            self.listing = self.listing.complete(&self.profile.server).await?;
+        }
+        Ok(())
+    }
+
+    fn set_listed(&self, listed: bool) {
+        self.progress.send_modify(|progress| {
+            if progress.listed || listed {
+                progress.last_listed = Some(Instant::now());
+            }
+            progress.listed = listed;
+        });
+    }
+
+    fn note(&self, result: Result<(), BoxError>) {
+        let error = result.err().map(|cause| cause.to_string());
+        let registry = self.profile.label;
+        if self.progress.borrow().last_error == error {
+            return;
+        }
+        match &error {
+            Some(cause) => tracing::warn!(registry, cause, "registration is failing"),
+            None => tracing::info!(registry, "registration works again"),
+        }
+        self.progress.send_modify(|progress| progress.last_error = error);
+    }
+}
