@@ -72,6 +72,7 @@ impl Keeper {
 
     async fn uphold(&mut self) -> Result<(), BoxError> {
         self.complete().await?;
+        self.may_be_listed = true;
         let Self { profile: Profile { registrar, label, .. }, listing, .. } = &*self;
         if self.progress.borrow().listed {
             if registrar.renew(listing).await? {
@@ -80,7 +81,6 @@ impl Keeper {
             tracing::warn!(registry = label, "the registry has forgotten this instance");
             self.set_listed(false);
         }
-        self.may_be_listed = true;
         registrar.register(listing).await?;
         tracing::info!(registry = label, name = listing.name, id = listing.id(), "registered");
         self.set_listed(true);
