@@ -180,7 +180,10 @@ impl Excerpt {
             let written = part(value.clone())?;
             let written = written.split(" #").next().unwrap_or(written).trim_end();
             let value_start = text.len();
-            if show_value || written.is_empty() {
+            // Credentials are told by the `@` after them, which a cut may have removed.
+            let is_whole = written.matches('@').count() >= entry.value.matches('@').count();
+            if (show_value && is_whole && !mask::has_secret_default(written)) || written.is_empty()
+            {
                 text += &mask::printable(&mask::urls(written));
             } else {
                 text += Secret::MASK;

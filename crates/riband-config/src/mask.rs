@@ -12,6 +12,12 @@ pub(crate) fn is_sensitive(key: &str) -> bool {
     WORDS.iter().any(|word| key.contains(word))
 }
 
+/// Whether a text holds something like `${PASSWORD:default}`.
+pub(crate) fn has_secret_default(text: &str) -> bool {
+    let mut placeholders = text.split("${").skip(1).filter_map(|inner| inner.split_once(':'));
+    placeholders.any(|(name, _)| !name.contains('}') && is_sensitive(name))
+}
+
 /// Masks whatever could be a URL's credentials or query.
 pub(crate) fn urls(text: &str) -> String {
     let is_build_token = text.starts_with('@') && !text.contains(':');

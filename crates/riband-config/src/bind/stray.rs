@@ -183,6 +183,9 @@ fn misplaced_whole(entry: &Entry, segments: &[&str]) -> Option<String> {
     if !SPRING_ROOTS.contains(&segments[0]) || matches!(segments[0], "logging" | "info") {
         return None;
     }
+    if let ["zuul", "routes", tail @ ..] = segments {
+        return used(tail).map(|_| tail.join("."));
+    }
     let mut tails = (1..segments.len()).rev().map(|start| &segments[start..]);
     tails.find(|tail| used(tail).is_some()).map(|tail| tail.join("."))
 }

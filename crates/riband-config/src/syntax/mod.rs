@@ -48,8 +48,11 @@ pub(crate) fn parse(name: &str, bytes: &[u8], format: Format) -> Parsed<Vec<Rc<D
             .help("check that it is the right file")
             .into());
     }
-    // A backslash after an undecodable byte is the second half of a GBK or Shift JIS character.
-    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\u{FFFD}\\", "\u{FFFD}?");
+    // Halves of GBK or Shift JIS characters can pass for a control code, which YAML refuses, or for
+    // a backslash, which would continue the line.
+    let is_debris = |c| matches!(c, '\u{80}'..='\u{9f}' | '\u{FFFE}' | '\u{FFFF}');
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace(is_debris, "\u{FFFD}");
+    let text = text.replace("\u{FFFD}\\", "\u{FFFD}?");
     let source = Source::new(name, text);
     let mut output = Output::new(&source);
     match format {

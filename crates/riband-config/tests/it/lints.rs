@@ -1,0 +1,117 @@
+//! Warnings: each is given when it is due, and not otherwise.
+
+use crate::support::*;
+
+const TOTAL: &str = "hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds";
+
+#[test]
+fn a_short_total_timeout_is_shown_with_its_sum() {
+    let file = |total| {
+        properties(format!(
+            "hello.ribbon.ConnectTimeout=250\nhello.ribbon.ReadTimeout=1000\nhello.ribbon.MaxAutoRetries=1\n\
+             hello.ribbon.MaxAutoRetriesNextServer=2\n{TOTAL}={total}"
+        ))
+    };
+    assert_eq!(warnings(&file(7500)), []);
+    insta::assert_snapshot!(warnings(&file(7499))[0].render(false));
+}
+
+#[test]
+fn the_report_tells_plans_and_origins() {
+    insta::assert_snapshot!(report(
+        &properties(include_str!("../samples/application.properties")).load().unwrap()
+    ));
+}
+
+#[test]
+fn each_lint_has_its_code() {
+    for (text, code) in [
+        ("ribbon.OkToRetryOnAllOperations=true", "duplicated-post"),
+        ("riband.default.retry.unavailable.max-retries=2", "duplicated-post"),
+        ("ribbon.retryableStatusCodes=404,503", "futile-retry"),
+        ("ribbon.readTimeout=5", "ignored-in-java"),
+        ("ribbon.NFLoadBalancerRuleClassName=RandomRule", "ignored-in-java"),
+        ("feign.client.config.default.readTimeout=1\na.ribbon.ReadTimeout=2", "ignored-in-java"),
+        (
+            "hystrix.threadpool.default.coreSize=5\nhystrix.threadpool.default.maxQueueSize=5",
+            "jvm-only",
+        ),
+        ("feign.sentinel.enabled=true", "not-followed"),
+        ("spring.cloud.gateway.routes[0].filters[0].name=Retry", "not-followed"),
+        ("zuul.retryable=true", "not-followed"),
+        ("a.ribbon.listOfServers=h:8443", "tls-port"),
+        ("resilience4j.retry.configs.spare.maxAttempts=2", "unused-config"),
+        ("spring.cloud.consul.host=a\nspring.cloud.nacos.server-addr=b", "several-registries"),
+        ("riband.sidecar.listen=0.0.0.0:7070", "open-sidecar"),
+    ] {
+        let codes: Vec<_> =
+            warnings(&properties(text)).iter().map(|warning| warning.code).collect();
+        assert_eq!(codes, [code], "{text}");
+    }
+}
+
+#[test]
+fn a_service_with_no_source_is_named() {
+    let warnings =
+        properties("a.ribbon.listOfServers=h:1\nb.ribbon.ReadTimeout=1").load().unwrap().warnings;
+    assert_eq!(warnings[0].message, "there is no way to find an instance of b");
+}
+
+#[test]
+fn a_stray_key_comes_with_the_likely_one() {
+    for (key, likely) in [
+        ("ribbon.ConnectionTimeout", "ribbon.ConnectTimeout"),
+        ("a.ribon.ReadTimeout", "a.ribbon.ReadTimeout"),
+        ("a.listOfServers", "a.ribbon.listOfServers"),
+        ("spring.ribbon.ReadTimeout", "ribbon.ReadTimeout"),
+        ("zuul.routes.x.ribbon.ReadTimeout", "x.ribbon.ReadTimeout"),
+        ("hystrix.circuitBreaker.enabled", "hystrix.command.default.circuitBreaker.enabled"),
+        (
+            "hystrix.command.a.execution.circuitBreaker.forceOpen",
+            "hystrix.command.a.circuitBreaker.forceOpen",
+        ),
+        (
+            "feign.hystrix.command.a.circuitBreaker.forceOpen",
+            "hystrix.command.a.circuitBreaker.forceOpen",
+        ),
+        ("spring.cloud.loadbalance.retry.enabled", "spring.cloud.loadbalancer.retry.enabled"),
+        ("eureka.client.defaultZone", "eureka.client.service-url.defaultZone"),
+        ("eureka.client.service-urls.defaultZone", "eureka.client.service-url.defaultZone"),
+        ("riband.read-timeout", "riband.default.read-timeout"),
+        ("riband.service.a.url", "riband.services.a.url"),
+        ("riband.default.hedge", "riband.default.hedge.enabled"),
+        ("riband.default.routes[0].read-timout", "riband.default.routes[0].read-timeout"),
+        ("riband.services.api.example.com.url", "riband.services[api.example.com].url"),
+    ] {
+        let loader = properties(format!("{key}=1"));
+        let help = warnings(&loader).pop().and_then(|warning| warning.help);
+        assert_eq!(help, Some(format!("did you mean `{likely}`?")), "{key}");
+        assert_eq!(loader.load().unwrap().settings, Default::default(), "{key}");
+    }
+}
+
+#[test]
+fn typing_slips_in_our_keys_are_not_silent() {
+    for loader in [
+        yaml("ribbon:\n  ReadTimeout:500"),
+        yaml("ribbon:\n\u{a0}\u{a0}ReadTimeout: 500"),
+        yaml("eureka.client.service-url:\n  defaultZone:http://h/eureka"),
+        properties("ribbon.ReadTimeout＝500"),
+        properties("ribbon:\n  ReadTimeout: 500"),
+        toml("[services.a]\nurl = 'http://h'"),
+        properties("").env([("RIBAND_DEFAULT_READ_TIMOUT", "5")]),
+    ] {
+        assert_eq!(warnings(&loader).pop().map(|warning| warning.code), Some("unknown-key"));
+    }
+}
+
+#[test]
+fn unrelated_keys_never_matter() {
+    let text = "logging.level.com.netflix.ribbon=debug\nlogging.level.feign.client.config=debug\n\
+                redis.ConnectTimeout=x\nmanagement.health.hystrix.enabled=true\npath=C:\\users\n\
+                eureka.instance.secure-port=1\neureka.server.enable-self-preservation=false\n\
+                spring.cloud.nacos.discovery.watch.enabled=1\nfeign.okhttp.enabled=true\nloop=${loop}\n\
+                spring.cloud.config.server.git.uri=x\nspring.application.admin.enabled=true\n\
+                spring.datasource.password={cipher}x\nzuul.ribbon.eager-load.enabled=true\nfeign.sentinel.enabled=false";
+    assert_eq!(warnings(&properties(text)), []);
+}

@@ -1,0 +1,11 @@
+//! Loading, as a program that embeds the crate sees it.
+
+mod bad_input;
+mod families;
+mod generated;
+mod layering;
+mod lints;
+mod remote;
+mod round_trip;
+mod support;
+mod syntax;

@@ -1,0 +1,1 @@
+won-by.profile: a
