@@ -181,7 +181,8 @@ impl Excerpt {
             let written = written.split(" #").next().unwrap_or(written).trim_end();
             let value_start = text.len();
             // Credentials are told by the `@` after them, which a cut may have removed.
-            let is_whole = written.matches('@').count() >= entry.value.matches('@').count();
+            let cut_off = source.text.get(value.start + written.len()..value.end)?;
+            let is_whole = !cut_off.contains('@');
             if (show_value && is_whole && !mask::has_secret_default(written)) || written.is_empty()
             {
                 text += &mask::printable(&mask::urls(written));

@@ -219,10 +219,11 @@ fn misplaced_row(segments: &[&str], (under, prefix): Under) -> Option<String> {
         let shared =
             pairs.take_while(|(ours, theirs)| key::fold(ours) == key::fold(theirs)).count();
         let same_root = family.scopes[0].words().next() == under.scopes[0].words().next();
-        (shared, std::ptr::eq(family, under), same_root)
+        let is_whole = shared == row.key.split('.').count();
+        (shared, same_root && is_whole, std::ptr::eq(family, under), same_root)
     };
     let best = BY_LAST_WORD.get(&key::fold(last))?.iter().copied().rev().max_by_key(score)?;
-    let ((family, row), (shared, same_family, _)) = (best, score(&best));
+    let ((family, row), (shared, _, same_family, _)) = (best, score(&best));
     // One everyday word in common says nothing.
     if shared == 1 && last.len() <= "enabled".len() {
         return None;

@@ -56,7 +56,13 @@ impl Report {
             let effective = settings.effective(name);
             let policy = Policy::new(&effective)?;
             let values = values::effective(&effective, &policy, settings.source_for(&effective));
-            let line = |(key, value)| Line { key, value, origin: origins.get(name, key).cloned() };
+            let origin = |key| {
+                // Any key of Hystrix or resilience4j switches the breaker on.
+                let implied =
+                    || origins.get(name, "breaker.style").filter(|_| key == "breaker.enabled");
+                origins.get(name, key).or_else(implied).cloned()
+            };
+            let line = |(key, value)| Line { key, value, origin: origin(key) };
             Ok(Section {
                 name: name.to_owned(),
                 lines: values.into_iter().map(line).collect(),

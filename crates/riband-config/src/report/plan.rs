@@ -21,8 +21,9 @@ pub(super) fn describe(call: &CallPolicy) -> String {
     }
     if let Some(strategy) = call.unavailable {
         let (retries, interval) = (strategy.max_retries(), format_time(strategy.retry_interval()));
-        sentences
-            .push(format!("A 503 is retried for any method, {interval} later, up to {retries} x."));
+        sentences.push(format!(
+            "A 503 is retried for any method, {interval} later ({retries} at most)."
+        ));
     }
     if call.hedge {
         sentences.push("An unusually slow read is raced against a second copy.".to_owned());
@@ -36,7 +37,11 @@ fn attempts(plan: Plan) -> String {
     match plan {
         _ if most == 1 => "One attempt, with no retry.".to_owned(),
         Plan::Ribbon { same, next } => {
-            let sentence = format!("Up to {} x on each of {} instances", same + 1, next + 1);
+            let sentence = match (same, next) {
+                (_, 0) => return format!("Up to {most} attempts, all on one instance."),
+                (0, _) => format!("One attempt on each of up to {most} instances"),
+                _ => format!("Up to {} attempts on each of {} instances", same + 1, next + 1),
+            };
             if most > MAX_SPELT {
                 return format!("{sentence}.");
             }
