@@ -73,7 +73,6 @@ fn passwords_are_never_printed() {
         ),
         properties("ribbon.ReadTimeout=${db.password} # hunter2\ndb.password=hunter2"),
         properties("riband.services.a.url=http://u:hunter2@h"),
-        properties("riband.registration.health-url=http://h/up?token=hunter2"),
         properties("spring.config.import=configserver:http://u:hunter2@h,vault://u:hunter2@h"),
         yaml(
             "a: {password: hunter2}\nribbon: {KeyStorePassword: hunter2, ReadTimeout: x, b: hunter2}",
@@ -91,6 +90,13 @@ fn passwords_are_never_printed() {
         let output = output(&loader);
         assert!(!output.contains("hunter2"), "{output}");
     }
+}
+
+#[test]
+fn a_query_stays_out_of_reports_and_native_files() {
+    let loaded = properties("riband.registration.health-url=/up?token=hunter2").load().unwrap();
+    let (report, native) = (report(&loaded), NativeFile::new(&loaded.settings).text);
+    assert!(!format!("{report} {} {native}", report.to_json()).contains("hunter2"));
 }
 
 #[test]

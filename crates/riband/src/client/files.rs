@@ -7,7 +7,7 @@ use riband_config::{Diagnostic, Loaded, Loader};
 use riband_core::settings::Settings;
 
 use super::{Client, ClientBuilder};
-use crate::Error;
+use crate::{Error, HttpFetcher};
 
 /// Where a client's settings were read from.
 #[derive(Debug, Default)]
@@ -37,13 +37,16 @@ fn load(loader: &Loader) -> Result<Loaded, Error> {
 
 impl ClientBuilder {
     /// Reads a `.properties`, YAML or TOML file, as Spring Boot would: with its profile variants,
-    /// its imports and the environment's overrides. A later file beats an earlier one.
+    /// its imports, remote ones included, and the environment's overrides. A later file beats an
+    /// earlier one.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
-        let loader = self.files.loader.take().unwrap_or_else(|| Loader::new().process_env());
+        let usual = || Loader::new().process_env().fetcher(HttpFetcher);
+        let loader = self.files.loader.take().unwrap_or_else(usual);
         self.loader(loader.file(path))
     }
 
     /// Reads whatever `loader` names, for control over profiles, the environment and the search.
+    /// Give it an [`HttpFetcher`] to read remote configuration.
     pub fn loader(mut self, loader: Loader) -> Self {
         self.files.loader = Some(loader);
         self
