@@ -83,10 +83,14 @@ impl Contestant {
         let own = match self {
             Riband | RibandHedged | Nginx | NginxPlain | Haproxy | Reqwest => 1.0,
             Envoy | EnvoyHedged | Caddy => 1.7,
-            Ribbon | SpringLb => 3.0,
+            Ribbon | SpringLb => 2.5,
         };
-        let is_heavy =
-            scenario.clients > 1 || scenario.bursts.is_some() || scenario.group == Group::AllBad;
-        if is_heavy { own * 1.5 } else { own }
+        if scenario.bursts.is_some() {
+            own * 4.0
+        } else if scenario.clients > 1 || scenario.group == Group::AllBad {
+            own * 1.5
+        } else {
+            own
+        }
     }
 }

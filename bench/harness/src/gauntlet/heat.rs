@@ -1,5 +1,6 @@
 //! One contestant's run through one scenario.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +30,8 @@ pub struct Heat {
     pub scenario: Scenario,
     pub contestant: Contestant,
     pub seed: u64,
+    /// How many more times it may be tried, this one included.
+    pub attempts: u32,
     /// Where a library's process listens.
     pub host: Option<SocketAddr>,
 }
@@ -38,9 +41,17 @@ enum Caller {
     Relayed(Relay),
 }
 
+impl fmt::Display for Heat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:<13} {:<15} seed {}", self.scenario.name, self.contestant.title(), self.seed)
+    }
+}
+
 impl Heat {
     /// Makes the run on this thread. `on_ready` is called when every server is up.
-    pub fn run(&self, on_ready: impl FnOnce()) -> Result<Run> {
+    ///
+    /// A starved run gives no result, unless this is its last attempt.
+    pub fn run(&self, on_ready: impl FnOnce()) -> Result<Option<Run>> {
         block_on(async {
             let (stage, fleet) = Stage::set_up(Script::new(&self.scenario, self.seed))?;
             let (mut proxies, mut callers) = (Vec::new(), Vec::new());
@@ -60,19 +71,24 @@ impl Heat {
             }
             on_ready();
             stage.begin(&fleet);
-            let lateness = send_load(&stage, &callers).await;
-            proxies.iter_mut().try_for_each(|proxy| proxy.process.ensure_running())?;
-
             let burst = self.scenario.bursts.map_or(0, |bursts| bursts.size as u32);
+            let limit = LATENESS_LIMIT + LATENESS_PER_BURST_CALL * burst;
+            let lateness = send_load(&stage, &callers, (self.attempts > 1).then_some(limit)).await;
+            proxies.iter_mut().try_for_each(|proxy| proxy.process.ensure_running())?;
+            let starved = lateness > limit;
+            if starved && self.attempts > 1 {
+                return Ok(None);
+            }
+
             let score = stage.tally.lock().score(&stage.script);
-            Ok(Run {
+            Ok(Some(Run {
                 scenario: self.scenario.name.clone(),
                 contestant: self.contestant,
                 seed: self.seed,
                 figures: Figures::from(&score),
                 lateness_ms: lateness.as_millis() as u64,
-                starved: lateness > LATENESS_LIMIT + LATENESS_PER_BURST_CALL * burst,
-            })
+                starved,
+            }))
         })
     }
 
@@ -88,10 +104,20 @@ impl Heat {
 }
 
 /// Makes every call when it is due, and returns how late the latest counted one was begun.
-async fn send_load(stage: &Arc<Stage>, callers: &[Arc<Caller>]) -> Duration {
+///
+/// It gives up on falling further behind than `limit`, to spare the runs alongside.
+async fn send_load(
+    stage: &Arc<Stage>,
+    callers: &[Arc<Caller>],
+    limit: Option<Duration>,
+) -> Duration {
     let mut calls = JoinSet::new();
     for (call, arrival) in stage.script.arrivals().iter().enumerate() {
         stage.sleep_until(arrival.at).await;
+        let lateness = stage.now().saturating_sub(arrival.at);
+        if stage.script.is_counted(call) && limit.is_some_and(|limit| lateness > limit) {
+            return lateness;
+        }
         let caller = callers[usize::from(arrival.client)].clone();
         calls.spawn(make_call(stage.clone(), caller, call));
     }

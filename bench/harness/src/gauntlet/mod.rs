@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<()> {
         let _hosts = start_libraries(&mut heats)?;
         let cores = std::thread::available_parallelism()?.get();
         let lanes = options.lanes.map_or(5.0 * cores as f64, f64::from);
-        lanes::run_all(heats, lanes, options.attempts, |run| {
+        lanes::run_all(heats, lanes, |run| {
             results.record(run);
             output.save(RESULTS_FILE, &results.runs)
         })?;
@@ -90,14 +90,18 @@ impl Options {
                             scenario: scenario.clone(),
                             contestant,
                             seed,
+                            attempts: self.attempts,
                             host: None,
                         });
                     }
                 }
             }
         }
-        // What the targets rest on goes first, in case the run is cut short.
-        heats.sort_by_key(|heat| (heat.contestant.proxy().is_none(), heat.seed));
+        // What the targets rest on goes first, in case the run is cut short. Bursty runs cannot
+        // overlap, so they get a head start.
+        heats.sort_by_key(|heat| {
+            (heat.contestant.proxy().is_none(), heat.seed, heat.scenario.bursts.is_none())
+        });
         heats
     }
 
@@ -120,7 +124,8 @@ fn start_libraries(heats: &mut [Heat]) -> Result<Vec<Server>> {
         eprintln!("warming up {}", library.title());
         let server = relay::start_host(library)?;
         let host = Some(server.address);
-        Heat { scenario: WARM_UP.parse()?, contestant: library, seed: 0, host }.run(|| ())?;
+        Heat { scenario: WARM_UP.parse()?, contestant: library, seed: 0, attempts: 1, host }
+            .run(|| ())?;
         own.for_each(|heat| heat.host = host);
         hosts.push(server);
     }

@@ -15,7 +15,8 @@ pub struct Figures {
     pub p50_ms: f64,
     pub p99_ms: f64,
     pub attempts_per_call: f64,
-    pub work_ms_per_call: f64,
+    /// Not per call, or serving the calls that a rival fails would count as added work.
+    pub work_ms_per_success: f64,
     pub repeated_writes: f64,
 }
 
@@ -41,13 +42,14 @@ pub struct Results {
 impl From<&Score> for Figures {
     fn from(score: &Score) -> Self {
         let millis = |time: std::time::Duration| time.as_micros() as f64 / 1000.0;
+        let calls_per_success = score.calls as f64 / (score.calls - score.failed).max(1) as f64;
         Self {
             failed: score.failed as f64,
             late: score.late as f64,
             p50_ms: millis(score.p50),
             p99_ms: millis(score.p99),
             attempts_per_call: (score.attempts_per_call * 1e4).round() / 1e4,
-            work_ms_per_call: millis(score.work_per_call),
+            work_ms_per_success: millis(score.work_per_call.mul_f64(calls_per_success)),
             repeated_writes: score.repeated_writes as f64,
         }
     }
@@ -66,7 +68,7 @@ impl Figures {
             p50_ms: mean(|figures| figures.p50_ms),
             p99_ms: mean(|figures| figures.p99_ms),
             attempts_per_call: mean(|figures| figures.attempts_per_call),
-            work_ms_per_call: mean(|figures| figures.work_ms_per_call),
+            work_ms_per_success: mean(|figures| figures.work_ms_per_success),
             repeated_writes: mean(|figures| figures.repeated_writes),
         }
     }
@@ -81,8 +83,7 @@ impl Run {
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Figures { failed, late, p99_ms, attempts_per_call, .. } = self.figures;
-        write!(f, "{:<13} {:<15} seed {}", self.scenario, self.contestant.title(), self.seed)?;
-        write!(f, " {failed:>5} failed {late:>5} late, p99 {p99_ms:>4.0} ms,")?;
+        write!(f, "{failed:>5} failed {late:>5} late, p99 {p99_ms:>4.0} ms,")?;
         write!(f, " {attempts_per_call:.3} attempts; load {} ms late", self.lateness_ms)?;
         f.write_str(if self.starved { ": starved" } else { "" })
     }

@@ -73,7 +73,7 @@ fn no_harm(results: &Results) -> String {
         for riband in Contestant::RIBANDS {
             let means = results.mean(&scenario, riband).zip(results.mean(&scenario, NginxPlain));
             let figures = means.map(|(own, plain)| {
-                let added = (own.work_ms_per_call / plain.work_ms_per_call - 1.0) * 100.0;
+                let added = (own.work_ms_per_success / plain.work_ms_per_success - 1.0) * 100.0;
                 let [a, b, c, d] = [own.failed, plain.failed, own.p99_ms, plain.p99_ms].map(whole);
                 [a, b, c, d, format!("{added:+.1}%")]
             });

@@ -73,7 +73,7 @@ pub fn no_harm(results: &Results, scenario: &str, contestant: Contestant) -> [Ta
     [
         target("failures", |mean| mean.failed, 1.5, 2.0),
         target("p99", |mean| mean.p99_ms, 1.25, 5.0),
-        target("work", |mean| mean.work_ms_per_call, most_work, 0.0),
+        target("work", |mean| mean.work_ms_per_success, most_work, 0.0),
     ]
 }
 
