@@ -93,6 +93,10 @@ impl Error {
         Self::new(ErrorKind::Request, message)
     }
 
+    pub(crate) fn cut_off() -> Self {
+        Self::new(ErrorKind::Body, "the response body was cut off")
+    }
+
     pub(crate) fn of_status(status: StatusCode) -> Self {
         let mut error = Self::new(ErrorKind::Status, format!("the answer was {status}"));
         error.0.status = Some(status);

@@ -38,6 +38,7 @@ mod error;
 mod hooks;
 mod registration;
 mod remote_config;
+pub mod multipart;
 mod request;
 mod response;
 mod transport;

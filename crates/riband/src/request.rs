@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 use riband_core::settings::CallSettings;
 use serde::Serialize;
 
+use crate::multipart::Form;
 use crate::{Body, BoxError, Client, Error, Response, url};
 
 /// A request that has yet to be sent. A mistake in any step is reported by [`send`](Self::send).
@@ -100,6 +101,16 @@ impl RequestBuilder {
         self.encoded("application/x-www-form-urlencoded", serde_urlencoded::to_string(value))
     }
 
+    /// Sets the body to `form` as `multipart/form-data`.
+    pub fn multipart(self, form: Form) -> Self {
+        self.edit("the form cannot be encoded", |request| {
+            let (content_type, body) = form.encode()?;
+            request.headers_mut().insert(CONTENT_TYPE, content_type);
+            *request.body_mut() = body;
+            Ok(())
+        })
+    }
+
     /// Overrides the service's timeouts, retries or hedging for this request.
     pub fn settings(self, settings: CallSettings) -> Self {
         self.change(|request| {
@@ -118,6 +129,17 @@ impl RequestBuilder {
     /// that once it may have run, it is never sent again.
     pub fn idempotent(self, idempotent: bool) -> Self {
         self.settings(CallSettings::new().idempotent(idempotent))
+    }
+
+    /// A copy, unless the body is a stream or a step has failed.
+    pub fn try_clone(&self) -> Option<Self> {
+        let own = self.request.as_ref().ok()?;
+        let mut request = Request::new(own.body().try_clone()?);
+        *request.method_mut() = own.method().clone();
+        *request.uri_mut() = own.uri().clone();
+        *request.headers_mut() = own.headers().clone();
+        *request.extensions_mut() = own.extensions().clone();
+        Some(Self { client: self.client.clone(), request: Ok(request) })
     }
 
     /// The request, for [`Client::execute`].

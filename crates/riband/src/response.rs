@@ -8,9 +8,11 @@ use http::header::CONTENT_TYPE;
 use http::{Extensions, HeaderMap, Method, StatusCode, Uri, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
+use hyper_util::rt::TokioIo;
 use riband_core::{Attempt, Ending, Instance, StopReason};
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::driver::FALLBACK_HEADER;
 use crate::{Body, Error, ErrorKind, url};
@@ -65,7 +67,7 @@ impl Response {
         self.inner.extensions()
     }
 
-    /// The URL that was called.
+    /// The URL that answered: the last, if redirects were followed.
     pub fn url(&self) -> &Uri {
         &self.url
     }
@@ -163,6 +165,20 @@ impl Response {
     /// The body as a stream of pieces.
     pub fn bytes_stream(self) -> impl Stream<Item = Result<Bytes, Error>> + Send + Unpin {
         self.inner.into_body().into_data_stream()
+    }
+
+    /// The connection itself, after `101 Switching Protocols`, as a WebSocket needs. No timeout
+    /// applies to it.
+    ///
+    /// # Errors
+    /// Of [`ErrorKind::Status`], for any other status.
+    pub async fn upgrade(mut self) -> Result<impl AsyncRead + AsyncWrite + Send + Unpin, Error> {
+        if self.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return Err(self.own(Error::of_status(self.status())));
+        }
+        hyper::upgrade::on(&mut self.inner).await.map(TokioIo::new).map_err(|cause| {
+            self.own(Error::new(ErrorKind::Connection, "the upgrade failed").with_source(cause))
+        })
     }
 
     async fn read(&mut self) -> Result<Bytes, Error> {

@@ -6,7 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::uri::Scheme;
 use http::{HeaderValue, Uri};
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{
+    AsciiSet, CONTROLS, percent_decode_str, percent_encode, utf8_percent_encode,
+};
 use riband_core::settings::Secret;
 
 use crate::{BoxError, Error};
@@ -19,6 +21,53 @@ const HINT: &str = "a URL looks like http://hello-service/hello";
 pub(crate) fn parse(text: &str) -> Result<Uri, Error> {
     let text: Cow<'_, str> = utf8_percent_encode(text.trim_ascii(), UNSENDABLE).into();
     Uri::try_from(&*text).map_err(malformed)
+}
+
+/// The URL that `reference` stands for when it is found at `base` (RFC 3986, 5.2).
+pub(crate) fn resolve(base: &Uri, reference: &[u8]) -> Result<Uri, Error> {
+    let reference = percent_encode(reference, UNSENDABLE).to_string();
+    let reference = reference.split('#').next().unwrap_or_default();
+    let (path, query) = reference.split_at(reference.find('?').unwrap_or(reference.len()));
+    let scheme = base.scheme_str().unwrap_or_default();
+    let origin = format!("{scheme}://{}", base.authority().map_or("", |it| it.as_str()));
+    let has_scheme = path.split('/').next().is_some_and(|first| first.contains(':'));
+    let url = parse(&match path {
+        _ if has_scheme => reference.to_owned(),
+        _ if path.starts_with("//") => format!("{scheme}:{reference}"),
+        _ if path.starts_with('/') => format!("{origin}{reference}"),
+        "" if query.is_empty() => base.to_string(),
+        "" => format!("{origin}{}{query}", base.path()),
+        _ => {
+            let (directory, _) = base.path().rsplit_once('/').unwrap_or_default();
+            format!("{origin}{directory}/{reference}")
+        }
+    })?;
+    Address::of(&url)?;
+    let path = without_dot_segments(url.path());
+    with_path(url, &path)
+}
+
+/// `url` with another path.
+pub(crate) fn with_path(url: Uri, path: &str) -> Result<Uri, Error> {
+    let target = url.query().map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"));
+    let mut parts = url.into_parts();
+    parts.path_and_query = Some(target.try_into().map_err(malformed)?);
+    Uri::from_parts(parts).map_err(malformed)
+}
+
+fn without_dot_segments(path: &str) -> String {
+    let mut kept = Vec::new();
+    for segment in path.split('/').skip(1) {
+        match segment {
+            "." => {}
+            ".." => drop(kept.pop()),
+            _ => kept.push(segment),
+        }
+    }
+    if path.ends_with("/.") || path.ends_with("/..") {
+        kept.push("");
+    }
+    format!("/{}", kept.join("/"))
 }
 
 /// The parts of a URL that say where a call goes.
@@ -56,6 +105,14 @@ impl<'a> Address<'a> {
             return Err(malformed("it has no host"));
         }
         Ok(Self { secure, host, port, user_info })
+    }
+
+    /// Whether the scheme, host and port are the same.
+    pub(crate) fn has_origin_of(&self, other: &Self) -> bool {
+        let port = |of: &Self| of.port.unwrap_or(if of.secure { 443 } else { 80 });
+        self.secure == other.secure
+            && self.host.eq_ignore_ascii_case(other.host)
+            && port(self) == port(other)
     }
 
     /// The `Authorization` that the URL's `user:password@` stands for.
@@ -104,6 +161,27 @@ mod tests {
     fn encodes_only_what_cannot_be_sent() {
         let url = parse(" http://s/a%2Fb/../c d/é?q=1+2&p=%7C|#top\n").unwrap();
         assert_eq!(url.path_and_query().unwrap(), "/a%2Fb/../c%20d/%C3%A9?q=1+2&p=%7C|");
+    }
+
+    #[test]
+    fn resolves_references() {
+        let base = parse("http://s/one/two?old").unwrap();
+        for (reference, expected) in [
+            ("three", "http://s/one/three"),
+            ("./three/", "http://s/one/three/"),
+            ("..", "http://s/"),
+            ("../../../up?a/../b", "http://s/up?a/../b"),
+            ("/x//y#top", "http://s/x//y"),
+            ("?new=http://t/", "http://s/one/two?new=http://t/"),
+            ("", "http://s/one/two?old"),
+            ("//t:8/a b/é", "http://t:8/a%20b/%C3%A9"),
+            ("HTTPS://t", "https://t/"),
+        ] {
+            assert_eq!(resolve(&base, reference.as_bytes()).unwrap().to_string(), expected);
+        }
+        for reference in ["ftp://t/", "mailto:me@t", "http://", "//t:99999/"] {
+            assert!(resolve(&base, reference.as_bytes()).is_err(), "{reference}");
+        }
     }
 
     #[test]

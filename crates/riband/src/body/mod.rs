@@ -1,7 +1,19 @@
 //! The bodies of requests and responses.
 
+mod chain;
+#[cfg(any(feature = "gzip", feature = "brotli", feature = "zstd"))]
+pub(crate) mod decode;
+mod file;
 mod prefetch;
 mod replay;
+
+/// In builds without a decoder, nothing is asked for or decoded.
+#[cfg(not(any(feature = "gzip", feature = "brotli", feature = "zstd")))]
+pub(crate) mod decode {
+    pub(crate) fn offer(_: &mut http::HeaderMap) {}
+
+    pub(crate) fn apply(_: &mut http::Response<super::Body>) {}
+}
 
 use std::fmt;
 use std::pin::Pin;

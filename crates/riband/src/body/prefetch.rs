@@ -1,10 +1,10 @@
 //! Reads the start of a body ahead of its reader.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Bytes, BytesMut};
-use http_body::{Frame, SizeHint};
+use http_body::{Body as _, Frame, SizeHint};
 
 use super::{Body, PollFrame, size_with};
 use crate::Error;
@@ -16,6 +16,27 @@ pub(crate) struct Prefetch {
     last: Option<Result<Frame<Bytes>, Error>>,
     /// Dropped as soon as it ends, which frees its connection.
     rest: Option<Body>,
+}
+
+impl Body {
+    /// The same body, as plain bytes if it is small and all of it has arrived. It is then sent and
+    /// resent with no recording.
+    pub(crate) fn settled(mut self) -> Self {
+        const SMALL: u64 = 64 * 1024;
+        if self.as_bytes().is_some() || self.size_hint().exact().is_none_or(|size| size > SMALL) {
+            return self;
+        }
+        let first = self.poll_next(&mut Context::from_waker(Waker::noop()));
+        let Poll::Ready(first) = first else { return self };
+        let (data, last, rest) = match first.map(|frame| frame.map(Frame::into_data)) {
+            None => return Self::empty(),
+            Some(Ok(Ok(data))) if self.is_end_stream() => return data.into(),
+            Some(Ok(Ok(data))) => (data.into(), None, Some(self)),
+            Some(Ok(Err(trailers))) => (BytesMut::new(), Some(Ok(trailers)), None),
+            Some(Err(error)) => (BytesMut::new(), Some(Err(error)), None),
+        };
+        Self::of(Prefetch { data, last, rest })
+    }
 }
 
 impl Prefetch {
@@ -63,6 +84,11 @@ impl http_body::Body for Prefetch {
             (None, Some(rest)) => rest.poll_next(cx),
             (last, _) => Poll::Ready(last),
         }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        let has_more = self.rest.as_ref().is_some_and(|rest| !rest.is_end_stream());
+        self.data.is_empty() && self.last.is_none() && !has_more
     }
 
     fn size_hint(&self) -> SizeHint {

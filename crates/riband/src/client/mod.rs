@@ -6,11 +6,12 @@ mod directory;
 mod files;
 mod lists;
 mod origin;
+mod redirect;
 
 use std::fmt;
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, HOST};
+use http::header::{AUTHORIZATION, EXPECT, HOST};
 use http::request::Parts;
 use http::uri::Scheme;
 use http::{Method, Request};
@@ -24,6 +25,7 @@ pub use lists::Watch;
 use builder::Edit;
 use directory::Directory;
 
+use crate::driver::Trip;
 use crate::url::Address;
 use crate::{Body, Error, RequestBuilder, Response, clock, driver};
 
@@ -82,7 +84,7 @@ impl Client {
     pub async fn execute(&self, request: Request<Body>) -> Result<Response, Error> {
         let (mut head, body) = request.into_parts();
         let address = Address::of(&head.uri)?;
-        let secure = address.secure;
+        let mut trip = Trip { secure: address.secure, is_forwarded: false, deadline: None };
         let result = match self.0.directory.find(address, &head.extensions).await {
             Ok(destination) => {
                 if let Some(credentials) = address.authorization() {
@@ -91,8 +93,16 @@ impl Client {
                 if destination.origin().is_none() {
                     head.headers.remove(HOST);
                 }
-                let result = driver::call(&destination, &mut head, body, secure).await;
-                result.map_err(|error| destination.explain(error))
+                let follows = destination.dress.follows_redirects;
+                let copy = follows.then(|| body.try_clone()).flatten();
+                let response = match driver::call(&destination, &mut head, body, &mut trip).await {
+                    Ok(response) if follows && redirect::is_redirect(&response) => response,
+                    result => return name_request(result.map_err(|it| destination.explain(it)), head),
+                };
+                let directory = &self.0.directory;
+                Box::pin(redirect::follow(directory, destination, &mut head, copy, trip, response))
+                    .await
+                    .map_err(Error::after_running)
             }
             Err(error) => Err(error),
         };
@@ -110,9 +120,12 @@ impl Client {
         let destination = self.0.directory.service(service, &head.extensions).await?;
         head.headers.remove(HOST);
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
-        let mut result = driver::call(&destination, &mut head, body, secure).await;
+        let mut trip = Trip { secure, is_forwarded: true, deadline: None };
+        // Reading would tell a caller that waits for leave to send.
+        let body = if head.headers.contains_key(EXPECT) { body } else { body.settled() };
+        let mut result = driver::call(&destination, &mut head, body, &mut trip).await;
         if let Ok(response) = &mut result {
-            driver::strip_hop_by_hop(response.headers_mut());
+            driver::strip_response(response.status(), response.headers_mut());
         }
         name_request(result.map_err(|error| destination.explain(error)), head)
     }

@@ -10,12 +10,13 @@ use http::{HeaderValue, Request, Response, Uri, Version};
 use riband_core::policy::CallPolicy;
 use riband_core::{Attempt, Failure, FailureKind, Instance, Instant};
 
+use super::deadline::{GRPC_TIMEOUT, grpc_timeout_value};
 use super::inspect::{self, FailureRule};
-use crate::body::{Prefetch, Replay};
+use crate::body::{Prefetch, Replay, decode};
 use crate::client::Destination;
 use crate::hooks::BeforeAttempt;
 use crate::transport::{Exchange, Failed, Pool};
-use crate::{Body, BoxError};
+use crate::{Body, BoxError, ErrorKind};
 
 /// The most that a buffered call holds in memory. The rest of a longer body is streamed.
 const MAX_BUFFERED: usize = 64 << 20;
@@ -27,7 +28,10 @@ pub(super) struct Attempts<'a> {
     pub(super) body: &'a Replay,
     pub(super) policy: &'a CallPolicy,
     pub(super) secure: bool,
+    pub(super) decodes: bool,
     pub(super) deadline: Option<Instant>,
+    /// Unlike the total timeout, it covers the response body too.
+    pub(super) grpc_deadline: Option<Instant>,
     pub(super) sent: &'a AtomicBool,
 }
 
@@ -70,11 +74,16 @@ impl Attempts<'_> {
                 exchange.began = crate::clock::now();
             }
             let mut response = self.destination.transport.send(&exchange, request).await?;
+            if self.decodes {
+                decode::apply(&mut response);
+            }
 
             let rule = (self.destination.failure_rule.as_ref())
                 .filter(|_| response.status().is_success())
                 .filter(|_| FailureRule::applies_to(response.headers()));
-            let buffered = self.policy.buffer_response.then_some(MAX_BUFFERED);
+            let buffered = (self.policy.buffer_response
+                && !inspect::is_live_stream(response.headers()))
+            .then_some(MAX_BUFFERED);
             if let Some(limit) = buffered.or(rule.map(|_| FailureRule::MAX_BODY)) {
                 Box::pin(read_ahead(response.body_mut(), limit, buffered.is_some())).await?;
             }
@@ -92,6 +101,12 @@ impl Attempts<'_> {
         *request.method_mut() = self.head.method.clone();
         *request.uri_mut() = dress.target(&self.head.uri)?;
         *request.headers_mut() = dress.headers(&self.head.headers, &peer.host, time_left);
+        if let Some(deadline) = self.grpc_deadline {
+            request.headers_mut().insert(GRPC_TIMEOUT, grpc_timeout_value(deadline - now));
+        }
+        if self.decodes {
+            decode::offer(request.headers_mut());
+        }
         Ok(request)
     }
 }
@@ -136,9 +151,12 @@ async fn read_ahead(body: &mut Body, limit: usize, strict: bool) -> Result<(), F
     *body = match ahead.into_body() {
         Ok(body) => body,
         Err(error) if strict => {
-            let timed_out = error.is_timeout();
-            let kind =
-                if timed_out { FailureKind::ReadTimeout } else { FailureKind::ConnectionLost };
+            let kind = match error.kind() {
+                ErrorKind::Timeout => FailureKind::ReadTimeout,
+                ErrorKind::Request => FailureKind::Caller,
+                ErrorKind::Decode => FailureKind::BadResponse,
+                _ => FailureKind::ConnectionLost,
+            };
             return Err(Failed { failure: Failure::sent(kind), cause: Some(error.into()) });
         }
         Err(error) => {

@@ -8,17 +8,14 @@ use http::header::{
 };
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery};
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use http_body::Body as _;
 use riband_core::Instance;
 use riband_core::policy::Policy;
-use riband_core::settings::{CallSettings, ServiceSettings};
+use riband_core::settings::ServiceSettings;
 
-use super::Overrides;
-use crate::{Body, Error};
-
-/// Carries the whole milliseconds that a call has left.
-const TIME_LEFT: HeaderName = HeaderName::from_static("riband-time-left");
+use super::deadline::{self, TIME_LEFT};
+use crate::{Body, Error, url};
 
 /// What a service's settings do to heads.
 #[derive(Debug)]
@@ -28,6 +25,8 @@ pub(crate) struct Dress {
     base_path: Option<String>,
     host: Option<HeaderValue>,
     propagate_deadline: bool,
+    pub(crate) follows_redirects: bool,
+    pub(super) decompresses: bool,
     /// The name of the sticky cookie, if responses are to set it.
     set_cookie: Option<String>,
 }
@@ -57,14 +56,18 @@ impl Dress {
             base_path,
             host: host.transpose()?,
             propagate_deadline: settings.propagate_deadline == Some(true),
+            follows_redirects: settings.follow_redirects == Some(true),
+            decompresses: settings.decompress != Some(false),
             set_cookie: (settings.sticky_set_cookie == Some(true))
                 .then(|| policy.balancing.sticky_cookie.clone()),
         })
     }
 
-    /// Readies the caller's head once for all attempts, and returns the request's own settings.
-    pub(super) fn prepare(&self, head: &mut Parts, body: &Body) -> Result<Overrides, Error> {
-        let mut overrides = head.extensions.remove::<CallSettings>().map(Box::new);
+    /// Readies the caller's head once for all attempts, and returns the time that it says is left.
+    pub(super) fn prepare(&self, head: &mut Parts, body: &Body) -> Result<Option<Duration>, Error> {
+        if head.method == Method::CONNECT {
+            return Err(Error::request("CONNECT is for proxies").with_hint("set `HTTPS_PROXY`"));
+        }
         if !head.headers.is_empty() {
             strip_hop_by_hop(&mut head.headers);
             check_length(&head.headers, body)?;
@@ -72,17 +75,15 @@ impl Dress {
         for (name, value) in &self.headers {
             head.headers.entry(name).or_insert_with(|| value.clone());
         }
-        if let Some(left) = self.take_time_left(&mut head.headers) {
-            let timeout = &mut overrides.get_or_insert_default().total_timeout;
-            *timeout = Some(timeout.filter(|own| !own.is_zero()).map_or(left, |own| own.min(left)));
-        }
-        Ok(overrides)
+        let left = self.propagate_deadline.then(|| head.headers.remove(TIME_LEFT));
+        Ok(left.flatten().as_ref().and_then(deadline::time_left))
     }
 
-    fn take_time_left(&self, headers: &mut HeaderMap) -> Option<Duration> {
-        let value = self.propagate_deadline.then(|| headers.remove(TIME_LEFT))??;
-        // Zero would mean no timeout at all.
-        Some(Duration::from_millis(value.to_str().ok()?.parse().ok()?).max(Duration::from_nanos(1)))
+    /// The URL that a caller would use for one that the service gave, if there is one.
+    pub(crate) fn without_base_path(&self, url: Uri) -> Option<Uri> {
+        let Some(base) = &self.base_path else { return Some(url) };
+        let path = url.path().strip_prefix(base).filter(|rest| rest.starts_with('/'))?.to_owned();
+        url::with_path(url, &path).ok()
     }
 
     /// One attempt's target: the caller's path and query, byte for byte, under the base path.
@@ -127,7 +128,7 @@ impl Dress {
 
 /// Removes the headers that concern one connection only (RFC 9110, 7.6.1). A request to upgrade
 /// and `TE: trailers` stay, since the next hop needs them too.
-pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
+fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let is_hop = |name: &HeaderName| {
         matches!(
             *name,
@@ -141,6 +142,10 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     };
     if !headers.keys().any(is_hop) {
         return;
+    }
+    // The transfer coding framed the message, so the length may be false (RFC 9112, 6.3).
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
     }
     let has = |name, token: &str| tokens(headers, name).any(|got| got.eq_ignore_ascii_case(token));
     let trailers = has(TE, "trailers");
@@ -161,6 +166,16 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
+/// As [`strip_hop_by_hop`], for a response. An offer to upgrade holds for one hop too.
+pub(crate) fn strip_response(status: StatusCode, headers: &mut HeaderMap) {
+    strip_hop_by_hop(headers);
+    let is_about_upgrade =
+        matches!(status, StatusCode::SWITCHING_PROTOCOLS | StatusCode::UPGRADE_REQUIRED);
+    if !is_about_upgrade && headers.remove(UPGRADE).is_some() {
+        headers.remove(CONNECTION);
+    }
+}
+
 fn is_h2c(protocols: &HeaderValue) -> bool {
     protocols.as_bytes().windows(3).any(|name| name.eq_ignore_ascii_case(b"h2c"))
 }
@@ -172,13 +187,16 @@ fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
 
 /// A length that is too short would pass off part of the body as all of it.
 fn check_length(headers: &HeaderMap, body: &Body) -> Result<(), Error> {
-    let (Some(stated), Some(actual)) = (headers.get(CONTENT_LENGTH), body.size_hint().exact())
-    else {
-        return Ok(());
+    let mut values = headers.get_all(CONTENT_LENGTH).iter().map(|value| value.to_str().ok());
+    let Some(first) = values.next() else { return Ok(()) };
+    let stated = first.filter(|text| !text.starts_with('+')).and_then(|text| text.parse().ok());
+    let stated = stated.filter(|_| values.all(|other| other == first));
+    let problem = match (stated, body.size_hint().exact()) {
+        (None, _) => "its Content-Length is not one number".to_owned(),
+        (Some::<u64>(stated), Some(actual)) if stated != actual => {
+            format!("its Content-Length is not the {actual} bytes of its body")
+        }
+        _ => return Ok(()),
     };
-    if stated.to_str().ok().and_then(|text| text.parse().ok()) == Some(actual) {
-        return Ok(());
-    }
-    Err(Error::request(format!("its Content-Length is not the {actual} bytes of its body"))
-        .with_hint("leave the header out, and riband sets it"))
+    Err(Error::request(problem).with_hint("leave the header out, and riband sets it"))
 }

@@ -5,6 +5,7 @@ use riband_core::settings::ServiceSettings;
 use serde_json::Value;
 
 use crate::Error;
+use crate::transport::is_grpc;
 
 /// Says that a JSON body with one of `values` at `pointer` is a failure.
 #[derive(Debug)]
@@ -30,8 +31,7 @@ impl FailureRule {
 
     /// Whether a response of this type is worth waiting for the body of. A stream of events is not.
     pub(super) fn applies_to(headers: &HeaderMap) -> bool {
-        let content_type = headers.get(http::header::CONTENT_TYPE).and_then(|t| t.to_str().ok());
-        let essence = content_type.and_then(|text| text.split(';').next()).unwrap_or("").trim();
+        let essence = media_type(headers);
         let is_json =
             essence.eq_ignore_ascii_case("application/json") || essence.ends_with("+json");
         is_json && !essence.ends_with("stream+json")
@@ -48,6 +48,16 @@ impl FailureRule {
             None => false,
         }
     }
+}
+
+/// Whether the body is a stream of messages, which its reader wants one by one.
+pub(super) fn is_live_stream(headers: &HeaderMap) -> bool {
+    media_type(headers).eq_ignore_ascii_case("text/event-stream") || is_grpc(headers)
+}
+
+fn media_type(headers: &HeaderMap) -> &str {
+    let content_type = headers.get(http::header::CONTENT_TYPE).and_then(|t| t.to_str().ok());
+    content_type.and_then(|text| text.split(';').next()).unwrap_or("").trim()
 }
 
 /// Whether `grpc-status` is one that gRPC maps to a 5xx, other than `UNIMPLEMENTED`.

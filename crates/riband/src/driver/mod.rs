@@ -1,24 +1,27 @@
 //! Runs the core's calls on tokio. It does what the core says, and decides nothing.
 
 mod attempt;
+mod deadline;
 mod fallback;
 mod headers;
 mod inspect;
 mod kept;
 mod leased;
 
+use std::borrow::Cow;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use http::request::Parts;
+use riband_core::policy::{CallPolicy, Policy};
 use riband_core::settings::CallSettings;
 use riband_core::{Call, CallRequest, Ending, Instant, Reply, Step};
 
 pub(crate) use fallback::{FALLBACK_HEADER, fallback_of};
-pub(crate) use headers::{Dress, strip_hop_by_hop};
+pub(crate) use headers::{Dress, strip_response};
 pub(crate) use inspect::FailureRule;
 
 use attempt::{Attempts, Received};
@@ -28,26 +31,39 @@ use crate::body::Replay;
 use crate::client::Destination;
 use crate::clock::{self, Alarm};
 use crate::error::Causes;
-use crate::transport::Failed;
+use crate::transport::{Failed, is_grpc};
 use crate::{Body, Error, Response};
 
-/// Makes one call. `secure` is whether the caller's URL asked for TLS.
+/// How a request is being sent.
+pub(crate) struct Trip {
+    /// Whether its URL asks for TLS.
+    pub(crate) secure: bool,
+    /// Whether it is passed on for someone else, who is to get the body unaltered.
+    pub(crate) is_forwarded: bool,
+    /// Set by the call: when its total timeout passes.
+    pub(crate) deadline: Option<Instant>,
+}
+
+/// Makes one call.
 pub(crate) async fn call(
     destination: &Destination,
     head: &mut Parts,
     body: Body,
-    secure: bool,
+    trip: &mut Trip,
 ) -> Result<Response, Error> {
     let mut now = clock::now();
-    let overrides = destination.dress.prepare(head, &body)?;
+    let time_left = destination.dress.prepare(head, &body)?;
     let head = &*head;
-    let policy = (destination.service.policy())
-        .for_request(&head.method, head.uri.path(), overrides.as_deref())
-        .map_err(|invalid| Error::request(invalid.to_string()))?;
+    let grpc_timeout =
+        is_grpc(&head.headers).then(|| deadline::grpc_timeout(&head.headers)).flatten();
+    let patience = time_left.into_iter().chain(grpc_timeout).min();
+    let policy = policy_for(destination.service.policy(), head, patience)?;
 
+    let body_bytes = body.as_bytes().map_or(0, |bytes| bytes.len() as u64);
+    let grpc_deadline = grpc_timeout.map(|timeout| now + timeout);
     let body = Replay::new(body);
     let mut request = CallRequest::new(&head.method, head.uri.path(), &head.headers);
-    request.streamed = body.is_stream();
+    (request.streamed, request.body_bytes) = (body.is_stream(), body_bytes);
     let call = Call::new(&destination.service, &policy, request, now);
     if let Some(listing) = destination.await_instances(now, call.deadline()) {
         listing.await;
@@ -55,9 +71,18 @@ pub(crate) async fn call(
     }
 
     let sent = AtomicBool::new(false);
-    let deadline = call.deadline();
-    let attempts =
-        Attempts { destination, head, body: &body, policy: &policy, secure, deadline, sent: &sent };
+    trip.deadline = call.deadline();
+    let attempts = Attempts {
+        destination,
+        head,
+        body: &body,
+        policy: &policy,
+        secure: trip.secure,
+        decodes: destination.dress.decompresses && !trip.is_forwarded,
+        deadline: trip.deadline,
+        grpc_deadline,
+        sent: &sent,
+    };
     let mut driver = Driver {
         call,
         body: &body,
@@ -92,8 +117,28 @@ pub(crate) async fn call(
     Ok(Response::new(response, attempts, ending))
 }
 
-/// A request's own settings, which travel in its extensions.
-type Overrides = Option<Box<CallSettings>>;
+/// The policy for one request. `patience`, which its headers gave, can shorten the total timeout
+/// but never lengthen it.
+fn policy_for<'a>(
+    service: &'a Policy,
+    head: &Parts,
+    patience: Option<Duration>,
+) -> Result<Cow<'a, CallPolicy>, Error> {
+    let with = |overrides: Option<&CallSettings>| {
+        (service.for_request(&head.method, head.uri.path(), overrides))
+            .map_err(|invalid| Error::request(invalid.to_string()))
+    };
+    let own = head.extensions.get::<CallSettings>();
+    let policy = with(own)?;
+    match patience.filter(|&patience| policy.total_timeout.is_none_or(|total| patience < total)) {
+        None => Ok(policy),
+        // As a setting, zero would mean no limit.
+        Some(patience) => {
+            let patience = patience.max(Duration::from_nanos(1));
+            with(Some(&own.cloned().unwrap_or_default().total_timeout(patience)))
+        }
+    }
+}
 
 struct Driver<'a> {
     call: Call<'a>,

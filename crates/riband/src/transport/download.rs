@@ -145,7 +145,7 @@ impl<B: Incoming> Download<B> {
                 }
             },
             Link::Ended => return Poll::Ready(None),
-            Link::Broken => return Poll::Ready(Some(Err(cut_off()))),
+            Link::Broken => return Poll::Ready(Some(Err(Error::cut_off()))),
         };
         self.silence.end();
         let error = match heard {
@@ -157,7 +157,7 @@ impl<B: Incoming> Download<B> {
             Some(Some(Err(cause))) if self.silence.upload_failed() => {
                 Error::request("its body failed").with_source(cause).after_running()
             }
-            Some(Some(Err(cause))) => cut_off().with_source(cause),
+            Some(Some(Err(cause))) => Error::cut_off().with_source(cause),
             None => Error::new(ErrorKind::Timeout, "the read timeout passed in the response body"),
         };
         self.end(false);
@@ -175,10 +175,6 @@ impl<B: Incoming> Download<B> {
             _ => {}
         }
     }
-}
-
-fn cut_off() -> Error {
-    Error::new(ErrorKind::Body, "the response body was cut off")
 }
 
 impl<B: Incoming> http_body::Body for Download<B> {

@@ -1,0 +1,107 @@
+//! Follows redirects. Each hop is a call of its own, with its own retries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{
+    AUTHORIZATION, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_LOCATION,
+    CONTENT_TYPE, COOKIE, EXPECT, HOST, LOCATION,
+};
+use http::request::Parts;
+use http::{HeaderMap, Method, StatusCode};
+use riband_core::settings::CallSettings;
+
+use super::Destination;
+use super::directory::Directory;
+use crate::driver::{self, Trip};
+use crate::url::{self, Address};
+use crate::{Body, Error, ErrorKind, Response, clock};
+
+const MAX_REDIRECTS: usize = 10;
+
+/// Whether `response` says where to go instead.
+pub(super) fn is_redirect(response: &Response) -> bool {
+    matches!(response.status().as_u16(), 301..=303 | 307 | 308)
+        && response.headers().contains_key(LOCATION)
+}
+
+/// Goes on from `response`, the answer to `head`, which then becomes the last request made. `body`
+/// is a copy of the request's, unless that was a stream.
+pub(super) async fn follow(
+    directory: &Directory,
+    mut destination: Arc<Destination>,
+    head: &mut Parts,
+    mut body: Option<Body>,
+    mut trip: Trip,
+    mut response: Response,
+) -> Result<Response, Error> {
+    for _ in 0..MAX_REDIRECTS {
+        let becomes_get = match response.status() {
+            StatusCode::SEE_OTHER => true,
+            StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND => head.method == Method::POST,
+            _ => false,
+        };
+        if becomes_get {
+            body = Some(Body::empty());
+        }
+        let Some(copy) = body.as_ref().and_then(Body::try_clone) else { return Ok(response) };
+
+        let mut next = url::resolve(&head.uri, response.headers()[LOCATION].as_bytes())
+            .map_err(|_| refusal("its Location is not an http or https URL"))?;
+        let (from, to) = (Address::of(&head.uri)?, Address::of(&next)?);
+        let (stays, secure) = (from.has_origin_of(&to), to.secure);
+        if stays {
+            let outside = || refusal("it leads out of the service's base path");
+            next = destination.dress.without_base_path(next).ok_or_else(outside)?;
+        } else {
+            let was_secure = from.secure || response.instance().is_some_and(|it| it.secure);
+            if was_secure && !to.secure {
+                return Err(refusal("it leads from https to http"));
+            }
+            // Else any server could make us call our own services, with their credentials.
+            let ordinary = directory.find(to).ok().filter(|found| found.origin().is_some());
+            destination = ordinary.ok_or_else(|| refusal("it leads to a service's name"))?;
+            drop_credentials(&mut head.headers);
+        }
+        if becomes_get {
+            drop_content(head);
+        }
+        if let Some(deadline) = trip.deadline {
+            // As a setting, zero would mean no limit.
+            let left = (deadline - clock::now()).max(Duration::from_nanos(1));
+            head.extensions.get_or_insert_default::<CallSettings>().total_timeout = Some(left);
+        }
+        (head.uri, trip.secure) = (next, secure);
+        drop(response);
+        response = driver::call(&destination, head, copy, &mut trip).await?;
+        if !is_redirect(&response) || !destination.dress.follows_redirects {
+            return Ok(response);
+        }
+    }
+    Err(refusal("there were more than 10 in a row"))
+}
+
+fn refusal(why: &str) -> Error {
+    Error::new(ErrorKind::Redirect, format!("a redirect was not followed: {why}"))
+        .with_hint("set `follow_redirects` to false to get the redirect itself")
+}
+
+/// A service's own headers are all marked as sensitive.
+fn drop_credentials(headers: &mut HeaderMap) {
+    let marked = headers.iter().filter(|(_, value)| value.is_sensitive());
+    let marked: Vec<_> = marked.map(|(name, _)| name.clone()).collect();
+    for name in marked.into_iter().chain([AUTHORIZATION, COOKIE, HOST]) {
+        headers.remove(name);
+    }
+}
+
+fn drop_content(head: &mut Parts) {
+    if head.method != Method::HEAD {
+        head.method = Method::GET;
+    }
+    for name in
+        [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LOCATION, EXPECT]
+    {
+        head.headers.remove(name);
+    }
+}
