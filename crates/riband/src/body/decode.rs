@@ -80,8 +80,8 @@ fn explain(error: io::Error) -> Error {
     match error.downcast::<Error>() {
         Ok(own) => own,
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-Error::new(ErrorKind::Body, "the compressed response body was cut off")
-}
+            Error::new(ErrorKind::Body, "the compressed response body was cut off")
+        }
         Err(error) => Error::new(ErrorKind::Decode, "the response body cannot be decompressed")
             .with_source(error),
     }

@@ -53,7 +53,9 @@ async fn react(stream: &mut TcpStream, frames: &[u8]) -> io::Result<()> {
     let mut head = [0; 9];
     while head[3] != HEADERS {
         stream.read_exact(&mut head).await?;
-        stream.read_exact(&mut vec![0; usize::from(u16::from_be_bytes([head[1], head[2]]))]).await?;
+        stream
+            .read_exact(&mut vec![0; usize::from(u16::from_be_bytes([head[1], head[2]]))])
+            .await?;
     }
     stream.write_all(frames).await
 }
@@ -208,7 +210,8 @@ async fn grpc_streams_both_ways_and_keeps_its_trailers() {
 #[tokio::test]
 async fn grpc_web_is_ordinary_http() {
     let fleet = Fleet::start(1).unwrap();
-    let request = client(&fleet, in_turn()).post(URL).header("content-type", "application/grpc-web");
+    let request =
+        client(&fleet, in_turn()).post(URL).header("content-type", "application/grpc-web");
     assert_eq!(request.send().await.unwrap().version(), Version::HTTP_11);
 }
 

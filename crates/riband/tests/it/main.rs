@@ -3,5 +3,14 @@
 mod apache;
 mod calls;
 mod faults;
+mod http2;
+mod ordinary;
+mod peers;
+mod pools;
+mod responses;
 mod ribbon;
+mod shaping;
 mod support;
+#[cfg(feature = "tls")]
+mod tls;
+mod uploads;

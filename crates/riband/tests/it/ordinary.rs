@@ -105,7 +105,11 @@ async fn the_total_timeout_spans_the_hops_and_a_later_failure_may_have_run() {
 #[tokio::test]
 async fn a_service_that_follows_redirects_keeps_its_base_path_and_headers_to_itself() {
     let (fleet, site) = (Fleet::start(1).unwrap(), Fleet::start(1).unwrap());
-    fleet.script([redirect(302, "/app/one"), redirect(302, "two"), redirect(302, site[0].url("/"))]);
+    fleet.script([
+        redirect(302, "/app/one"),
+        redirect(302, "two"),
+        redirect(302, site[0].url("/")),
+    ]);
     let key = [("x-api-key".to_owned(), "secret".into())];
     let settings = in_turn().follow_redirects(true).base_path("/app").headers(key);
     let client = builder(&fleet, settings).defaults(direct()).build().unwrap();
@@ -126,7 +130,8 @@ async fn default_headers_and_signers_do_not_reach_ordinary_urls() {
         Ok(request)
     });
     let defaults = direct().headers([("x-api-key".to_owned(), "secret".into())]);
-    let client = builder(&fleet, in_turn()).defaults(defaults).default_hooks(signer).build().unwrap();
+    let client =
+        builder(&fleet, in_turn()).defaults(defaults).default_hooks(signer).build().unwrap();
     for (url, is_service) in [(URL.to_owned(), true), (fleet[0].url("/"), false)] {
         client.get(url).send().await.unwrap();
         let headers = fleet.requests().pop().unwrap().headers;
@@ -156,7 +161,9 @@ async fn plain_requests_are_relayed_unless_exempt_or_for_a_service() {
         assert_eq!(hosts, [site[0].address().to_string(), "api.test".into()]);
         assert_eq!(relayed[0].header("proxy-authorization"), Some("Basic bWU6cEBzcw=="));
         assert_eq!(site.order(), "AA");
-        return assert!(site.requests().iter().all(|it| it.header("proxy-authorization").is_none()));
+        return assert!(
+            site.requests().iter().all(|it| it.header("proxy-authorization").is_none())
+        );
     };
     Client::new().get(format!("http://127.0.0.1:{site}/")).send().await.unwrap();
     client_of("api.test", in_turn().use_proxy(true)).get(URL).send().await.unwrap();
@@ -174,7 +181,10 @@ async fn https_goes_through_a_tunnel_that_keeps_the_credentials() {
         assert_eq!(outcomes(&call("https://api.test").await), "200");
         let error = call("https://barred.test").await.unwrap_err();
         let text = format!("{error:?}");
-        return assert!(error.is_connect() && text.contains("403") && !text.contains("pw"), "{text}");
+        return assert!(
+            error.is_connect() && text.contains("403") && !text.contains("pw"),
+            "{text}"
+        );
     }
     let authority = crate::tls::Authority::new();
     let server = authority.server(&["api.test"], &["h2"], false).await;

@@ -56,7 +56,8 @@ async fn calls_take_turns_under_the_cap() {
     join_all((0..8).map(call_often)).await;
 
     assert_eq!(fleet.accepted_connections(), 2);
-    let early: std::collections::BTreeSet<_> = fleet.requests().drain(..16).map(|it| it.target).collect();
+    let early: std::collections::BTreeSet<_> =
+        fleet.requests().drain(..16).map(|it| it.target).collect();
     assert_eq!(early.len(), 8, "a caller was starved");
 }
 
@@ -95,7 +96,8 @@ async fn a_removed_instance_finishes_its_calls_and_is_left() {
         let listing = |index: usize| {
             let instance = fleet[index].address().to_string().parse().unwrap();
             let mut all = Settings::default();
-            all.services.insert("hello-service".parse().unwrap(), settings.clone().instances([instance]));
+            all.services
+                .insert("hello-service".parse().unwrap(), settings.clone().instances([instance]));
             all
         };
         let client = Client::builder().settings(listing(0)).build().unwrap();

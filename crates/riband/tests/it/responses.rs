@@ -118,7 +118,8 @@ async fn events_arrive_one_by_one_even_in_buffered_mode() {
     let fleet = Fleet::start(1).unwrap();
     let events = Reply::ok().header("content-type", "text/event-stream").chunked();
     fleet.always(events.body("data: 1\n\ndata: 2\n\n").stall_after(9));
-    let mut response = client(&fleet, in_turn().buffer_response(true)).get(URL).send().await.unwrap();
+    let mut response =
+        client(&fleet, in_turn().buffer_response(true)).get(URL).send().await.unwrap();
     assert_eq!(response.chunk().await.unwrap().unwrap(), "data: 1\n\n");
 }
 

@@ -25,7 +25,8 @@ async fn the_hook_signs_a_fresh_copy_for_each_instance_and_can_end_the_call() {
     let fleet = Fleet::start(2).unwrap();
     fleet[0].always(Reply::status(503));
     let hooks = Hooks::new().before_attempt(async |mut request| {
-        let body = request.body().clone().filter(|body| !body.is_empty()).ok_or("nothing to sign")?;
+        let body =
+            request.body().clone().filter(|body| !body.is_empty()).ok_or("nothing to sign")?;
         let signature = format!("{} {}", request.uri(), body.len());
         request.headers_mut().append("signature", signature.parse()?);
         Ok(request)
@@ -47,7 +48,8 @@ async fn the_hook_signs_a_fresh_copy_for_each_instance_and_can_end_the_call() {
 async fn a_request_beats_its_route_which_beats_the_service() {
     let fleet = Fleet::start(4).unwrap();
     fleet.always(Reply::status(503));
-    let route = ROUTE;
+    let route =
+        RouteSettings::new("/reports/{id}".parse().unwrap(), CallSettings::new().max_attempts(2));
     let client = client(&fleet, in_turn().ejection(false).max_attempts(4).routes([route]));
     let once = CallSettings::new().max_attempts(1);
     for (request, attempts) in [

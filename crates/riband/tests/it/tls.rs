@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
-use crate::peers::{client_of, is_alone, outcomes, pattern, run_alone, serve};
+use crate::peers::{client_of, outcomes, pattern, serve};
 use crate::support::{URL, in_turn, ms};
 
 /// A private authority, whose certificate is in `ca.pem`.
@@ -187,8 +187,11 @@ async fn a_wrong_name_a_strange_authority_or_a_plain_port_gets_nothing() {
     assert_eq!(misnamed.fleet.order() + &strange.fleet.order() + &plain.order(), "");
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn the_systems_roots_are_the_default() {
+    use crate::peers::{is_alone, run_alone};
+
     if is_alone() {
         let call = |name| {
             let patient = ServiceSettings::new().connect_timeout(ms(20_000));
@@ -246,7 +249,10 @@ async fn a_missing_client_certificate_is_a_tls_failure_that_did_not_run() {
         let server = authority.server(LOOPBACK, alpn, true).await;
         let result = client_of(server.url(), authority.trusted()).post(URL).send().await;
         let error = result.unwrap_err();
-        assert!(!error.may_have_run() && error.to_string().contains("CertificateRequired"), "{error}");
+        assert!(
+            !error.may_have_run() && error.to_string().contains("CertificateRequired"),
+            "{error}"
+        );
     }
 }
 

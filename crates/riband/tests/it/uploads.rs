@@ -25,7 +25,8 @@ fn both_versions() -> [ServiceSettings; 2] {
 fn endless() -> (Body, Arc<AtomicUsize>) {
     let (taken, chunk) = (Arc::new(AtomicUsize::new(0)), pattern(64 * 1024));
     let count = taken.clone();
-    let chunks = stream::repeat(chunk).inspect(move |chunk| drop(count.fetch_add(chunk.len(), SeqCst)));
+    let chunks =
+        stream::repeat(chunk).inspect(move |chunk| drop(count.fetch_add(chunk.len(), SeqCst)));
     (Body::wrap_stream(chunks.map(Ok::<_, Infallible>)), taken)
 }
 
@@ -45,7 +46,8 @@ async fn a_stream_too_long_to_replay_is_sent_whole_but_only_once() {
     for settings in both_versions() {
         let (fleet, body) = (Fleet::start(2).unwrap(), pattern(8 << 20));
         fleet[0].always(Reply::status(503));
-        let response = client(&fleet, settings).put(URL).body(streamed(&body)).send().await.unwrap();
+        let response =
+            client(&fleet, settings).put(URL).body(streamed(&body)).send().await.unwrap();
         assert_eq!(response.stop_reason(), StopReason::BodyNotReplayable);
         assert_eq!(fleet.order(), "A");
         assert!(fleet.requests()[0].body == body);
@@ -74,7 +76,10 @@ async fn a_body_that_fails_or_belies_its_length_never_looks_whole() {
             drop(feed);
 
             let error = call.await.unwrap().unwrap_err();
-            assert!(error.kind() == ErrorKind::Request && error.to_string().contains(cause), "{error}");
+            assert!(
+                error.kind() == ErrorKind::Request && error.to_string().contains(cause),
+                "{error}"
+            );
             eventually(|| fleet.in_flight() == 0).await;
             assert_eq!(fleet.order(), "A");
             assert!(!fleet.requests()[0].body_is_whole);
@@ -87,7 +92,8 @@ async fn an_instance_that_stops_reading_holds_the_upload_back_and_times_out() {
     for settings in both_versions() {
         let (fleet, (body, taken)) = (Fleet::start(1).unwrap(), endless());
         fleet.always(Reply::hang().before_body());
-        let result = client(&fleet, settings.read_timeout(ms(200))).post(URL).body(body).send().await;
+        let result =
+            client(&fleet, settings.read_timeout(ms(200))).post(URL).body(body).send().await;
         assert_eq!(outcomes(&result), "read timeout");
         assert!(taken.load(SeqCst) < 16 << 20);
     }
@@ -173,7 +179,8 @@ async fn expect_holds_the_body_back_from_a_refusal_so_that_any_size_is_retried()
         fleet[0].always(Reply::status(503).before_body());
         let first = if settings.protocol.is_some() { fleet[0].address() } else { refusing.await };
         let builder = riband::Client::builder().service("hello-service", settings);
-        let client = builder.instances("hello-service", [first, fleet[1].address()]).build().unwrap();
+        let client =
+            builder.instances("hello-service", [first, fleet[1].address()]).build().unwrap();
 
         let request = client.put(URL).header("expect", "100-continue").body(streamed(&body));
         assert_eq!(outcomes(&request.send().await), "503, 200");
