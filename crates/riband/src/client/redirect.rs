@@ -46,7 +46,8 @@ pub(super) async fn follow(
         }
         let Some(copy) = body.as_ref().and_then(Body::try_clone) else { return Ok(response) };
 
-        let mut next = url::resolve(&head.uri, response.headers()[LOCATION].as_bytes())
+        let asked = destination.dress.with_base_path(head.uri.clone())?;
+        let mut next = url::resolve(&asked, response.headers()[LOCATION].as_bytes())
             .map_err(|_| refusal("its Location is not an http or https URL"))?;
         let (from, to) = (Address::of(&head.uri)?, Address::of(&next)?);
         let (stays, secure) = (from.has_origin_of(&to), to.secure);
@@ -59,7 +60,8 @@ pub(super) async fn follow(
                 return Err(refusal("it leads from https to http"));
             }
             // Else any server could make us call our own services, with their credentials.
-            let ordinary = directory.find(to).ok().filter(|found| found.origin().is_some());
+            let ordinary = directory.find(to, &head.extensions).await.ok();
+            let ordinary = ordinary.filter(|found| found.origin().is_some());
             destination = ordinary.ok_or_else(|| refusal("it leads to a service's name"))?;
             drop_credentials(&mut head.headers);
         }

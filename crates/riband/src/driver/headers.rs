@@ -79,6 +79,12 @@ impl Dress {
         Ok(left.flatten().as_ref().and_then(deadline::time_left))
     }
 
+    /// A caller's URL with the path that the service sees.
+    pub(crate) fn with_base_path(&self, url: Uri) -> Result<Uri, Error> {
+        let path = format!("{}{}", self.base_path.as_deref().unwrap_or(""), url.path());
+        url::with_path(url, &path)
+    }
+
     /// The URL that a caller would use for one that the service gave, if there is one.
     pub(crate) fn without_base_path(&self, url: Uri) -> Option<Uri> {
         let Some(base) = &self.base_path else { return Some(url) };
