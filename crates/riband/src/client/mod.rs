@@ -97,7 +97,9 @@ impl Client {
                 let copy = follows.then(|| body.try_clone()).flatten();
                 let response = match driver::call(&destination, &mut head, body, &mut trip).await {
                     Ok(response) if follows && redirect::is_redirect(&response) => response,
-                    result => return name_request(result.map_err(|it| destination.explain(it)), head),
+                    result => {
+                        return name_request(result.map_err(|it| destination.explain(it)), head);
+                    }
                 };
                 let directory = &self.0.directory;
                 Box::pin(redirect::follow(directory, destination, &mut head, copy, trip, response))

@@ -25,8 +25,9 @@ fn both_versions() -> [ServiceSettings; 2] {
 fn endless() -> (Body, Arc<AtomicUsize>) {
     let (taken, chunk) = (Arc::new(AtomicUsize::new(0)), pattern(64 * 1024));
     let count = taken.clone();
-    let chunks =
-        stream::repeat(chunk).inspect(move |chunk| { count.fetch_add(chunk.len(), SeqCst); });
+    let chunks = stream::repeat(chunk).inspect(move |chunk| {
+        count.fetch_add(chunk.len(), SeqCst);
+    });
     (Body::wrap_stream(chunks.map(Ok::<_, Infallible>)), taken)
 }
 
