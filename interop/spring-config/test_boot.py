@@ -63,7 +63,9 @@ def with_departures(job, boots, ours):
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job["name"])
 def test_keys_equal_boots(boot, job):
     command = [os.environ["FLATTEN"], job["location"], *job["profiles"]]
-    ours = json.loads(subprocess.run(command, env=job["env"], check=True, capture_output=True).stdout)
+    ours = json.loads(
+        subprocess.run(command, env=job["env"], check=True, capture_output=True).stdout
+    )
     result = boot[job["name"]]
 
     assert ("refused" in result) == (job["name"] in REFUSED_BY_BOOT), result

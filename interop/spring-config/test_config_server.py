@@ -79,7 +79,9 @@ def test_bootstrap_keys_give_the_label_and_credentials(config_server, repository
     (repository / "v2").mkdir()
     (repository / "v2/orders.yml").write_text("ribbon.retryableStatusCodes: [502, 503]")
     file = tmp_path / "bootstrap.yml"
-    keys = f"uri: 'http://{config_server}', name: orders, label: v2, username: shop, fail-fast: true"
+    keys = (
+        f"uri: 'http://{config_server}', name: orders, label: v2, username: shop, fail-fast: true"
+    )
 
     file.write_text(f"spring.cloud.config: {{{keys}, password: {PASSWORD}}}")
     default = json.loads(check(file).stdout)["services"]["default"]

@@ -215,6 +215,13 @@ impl Loader {
         let mut reader = Reader { properties: &all(&stack), diagnostics: &mut diagnostics };
         let (end, fetcher) = (stack.documents.len(), self.fetcher.as_deref());
         let fetched = remote::read(&stack.remote, end, &profiles, fetcher, &mut reader);
+        // A file may name a profile only for the sake of its Java beans, or of a server.
+        let has_choice = !self.profiles.is_empty() || !stack.conditions.is_empty();
+        let has_remote =
+            !fetched.is_empty() || reader.diagnostics.iter().any(|found| found.code == "import");
+        if has_choice && !has_remote {
+            profiles::report_unused(&profiles, &stack.conditions, &files.paths, &mut reader);
+        }
         for (position, documents) in fetched.into_iter().rev() {
             stack.documents.splice(position..position, documents);
         }

@@ -1,8 +1,10 @@
 //! Which profiles are active, and which documents count under them.
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 
-use crate::Severity;
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::entry::{Document, Entry};
 use crate::value::{List, Node, Reader, Text, unquote};
 
@@ -81,9 +83,7 @@ pub(crate) fn admits(
             return false;
         }
     }
-    let keys = ["spring.config.activate.on-profile", "spring.profiles"];
-    let mut conditions: Vec<_> = keys.iter().flat_map(|key| document.find_list(key)).collect();
-    conditions.retain(|condition| !condition.meant().is_empty());
+    let conditions = conditions(document);
     let Some(&first) = conditions.first() else { return true };
     let Some(profiles) = profiles else { return false };
     texts(conditions, reader).iter().any(|expression| {
@@ -93,6 +93,38 @@ pub(crate) fn admits(
             false
         })
     })
+}
+
+/// The entries that limit a document to some profiles.
+pub(super) fn conditions(document: &Document) -> Vec<&Rc<Entry>> {
+    let keys = ["spring.config.activate.on-profile", "spring.profiles"];
+    let entries = keys.iter().flat_map(|key| document.find_list(key));
+    entries.filter(|condition| !condition.meant().is_empty()).collect()
+}
+
+/// Warns of active profiles that no document's condition and no file's name mentions.
+pub(super) fn report_unused(
+    profiles: &[String],
+    conditions: &[Rc<Entry>],
+    files: &[PathBuf],
+    reader: &mut Reader<'_>,
+) {
+    let words = conditions
+        .iter()
+        .flat_map(|condition| condition.meant().split([',', '&', '|', '(', ')', '!']));
+    let mentioned: HashSet<_> = words.map(str::trim).chain(["default"]).collect();
+    for profile in profiles.iter().filter(|profile| !mentioned.contains(profile.as_str())) {
+        let suffix = format!("-{profile}");
+        let mut stems = files.iter().filter_map(|file| file.file_stem()?.to_str());
+        let group = reader.properties.find_list(&format!("spring.profiles.group.{profile}"));
+        if group.is_empty() && !stems.any(|stem| stem.ends_with(&suffix)) {
+            let message = format!("the profile `{profile}` selects no file and no document");
+            reader.report(
+                Diagnostic::warning("unused-profile", message)
+                    .help("check its spelling and its case"),
+            );
+        }
+    }
 }
 
 /// `None` if the expression is malformed. As in Spring, `&` and `|` mix only with parentheses.

@@ -24,6 +24,8 @@ pub(super) struct Stack {
     /// The remote imports, each with the number of documents that it beats.
     pub(super) remote: Vec<(usize, Import)>,
     pub(super) diagnostics: Vec<Diagnostic>,
+    /// The profile conditions of all documents, whether they hold or not.
+    pub(super) conditions: Vec<Rc<Entry>>,
     seen: HashSet<PathBuf>,
 }
 
@@ -91,6 +93,7 @@ impl Pass<'_> {
         });
         let profiles = self.profiles;
         for document in documents {
+            self.stack.conditions.extend(profiles::conditions(&document).into_iter().cloned());
             if self.read(|reader| profiles::admits(&document, profiles, reader)) {
                 self.stack.documents.push(Rc::clone(&document));
                 self.follow_imports(&document, folder, depth);

@@ -192,7 +192,7 @@ impl<'a> Flattener<'a> {
                     self.enter(span.len(), name, depth)?;
                     match content {
                         Content::Scalar(text, Style::Plain) if text == "<<" => merged.push(value),
-                        Content::Scalar(text, _) => members.push((text.as_str(), span, value)),
+                        Content::Scalar(text, _) => members.push((text.trim_end(), span, value)),
                         // A template's `{{ name }}` is a map used as a key.
                         _ => members.push(("?", span, value)),
                     }

@@ -180,7 +180,13 @@ impl Reader<'_> {
             resolved.map_err(|error| self.report(*error)).ok()?
         };
         let is_free_text = matches!(kind, Kind::Text | Kind::Secret);
-        let text = if is_free_text { text } else { unquote(text.trim()).to_owned() };
+        // `.properties` has no quoting, but people quote all the same.
+        let is_quoted_line = entry.style == Style::Line && text.matches(['"', '\'']).count() == 2;
+        let text = match kind {
+            Kind::Secret => text,
+            Kind::Text if !is_quoted_line => text,
+            _ => unquote(text.trim()).to_owned(),
+        };
         if let Some(flaw) = flaw(&text, entry.style, kind) {
             self.unusable(node, flaw);
             return None;

@@ -70,6 +70,16 @@ fn properties_have_documents_too() {
 }
 
 #[test]
+fn a_profile_that_selects_nothing_is_a_warning() {
+    let file =
+        |active| yaml(format!("spring.profiles.active: {active}\n---\nspring.profiles: prod"));
+    assert_eq!(warnings(&file("prod")), []);
+    assert_eq!(warnings(&file("Prod"))[0].code, "unused-profile");
+    assert_eq!(warnings(&yaml("a: 1").profiles(["prod"]))[0].code, "unused-profile");
+    assert_eq!(warnings(&yaml("spring.profiles.active: prod")), []);
+}
+
+#[test]
 fn an_import_beats_its_importer_and_cycles_end() {
     let folder = folder(&[
         (

@@ -95,6 +95,16 @@ fn random_values_are_in_range_and_survive_a_reload() {
 }
 
 #[test]
+fn quotes_and_odd_blanks_are_not_part_of_a_name() {
+    for loader in [
+        properties("spring.application.name=\"shop\""),
+        yaml("spring.application.name\u{a0}: shop"),
+    ] {
+        assert_eq!(loader.load().unwrap().settings.registration.name.unwrap(), "shop");
+    }
+}
+
+#[test]
 fn a_password_keeps_what_looks_like_a_comment() {
     let settings = properties("spring.cloud.nacos.password=ab #1").load().unwrap().settings;
     assert_eq!(settings.discovery.nacos.password.unwrap().expose(), "ab #1");
