@@ -13,6 +13,7 @@ from harness import free_port, riband, server
 NGINX = """
 daemon off;
 master_process off;
+user root root; # Only a root nginx reads this, and its default group may not exist.
 pid nginx.pid;
 events {{ worker_connections 1024; }}
 http {{

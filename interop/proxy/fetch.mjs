@@ -7,11 +7,10 @@ async function* pieces() {
   yield Buffer.from("two");
 }
 
-await text("/streamed", { method: "PUT", body: pieces(), duplex: "half" });
+await text("/copy", { method: "PUT", body: pieces(), duplex: "half" });
 console.log(
   JSON.stringify({
     text: await text("/text"),
     posted: await text("/echo?a=1", { method: "POST", body: "four" }),
-    streamed: await text("/streamed"),
   }),
 );

@@ -11,4 +11,4 @@ def output(*command: str | Path) -> bytes:
 
 def curl(*arguments: str | Path) -> bytes:
     """What curl prints, if it succeeds."""
-    return output("curl", "--disable", "--silent", "--show-error", *arguments)
+    return output("curl", "--disable", "--no-progress-meter", *arguments)

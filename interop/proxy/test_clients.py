@@ -14,14 +14,24 @@ from peers import curl, output
 CONTENT = random.Random(1).randbytes(3_000_000)
 TEXT = "hello " * 1000
 DIRECTIVES = """
-    dav_methods PUT;
     gzip on;
     gzip_proxied any;
     gzip_types text/plain;
     location /echo { return 200 "$request_method $request_uri $content_length"; }
     location /old { absolute_redirect off; return 302 /text; }
+    location /copy {
+        client_body_temp_path uploads;
+        client_body_in_file_only on;
+        proxy_pass_request_body off;
+        proxy_set_header content-length "";
+        proxy_pass http://127.0.0.1:OWN_PORT/echo;
+    }
     location /small { client_max_body_size 1k; }
 """
+
+
+def uploads(instance):
+    return [file.read_bytes() for file in (instance.folder / "uploads").iterdir()]
 
 
 @pytest.fixture
@@ -44,7 +54,7 @@ def test_curl_downloads_and_uploads(files, proxy, version):
     options = [version, "--fail", "--connect-to", f"hello:80:{proxy.address}"]
     assert curl(*options, "http://hello/large") == CONTENT
     curl(*options, "--upload-file", files.folder / "files/large", "http://hello/copy")
-    assert (files.folder / "files/copy").read_bytes() == CONTENT
+    assert uploads(files) == [CONTENT]
 
 
 def test_curl_gets_ranges_encodings_and_redirects_as_nginx_gave_them(proxy):
@@ -98,8 +108,8 @@ def test_python_clients_need_only_http_proxy(files, proxy, monkeypatch, client):
         assert session.post("http://hello/echo", **{body: b"four"}).text == "POST /echo 4"
 
         pieces = iter([CONTENT[:1000], CONTENT[1000:]])
-        assert session.put("http://hello/copy", **{body: pieces}).status_code == 201
-        assert (files.folder / "files/copy").read_bytes() == CONTENT
+        assert session.put("http://hello/copy", **{body: pieces}).status_code == 200
+        assert uploads(files) == [CONTENT]
         assert session.put("http://hello/small", **{body: CONTENT * 5}).status_code == 413
 
         unknown = session.get("http://helo/")
@@ -107,10 +117,7 @@ def test_python_clients_need_only_http_proxy(files, proxy, monkeypatch, client):
         assert unknown.headers["proxy-status"] == "riband; error=destination_not_found"
 
 
-def test_node_fetch_routes_by_path(proxy):
+def test_node_fetch_routes_by_path(files, proxy):
     printed = output("node", Path(__file__).with_name("fetch.mjs"), f"{proxy.url}/hello")
-    assert json.loads(printed) == {
-        "text": TEXT,
-        "posted": "POST /echo?a=1 4",
-        "streamed": "one two",
-    }
+    assert json.loads(printed) == {"text": TEXT, "posted": "POST /echo?a=1 4"}
+    assert uploads(files) == [b"one two"]

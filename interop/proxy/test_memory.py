@@ -81,20 +81,24 @@ def test_10_000_idle_connections_cost_under_20_kb_each(nginx, sidecar):
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     proxy = sidecar([nginx("location / { return 204; }").address])
 
-    def call(stream):
-        stream.sendall(b"GET / HTTP/1.1\r\nHost: hello\r\n\r\n")
-        assert stream.recv(4096).startswith(b"HTTP/1.1 204")
+    def call_on(streams):
+        for stream in streams:
+            stream.sendall(b"GET / HTTP/1.1\r\nHost: hello\r\n\r\n")
+        for stream in streams:
+            assert stream.recv(4096).startswith(b"HTTP/1.1 204")
 
     with ExitStack() as opened:
-        at_rest, streams = kilobytes(proxy, "VmRSS"), []
-        for _ in range(CONNECTIONS):
-            streams.append(
-                opened.enter_context(socket.create_connection(("127.0.0.1", proxy.port)))
-            )
-            call(streams[-1])
+
+        def connect():
+            return opened.enter_context(socket.create_connection(("127.0.0.1", proxy.port), 30))
+
+        at_rest, batches = kilobytes(proxy, "VmRSS"), []
+        for _ in range(CONNECTIONS // 100):
+            batches.append([connect() for _ in range(100)])
+            call_on(batches[-1])
         time.sleep(3)
         each = (kilobytes(proxy, "VmRSS") - at_rest) / CONNECTIONS
         print(f"at rest: {at_rest} KB; each idle connection: {each:.1f} KB")
         assert each < 20
-        for stream in streams:
-            call(stream)
+        for batch in batches:
+            call_on(batch)
