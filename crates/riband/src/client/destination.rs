@@ -149,7 +149,7 @@ impl Destination {
             Supply::Fixed => return None,
             Supply::Feed(feed) if feed.is_loaded() => return None,
             Supply::Feed(feed) => Box::pin(feed.first_list()),
-            Supply::Origin(origin) => origin.keep_fresh(&self.service, now)?,
+            Supply::Origin(origin) => origin.keep_fresh(&self.service, &self.transport, now)?,
         };
         let Some(deadline) = deadline else { return Some(listing) };
         Some(Box::pin(async move {

@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::Destination;
 use crate::discovery::by_address;
+use crate::transport::Transport;
 
 /// The most ordinary origins whose health and connections are remembered.
 const MAX_ORIGINS: usize = 1024;
@@ -41,22 +42,29 @@ impl Origin {
     pub(super) fn keep_fresh<'a>(
         self: &'a Arc<Self>,
         service: &'a Arc<Service>,
+        transport: &Transport,
         now: Instant,
     ) -> Option<BoxFuture<'a, ()>> {
         if !self.listed.initialized() {
-            return Some(Box::pin(async {
-                self.listed.get_or_init(|| self.look_up(service)).await;
+            let is_proxied = transport.uses_proxy(&self.host);
+            return Some(Box::pin(async move {
+                self.listed.get_or_init(|| self.look_up(service, is_proxied)).await;
             }));
         }
         if now >= Instant::from_nanos(self.last_used()) + REFRESH {
             self.looked_up.store(now.as_nanos(), Ordering::Relaxed);
             let (origin, service) = (self.clone(), service.clone());
-            tokio::spawn(async move { origin.look_up(&service).await });
+            let is_proxied = transport.uses_proxy(&self.host);
+            tokio::spawn(async move { origin.look_up(&service, is_proxied).await });
         }
         None
     }
 
-    async fn look_up(&self, service: &Service) {
+    async fn look_up(&self, service: &Service, is_proxied: bool) {
+        // The proxy resolves the host, which this machine may be unable to.
+        if is_proxied {
+            return service.set_instances(vec![self.host.clone()], crate::clock::now());
+        }
         let patience = service.policy().call.connect_timeout.unwrap_or(Duration::MAX);
         let lookup = tokio::net::lookup_host((self.host.host.as_str(), self.host.port));
         let instances = match tokio::time::timeout(patience, lookup).await {

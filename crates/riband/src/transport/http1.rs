@@ -81,25 +81,11 @@ impl Http1 {
     pub(super) async fn send(
         mut self: Box<Self>,
         exchange: &Exchange<'_>,
-        mut request: Request<Body>,
+        request: Request<Body>,
         now: Instant,
     ) -> Result<Response<Body>, Failed> {
-        frame(&mut request);
-        if let Some(relay) = &self.relay {
-            relay.address(&mut request)?;
-        }
-        let (head, body) = request.into_parts();
-        let asks_upgrade = head.headers.contains_key(UPGRADE);
-        let upload = Upload::new(body, &head.headers);
-        let mut silence = upload.silence(exchange.read_timeout);
-        let mut request = Request::from_parts(head, upload);
-        if let Some(upload) = silence.held_upload().cloned() {
-            hyper::ext::on_informational(&mut request, move |interim| {
-                if interim.status() == StatusCode::CONTINUE {
-                    upload.release();
-                }
-            });
-        }
+        let asks_upgrade = request.headers().contains_key(UPGRADE);
+        let (request, mut silence) = self.prepare(request, exchange.read_timeout)?;
         silence.begin(now);
         self.signal.begin_request();
 
@@ -134,6 +120,30 @@ impl Http1 {
             Link::Held(self, exchange.pool.clone())
         };
         Ok(Response::from_parts(head, Download::start(body, link, silence)))
+    }
+
+    /// The request as hyper is to get it, and its read timeout.
+    fn prepare(
+        &self,
+        mut request: Request<Body>,
+        read_timeout: Option<Duration>,
+    ) -> Result<(Request<Upload>, Silence), Failed> {
+        frame(&mut request);
+        if let Some(relay) = &self.relay {
+            relay.address(&mut request)?;
+        }
+        let (head, body) = request.into_parts();
+        let upload = Upload::new(body, &head.headers);
+        let silence = upload.silence(read_timeout);
+        let mut request = Request::from_parts(head, upload);
+        if let Some(upload) = silence.held_upload().cloned() {
+            hyper::ext::on_informational(&mut request, move |interim| {
+                if interim.status() == StatusCode::CONTINUE {
+                    upload.release();
+                }
+            });
+        }
+        Ok((request, silence))
     }
 
     /// Polls `part`, which waits for this connection, and drives the connection for it. `None`

@@ -135,7 +135,6 @@ impl Transport {
     }
 
     /// Whether `instance` is reached through an egress proxy, which then resolves its name.
-    #[allow(dead_code, reason = "for the look-up of origins")]
     pub(crate) fn uses_proxy(&self, instance: &Instance) -> bool {
         self.proxies.find(instance, instance.secure).is_some()
     }

@@ -1,14 +1,9 @@
 //! Ordinary URLs: redirects, egress proxies and IPv6.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
 use riband::{Client, ErrorKind, Hooks, ServiceSettings, StopReason};
 use riband_fleet::{Fleet, Reply};
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 
-use crate::peers::{client_of, is_alone, outcomes, pattern, read_head, run_alone, serve, streamed};
+use crate::peers::{client_of, pattern, run_alone, streamed};
 use crate::support::{URL, builder, in_turn, ms};
 
 /// Ignores any proxy in the environment of whoever runs the tests.
@@ -165,7 +160,8 @@ async fn plain_requests_are_relayed_unless_exempt_or_for_a_service() {
             site.requests().iter().all(|it| it.header("proxy-authorization").is_none())
         );
     };
-    Client::new().get(format!("http://127.0.0.1:{site}/")).send().await.unwrap();
+    let relayed = Client::new().get(format!("http://127.0.0.1:{site}/")).send().await.unwrap();
+    assert!(relayed.instance().unwrap().addresses.is_empty(), "the host was looked up here");
     client_of("api.test", in_turn().use_proxy(true)).get(URL).send().await.unwrap();
     Client::new().get(format!("http://localhost:{site}/")).send().await.unwrap();
     client_of(format!("127.0.0.1:{site}"), in_turn()).get(URL).send().await.unwrap();
@@ -174,6 +170,14 @@ async fn plain_requests_are_relayed_unless_exempt_or_for_a_service() {
 #[cfg(feature = "tls")]
 #[tokio::test]
 async fn https_goes_through_a_tunnel_that_keeps_the_credentials() {
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::TcpStream;
+
+    use crate::peers::{is_alone, outcomes, read_head, serve};
+
     if is_alone() {
         let settings = in_turn().use_proxy(true).tls_ca_file(std::env::var("CA").unwrap());
         let settings = settings.connect_timeout(ms(20_000));

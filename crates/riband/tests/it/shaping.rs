@@ -112,3 +112,10 @@ async fn requests_that_could_be_read_two_ways_are_refused() {
     }
     assert_eq!(fleet.order(), "");
 }
+
+/// A call's future is moved whenever it is spawned or boxed, so rare paths stay out of it.
+#[test]
+fn a_calls_future_stays_small() {
+    let size = size_of_val(&riband::Client::new().get(URL).send());
+    assert!(size <= 5 * 1024, "{size} bytes");
+}
