@@ -54,7 +54,10 @@ impl Cpu {
         for id in processes {
             sum.user += ticks(&id.to_string(), OWN_USER_TICKS)?;
             for thread in fs::read_dir(format!("/proc/{id}/task"))? {
-                let times = fs::read_to_string(thread?.path().join("schedstat"))?;
+                // A thread may end while it is being listed.
+                let Ok(times) = fs::read_to_string(thread?.path().join("schedstat")) else {
+                    continue;
+                };
                 let nanos = times.split(' ').next().context("schedstat is empty")?;
                 sum.total += Duration::from_nanos(nanos.parse()?);
             }
