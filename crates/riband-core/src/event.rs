@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    Attempt, BreakerState, CallRequest, Ending, Instant, Member, OutOfService, ServiceName,
+    Attempt, BreakerState, CallRequest, Ending, FailureKind, Instant, Member, OutOfService,
+    ServiceName, StopReason,
 };
 
 /// Hears of everything that happens to a service.
@@ -70,3 +71,51 @@ pub enum Event<'a> {
 
 /// Events that arise under a service's lock and are told once it is released.
 pub(crate) type Notices = Vec<Event<'static>>;
+
+impl StopReason {
+    /// Its name in metrics, logs and reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Answered => "answered",
+            Self::NotRepeatable => "not_repeatable",
+            Self::BodyNotReplayable => "body_not_replayable",
+            Self::AttemptsExhausted => "attempts_exhausted",
+            Self::BudgetEmpty => "budget_empty",
+            Self::WaitTooLong => "wait_too_long",
+            Self::TotalTimeout => "total_timeout",
+            Self::NoInstance => "no_instance",
+            Self::BreakerOpen => "breaker_open",
+            Self::Shed => "shed",
+            Self::CallerFailed => "caller_failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl FailureKind {
+    /// Its name in metrics, logs and traces.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Connect => "connect",
+            Self::ConnectTimeout => "connect_timeout",
+            Self::Tls => "tls",
+            Self::StreamRefused => "stream_refused",
+            Self::ConnectionLost => "connection_lost",
+            Self::ReadTimeout => "read_timeout",
+            Self::BadResponse => "bad_response",
+            Self::Local => "local",
+            Self::Caller => "caller",
+        }
+    }
+}
+
+impl OutOfService {
+    /// Its name in metrics and logs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Failing => "failing",
+            Self::Resting => "resting",
+            Self::HealthCheck => "health_check",
+        }
+    }
+}

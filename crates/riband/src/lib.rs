@@ -41,6 +41,7 @@ mod registration;
 mod remote_config;
 mod request;
 mod response;
+pub mod telemetry;
 mod transport;
 mod url;
 

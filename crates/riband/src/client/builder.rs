@@ -11,6 +11,7 @@ use super::directory::{AllHooks, Directory};
 use super::files::Files;
 use super::{Client, Inner};
 use crate::discovery::{Backend, Discovery, Shared};
+use crate::telemetry::Telemetry;
 use crate::{Error, Hooks};
 
 /// Holds `name=url` pairs, with commas between.
@@ -39,6 +40,7 @@ pub struct ClientBuilder {
     edits: Vec<Edit>,
     hooks: AllHooks,
     discovery: Option<Arc<dyn Backend>>,
+    telemetry: Telemetry,
     /// The first mistake, which `build` reports.
     error: Option<Error>,
 }
@@ -129,6 +131,12 @@ impl ClientBuilder {
         self
     }
 
+    /// Reports events, metrics and traces as `telemetry` says.
+    pub fn telemetry(mut self, telemetry: Telemetry) -> Self {
+        self.telemetry = telemetry;
+        self
+    }
+
     /// Builds the client. It needs no runtime yet, and connects to nothing but a configuration
     /// server that a file names.
     ///
@@ -141,11 +149,11 @@ impl ClientBuilder {
 
     /// Builds the client without a look at the environment.
     pub(crate) fn build_as_given(self) -> Result<Client, Error> {
-        let Self { settings, mut files, edits, hooks, discovery, error } = self;
+        let Self { settings, mut files, edits, hooks, discovery, telemetry, error } = self;
         error.map_or(Ok(()), Err)?;
         let mut settings = files.first_load()?.unwrap_or(settings);
         edits.iter().for_each(|edit| edit(&mut settings));
-        let directory = Directory::new(settings, hooks, Shared::new(discovery))?;
+        let directory = Directory::new(settings, hooks, Shared::new(discovery), telemetry)?;
         Ok(Client(Arc::new(Inner { directory, files, edits })))
     }
 

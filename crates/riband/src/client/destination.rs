@@ -12,6 +12,7 @@ use super::origin::Origin;
 use crate::discovery::{Background, Feed, Prober, Probing, Subscription};
 use crate::driver::{Dress, FailureRule, fallback_of};
 use crate::hooks::{BeforeAttempt, Fallback};
+use crate::telemetry::{Reporter, Telemetry};
 use crate::transport::Transport;
 use crate::{Error, ErrorKind, Hooks, clock};
 
@@ -22,6 +23,7 @@ pub(crate) struct Destination {
     pub(crate) failure_rule: Option<FailureRule>,
     pub(crate) fallback: Option<Arc<Fallback>>,
     pub(crate) before_attempt: Option<Arc<BeforeAttempt>>,
+    pub(crate) reporter: Arc<Reporter>,
     supply: Supply,
     prober: Option<Prober>,
 }
@@ -79,14 +81,18 @@ impl Checked {
         })
     }
 
-    pub(super) fn commit(self, plan: Plan) -> Arc<Destination> {
+    pub(super) fn commit(self, plan: Plan, telemetry: &Telemetry) -> Arc<Destination> {
         let Hooks { strategy, rule, fallback, before_attempt } = self.hooks;
         let now = clock::now();
+        let reporter = match &self.old {
+            Some(old) => old.reporter.clone(),
+            None => telemetry.reporter(&self.name, !matches!(plan, Plan::Origin(_))),
+        };
         let service = match &self.old {
             Some(old) => old.service.reconfigured(self.policy, now),
             None => {
                 let seed = std::hash::RandomState::new().hash_one(&self.name);
-                Service::new(self.name, self.policy, seed, None)
+                Service::new(self.name, self.policy, seed, Some(reporter.clone()))
             }
         };
         let service = Arc::new(service.with_strategy(strategy).with_rule(rule));
@@ -99,6 +105,7 @@ impl Checked {
             failure_rule: self.failure_rule,
             fallback,
             before_attempt,
+            reporter,
             prober: self.prober,
         };
         if let Some(old_prober) = old.and_then(|old| old.prober.as_ref())

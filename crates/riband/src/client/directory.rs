@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use super::destination::{Checked, Destination, Plan};
 use super::origin::{Origin, Origins, Socket, for_ordinary_urls};
 use crate::discovery::{Registries, Registry, Selection, Shared, Verdict};
+use crate::telemetry::Telemetry;
 use crate::url::Address;
 use crate::{Error, ErrorKind, Hooks, clock};
 
@@ -32,6 +33,7 @@ pub(super) struct AllHooks {
 /// Calls read it without a lock. Each change swaps in a new table.
 pub(super) struct Directory {
     hooks: AllHooks,
+    telemetry: Telemetry,
     discovery: Arc<Shared>,
     configured: ArcSwap<Configured>,
     origins: ArcSwap<Origins>,
@@ -52,9 +54,15 @@ struct Configured {
 }
 
 impl Directory {
-    pub(super) fn new(settings: Settings, hooks: AllHooks, shared: Shared) -> Result<Self, Error> {
+    pub(super) fn new(
+        settings: Settings,
+        hooks: AllHooks,
+        shared: Shared,
+        telemetry: Telemetry,
+    ) -> Result<Self, Error> {
         let directory = Self {
             hooks,
+            telemetry,
             discovery: Arc::new(shared),
             configured: ArcSwap::default(),
             origins: ArcSwap::default(),
@@ -87,7 +95,7 @@ impl Directory {
             checked.push((name, self.check_service(name, spelling, &settings, &registries, old)?));
         }
         let services = (checked.into_iter())
-            .map(|(name, (service, plan))| (name.clone(), service.commit(plan)))
+            .map(|(name, (service, plan))| (name.clone(), service.commit(plan, &self.telemetry)))
             .collect();
         if settings.default != old.settings.default {
             self.origins.store(Arc::default());
@@ -226,7 +234,7 @@ impl Directory {
         let registries = registries.ok_or_else(|| self.unknown(name.as_str()))?;
         let (checked, plan) =
             self.check_service(&name, Some(&spelling), &table.settings, registries, None)?;
-        let destination = checked.commit(plan);
+        let destination = checked.commit(plan, &self.telemetry);
 
         table.make_room();
         table.services.insert(name.clone(), destination.clone());
@@ -251,7 +259,9 @@ impl Directory {
         // The other hooks add credentials or answers that are meant for the user's own services.
         let Hooks { strategy, rule, .. } = self.hooks.default.clone();
         let hooks = Hooks { strategy, rule, ..Hooks::default() };
-        let destination = self.check(&name, &settings, hooks, None)?.commit(Plan::Origin(origin));
+        let destination = self
+            .check(&name, &settings, hooks, None)?
+            .commit(Plan::Origin(origin), &self.telemetry);
 
         origins.insert(host, (secure, port), destination.clone());
         self.origins.store(Arc::new(origins));

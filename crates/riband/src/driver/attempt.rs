@@ -15,6 +15,7 @@ use super::inspect::{self, FailureRule};
 use crate::body::{Prefetch, Replay, decode};
 use crate::client::Destination;
 use crate::hooks::BeforeAttempt;
+use crate::telemetry::AttemptTrace;
 use crate::transport::{Exchange, Failed, Pool};
 use crate::{Body, BoxError, ErrorKind};
 
@@ -68,12 +69,17 @@ impl Attempts<'_> {
             };
             let callers_fault = |cause: BoxError| Failed::unsent(FailureKind::Caller, cause);
             let mut request = self.request(peer, began).map_err(callers_fault)?;
+            let trace = AttemptTrace::begin(self.head, instance, exchange.secure, &mut request);
             if let Some(hook) = &self.destination.before_attempt {
                 let hooked = Box::pin(pass_through(&**hook, request, exchange.secure));
                 request = hooked.await.map_err(callers_fault)?;
                 exchange.began = crate::clock::now();
             }
-            let mut response = self.destination.transport.send(&exchange, request).await?;
+            let result = self.destination.transport.send(&exchange, request).await;
+            if let Some(trace) = trace {
+                trace.end(result.as_ref().map(Response::status).map_err(|failed| failed.failure));
+            }
+            let mut response = result?;
             if self.decodes {
                 decode::apply(&mut response);
             }

@@ -53,6 +53,7 @@ pub(crate) async fn call(
 ) -> Result<Response, Error> {
     let mut now = clock::now();
     let time_left = destination.dress.prepare(head, &body)?;
+    destination.reporter.begin_call(destination.service.name(), head);
     let head = &*head;
     let grpc_timeout =
         is_grpc(&head.headers).then(|| deadline::grpc_timeout(&head.headers)).flatten();
@@ -64,6 +65,7 @@ pub(crate) async fn call(
     let body = Replay::new(body);
     let mut request = CallRequest::new(&head.method, head.uri.path(), &head.headers);
     (request.streamed, request.body_bytes) = (body.is_stream(), body_bytes);
+    request.extensions = Some(&head.extensions);
     let call = Call::new(&destination.service, &policy, request, now);
     if let Some(listing) = destination.await_instances(now, call.deadline()) {
         listing.await;

@@ -11,6 +11,7 @@ mod responses;
 mod ribbon;
 mod shaping;
 mod support;
+mod telemetry;
 #[cfg(feature = "tls")]
 mod tls;
 mod uploads;

@@ -1,0 +1,208 @@
+//! Events as subscribers get them: they own their data and carry the time of day.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use http::{Method, StatusCode};
+use riband_core::{
+    Attempt, BreakerState, CallRequest, Ending, Instance, Instant, OutOfService, Outcome,
+    ServiceName, StopReason,
+};
+
+use super::context::TraceContext;
+use super::trace::{CallIds, CallTrace};
+
+/// The most bytes of a path that an event keeps, so that a full queue stays small.
+const MAX_PATH: usize = 1024;
+
+/// Something that happened to a service. It prints as one line of plain words.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Event {
+    /// When it happened.
+    pub time: SystemTime,
+    /// The service, or the host of an ordinary URL.
+    pub service: ServiceName,
+    /// What happened, and why.
+    pub kind: EventKind,
+}
+
+/// What happened to a service, and why.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum EventKind {
+    /// An attempt, which may be [a hedge](Attempt::is_hedge), begins.
+    AttemptBegun(Attempt),
+    /// An attempt has its outcome.
+    AttemptEnded(Attempt),
+    /// A call will try again.
+    Retry {
+        /// The attempt whose outcome is the reason.
+        after: Attempt,
+        /// The pause before the next.
+        wait: Duration,
+    },
+    /// A call is over, or was shed, refused or dropped.
+    CallEnded(CallRecord),
+    /// An instance is out of service.
+    Ejected {
+        /// The instance.
+        instance: Instance,
+        /// Why.
+        cause: OutOfService,
+    },
+    /// An instance that was out of service has shown that it works.
+    Returned(Instance),
+    /// The breaker is in a new state.
+    BreakerChanged(BreakerState),
+    /// Overload control has found calls queueing in the service, or has let go again.
+    OverloadChanged {
+        /// Whether calls in flight are limited from now on.
+        overloaded: bool,
+    },
+    /// The list of instances is different.
+    InstancesChanged {
+        /// How many are new.
+        added: usize,
+        /// How many are gone.
+        removed: usize,
+        /// How many there are now.
+        total: usize,
+    },
+}
+
+/// A call that is over. It holds no query, header or body, as those can be secret.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct CallRecord {
+    /// The method.
+    pub method: Method,
+    /// The path, cut off after 1,024 bytes.
+    pub path: String,
+    /// The status of the instance's response that the call ended with, if any.
+    pub status: Option<StatusCode>,
+    /// Why it made no further attempt.
+    pub reason: StopReason,
+    /// Whether it ended in a 5xx, a timeout or a transport error, or was refused.
+    pub failed: bool,
+    /// How long it took, up to the response head.
+    pub elapsed: Duration,
+    /// Every attempt, in the order they began.
+    pub attempts: Vec<Attempt>,
+    /// The id of the trace that it belongs to, if any.
+    pub trace_id: Option<u128>,
+    /// Its spans' ids, if it was [given any](super::Telemetry::own_span_ids) and is sampled.
+    pub ids: Option<CallIds>,
+    began: Instant,
+}
+
+impl CallRecord {
+    fn new(
+        request: &CallRequest<'_>,
+        attempts: &[Attempt],
+        ending: Ending,
+        elapsed: Duration,
+        now: Instant,
+    ) -> Self {
+        let own = CallTrace::of(request).and_then(|trace| trace.ids);
+        let callers = || TraceContext::read(request.headers).map(|context| context.trace_id);
+        Self {
+            method: request.method.clone(),
+            path: request.path[..request.path.floor_char_boundary(MAX_PATH)].to_owned(),
+            status: status_of(attempts, ending),
+            reason: ending.reason,
+            failed: ending.wants_fallback(),
+            elapsed,
+            attempts: attempts.to_vec(),
+            trace_id: own.map(|ids| ids.trace_id).or_else(callers),
+            ids: own.filter(|ids| ids.sampled),
+            began: Instant::ZERO + (now - Instant::ZERO).saturating_sub(elapsed),
+        }
+    }
+
+    /// How long after the start of the call one of its attempts began.
+    pub fn offset_of(&self, attempt: &Attempt) -> Duration {
+        attempt.began() - self.began
+    }
+}
+
+/// The status of the response that a call ended with.
+pub(super) fn status_of(attempts: &[Attempt], ending: Ending) -> Option<StatusCode> {
+    match attempts[ending.answer?].outcome() {
+        Outcome::Status(status) => Some(status),
+        _ => None,
+    }
+}
+
+impl Event {
+    pub(super) fn new(
+        service: &ServiceName,
+        now: Instant,
+        event: &riband_core::Event<'_>,
+    ) -> Option<Self> {
+        use riband_core::Event as Told;
+        let kind = match *event {
+            Told::AttemptBegun(attempt) => EventKind::AttemptBegun(attempt.clone()),
+            Told::AttemptEnded(attempt) => EventKind::AttemptEnded(attempt.clone()),
+            Told::Retry { after, wait } => EventKind::Retry { after: after.clone(), wait },
+            Told::CallEnded { request, attempts, ending, elapsed } => {
+                EventKind::CallEnded(CallRecord::new(request, attempts, ending, elapsed, now))
+            }
+            Told::Ejected { ref member, cause } => {
+                EventKind::Ejected { instance: member.instance().clone(), cause }
+            }
+            Told::Returned(ref member) => EventKind::Returned(member.instance().clone()),
+            Told::BreakerChanged(state) => EventKind::BreakerChanged(state),
+            Told::OverloadChanged { overloaded } => EventKind::OverloadChanged { overloaded },
+            Told::InstancesChanged { added, removed, total } => {
+                EventKind::InstancesChanged { added, removed, total }
+            }
+            _ => return None,
+        };
+        Some(Self { time: SystemTime::now(), service: service.clone(), kind })
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.service, self.kind)
+    }
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AttemptBegun(attempt) => {
+                let what = if attempt.is_hedge() { "a hedge" } else { "an attempt" };
+                write!(f, "{what} begins on {}", attempt.instance())
+            }
+            Self::AttemptEnded(attempt) => attempt.fmt(f),
+            Self::Retry { after, wait } => write!(f, "a retry in {wait:.0?} follows {after}"),
+            Self::CallEnded(call) => call.fmt(f),
+            Self::Ejected { instance, cause } => {
+                write!(f, "{} is out of service: {cause}", instance.authority())
+            }
+            Self::Returned(instance) => write!(f, "{} is back in service", instance.authority()),
+            Self::BreakerChanged(state) => write!(f, "the breaker is {state}"),
+            Self::OverloadChanged { overloaded: true } => {
+                f.write_str("the service is overloaded, so calls now wait their turn")
+            }
+            Self::OverloadChanged { overloaded: false } => f.write_str("the overload is over"),
+            Self::InstancesChanged { added, removed, total } => {
+                write!(f, "the list of instances has {total}: {added} new, {removed} gone")
+            }
+        }
+    }
+}
+
+impl fmt::Display for CallRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let status = self.status.as_ref().map_or("no response", StatusCode::as_str);
+        let (path, millis) = (self.path.escape_debug(), self.elapsed.as_millis());
+        write!(f, "{} {path} got {status} after {millis} ms", self.method)?;
+        if self.reason != StopReason::Answered {
+            write!(f, ": {}", self.reason)?;
+        }
+        self.attempts.iter().try_for_each(|attempt| write!(f, "; {attempt}"))
+    }
+}

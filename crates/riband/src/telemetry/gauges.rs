@@ -1,0 +1,42 @@
+//! The metrics that tell a state, not a count. They are read when asked for, so calls pay nothing.
+
+use riband_core::{BreakerState, ServiceStatus};
+
+use super::metrics::Labeller;
+use super::{Metrics, names};
+use crate::Client;
+
+impl Metrics {
+    /// Sets the gauges from the state of `client` now. Call it before each scrape, or on a timer.
+    pub fn set_gauges(&self, client: &Client) {
+        for (name, status) in client.status() {
+            if let Some(service) = self.labeller(&name) {
+                set(&service, &status);
+            }
+        }
+        for status in client.discovery_status() {
+            if let Some(service) = self.labeller(&status.service) {
+                service.gauge(names::DISCOVERY_FAILING).set(u8::from(status.last_error.is_some()));
+            }
+        }
+    }
+}
+
+fn set(service: &Labeller, status: &ServiceStatus) {
+    let out = status.instances.iter().filter(|one| one.out_of_service.is_some()).count();
+    for (state, count) in [("in_service", status.instances.len() - out), ("out_of_service", out)] {
+        service.with("state", state).gauge(names::INSTANCES).set(count as f64);
+    }
+    service.gauge(names::CALLS_IN_FLIGHT).set(status.calls_in_flight);
+    service.gauge(names::CALLS_QUEUED).set(status.calls_queued as f64);
+    service.gauge(names::CALL_LIMIT).set(status.limit.unwrap_or(0));
+    if let Some(retries) = status.retry_budget {
+        service.gauge(names::RETRY_BUDGET).set(retries);
+    }
+    if let Some(current) = status.breaker {
+        for state in [BreakerState::Closed, BreakerState::Open, BreakerState::HalfOpen] {
+            let gauge = service.with("state", &state.to_string()).gauge(names::BREAKER_STATE);
+            gauge.set(u8::from(state == current));
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! Counts events through the `metrics` facade. Every handle is registered once and kept, so a
+//! healthy call formats nothing and looks up no name.
+
+use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::{Arc, OnceLock, Weak};
+
+use arc_swap::ArcSwap;
+use foldhash::{HashMap, HashSet};
+use http::StatusCode;
+use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder};
+use parking_lot::Mutex;
+use riband_core::{Attempt, BreakerState, Ending, Event, Member, Outcome, ServiceName, StopReason};
+
+use super::event::status_of;
+use super::names;
+
+/// The most services that ever get a label of their own.
+const MAX_SERVICES: usize = 1000;
+/// The label of whatever is past a limit. No service or instance can have this name.
+const OTHER: &str = "(other)";
+/// The one label of all ordinary URLs, whose hosts are without number.
+const ORDINARY_URLS: &str = "(url)";
+const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
+const METADATA: Metadata<'_> = Metadata::new("riband", Level::INFO, None);
+
+/// Where a client's metrics go. [`names`] lists them.
+///
+/// ```
+/// use riband::telemetry::{Metrics, Telemetry};
+///
+/// // Install the global recorder first.
+/// let metrics = Metrics::new();
+/// let telemetry = Telemetry::new().metrics(metrics.clone());
+/// let client = riband::Client::builder().telemetry(telemetry).build()?;
+/// // Before each scrape, or on a timer:
+/// metrics.set_gauges(&client);
+/// # Ok::<(), riband::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Metrics {
+    recorder: Option<Arc<dyn Recorder + Send + Sync>>,
+    instance_labels: usize,
+    labelled: Arc<Mutex<HashSet<ServiceName>>>,
+}
+
+impl Metrics {
+    /// Reports to the global recorder, which must be installed before the client is built.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reports to `recorder` instead.
+    #[must_use]
+    pub fn recorder(mut self, recorder: impl Recorder + Send + Sync + 'static) -> Self {
+        self.recorder = Some(Arc::new(recorder));
+        self
+    }
+
+    /// Counts attempts by instance, for up to `limit` instances of a service at a time; the rest
+    /// are `(other)`. Defaults to 0, which leaves the label out.
+    ///
+    /// An instance that has left the list frees its place, so where addresses change, use a
+    /// recorder that forgets idle series.
+    #[must_use]
+    pub fn instance_labels(mut self, limit: usize) -> Self {
+        self.instance_labels = limit;
+        self
+    }
+
+    /// The series of a service or, without a name, of ordinary URLs.
+    pub(super) fn series(&self, service: Option<&ServiceName>) -> ServiceSeries {
+        self.with_recorder(names::describe);
+        let own = service.and_then(|name| self.labeller(name));
+        let instance_limit = if own.is_some() { self.instance_labels } else { 0 };
+        let shared = if service.is_some() { OTHER } else { ORDINARY_URLS };
+        let labeller = own.unwrap_or_else(|| Labeller::new(self, shared));
+        ServiceSeries::new(labeller, instance_limit)
+    }
+
+    /// Registers series under the service's own label, unless too many have one.
+    pub(super) fn labeller(&self, service: &ServiceName) -> Option<Labeller> {
+        let mut labelled = self.labelled.lock();
+        if labelled.len() < MAX_SERVICES {
+            labelled.insert(service.clone());
+        }
+        labelled.contains(service).then(|| Labeller::new(self, service.as_str()))
+    }
+
+    fn with_recorder<T>(&self, register: impl FnOnce(&dyn Recorder) -> T) -> T {
+        match &self.recorder {
+            Some(recorder) => register(&**recorder),
+            None => metrics::with_recorder(register),
+        }
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
+    }
+}
+
+/// Registers series that share some labels.
+#[derive(Clone)]
+pub(super) struct Labeller {
+    metrics: Metrics,
+    labels: Vec<Label>,
+}
+
+impl Labeller {
+    fn new(metrics: &Metrics, service: &str) -> Self {
+        Self { metrics: metrics.clone(), labels: Vec::new() }.with("service", service)
+    }
+
+    pub(super) fn with(&self, name: &'static str, value: &str) -> Self {
+        let mut more = self.clone();
+        more.labels.push(Label::new(name, value.to_owned()));
+        more
+    }
+
+    fn counter(&self, name: &'static str) -> Counter {
+        self.metrics.with_recorder(|to| to.register_counter(&self.key(name), &METADATA))
+    }
+
+    pub(super) fn gauge(&self, name: &'static str) -> Gauge {
+        self.metrics.with_recorder(|to| to.register_gauge(&self.key(name), &METADATA))
+    }
+
+    fn histogram(&self, name: &'static str) -> Histogram {
+        self.metrics.with_recorder(|to| to.register_histogram(&self.key(name), &METADATA))
+    }
+
+    fn key(&self, name: &'static str) -> Key {
+        Key::from_parts(name, self.labels.clone())
+    }
+}
+
+/// Counters that differ in one label, whose few values are known only as they come.
+struct Counters {
+    labeller: Labeller,
+    name: &'static str,
+    label: &'static str,
+    /// Filled from the front. It has room for every value that a label can take.
+    known: [OnceLock<(&'static str, Counter)>; 20],
+}
+
+impl Counters {
+    /// The `expected` values start at zero, so that Prometheus sees their first rise.
+    fn new(
+        labeller: &Labeller,
+        name: &'static str,
+        label: &'static str,
+        expected: &[&'static str],
+    ) -> Self {
+        let counters = Self { labeller: labeller.clone(), name, label, known: Default::default() };
+        expected.iter().for_each(|value| counters.add(value, 0));
+        counters
+    }
+
+    #[inline]
+    fn add(&self, value: &'static str, count: u64) {
+        let register = || (value, self.labeller.with(self.label, value).counter(self.name));
+        let mut known = self.known.iter().map(|place| place.get_or_init(register));
+        if let Some((_, counter)) = known.find(|(known, _)| *known == value) {
+            counter.increment(count);
+        }
+    }
+}
+
+pub(super) struct ServiceSeries {
+    calls: Counters,
+    failed_calls: Counters,
+    call_duration: Histogram,
+    attempts: AttemptSeries,
+    attempt_duration: Histogram,
+    retries: Counter,
+    hedges: Counter,
+    ejections: Counters,
+    breaker_openings: Counter,
+    list_changes: Counter,
+}
+
+impl ServiceSeries {
+    fn new(labeller: Labeller, instance_limit: usize) -> Self {
+        let stops =
+            [StopReason::AttemptsExhausted, StopReason::NotRepeatable, StopReason::BudgetEmpty];
+        let stops = stops.map(StopReason::name);
+        Self {
+            calls: Counters::new(&labeller, names::CALLS, "outcome", &["2xx", "5xx"]),
+            failed_calls: Counters::new(&labeller, names::FAILED_CALLS, "reason", &stops),
+            call_duration: labeller.histogram(names::CALL_DURATION),
+            attempt_duration: labeller.histogram(names::ATTEMPT_DURATION),
+            retries: labeller.counter(names::RETRIES),
+            hedges: labeller.counter(names::HEDGES),
+            ejections: Counters::new(&labeller, names::EJECTIONS, "cause", &["failing"]),
+            breaker_openings: labeller.counter(names::BREAKER_OPENINGS),
+            list_changes: labeller.counter(names::LIST_CHANGES),
+            attempts: AttemptSeries::new(labeller, instance_limit),
+        }
+    }
+
+    #[inline]
+    pub(super) fn record(&self, event: &Event<'_>) {
+        match event {
+            Event::AttemptBegun(attempt) if attempt.is_hedge() => self.hedges.increment(1),
+            Event::AttemptEnded(attempt) => {
+                self.attempts.count(attempt);
+                self.attempt_duration.record(attempt.duration());
+            }
+            Event::CallEnded { attempts, ending, elapsed, .. } => {
+                self.calls.add(call_outcome(attempts, *ending), 1);
+                self.call_duration.record(*elapsed);
+                if ending.wants_fallback() {
+                    self.failed_calls.add(ending.reason.name(), 1);
+                }
+            }
+            Event::Retry { .. } => self.retries.increment(1),
+            Event::Ejected { cause, .. } => self.ejections.add(cause.name(), 1),
+            Event::BreakerChanged(BreakerState::Open) => self.breaker_openings.increment(1),
+            Event::InstancesChanged { .. } => {
+                self.list_changes.increment(1);
+                self.attempts.forget_departed();
+            }
+            _ => {}
+        }
+    }
+}
+
+struct AttemptSeries {
+    labeller: Labeller,
+    limit: usize,
+    /// By a hash of host and port.
+    by_instance: ArcSwap<HashMap<u64, Arc<InstanceSeries>>>,
+    hasher: foldhash::quality::RandomState,
+    others: Counters,
+}
+
+struct InstanceSeries {
+    member: Weak<Member>,
+    attempts: Counters,
+}
+
+impl AttemptSeries {
+    fn new(labeller: Labeller, limit: usize) -> Self {
+        let others = match labeller.metrics.instance_labels {
+            0 => labeller.clone(),
+            _ => labeller.with("address", OTHER),
+        };
+        Self {
+            others: Counters::new(&others, names::ATTEMPTS, "outcome", &[]),
+            labeller,
+            limit,
+            by_instance: ArcSwap::default(),
+            hasher: foldhash::quality::RandomState::default(),
+        }
+    }
+
+    #[inline]
+    fn count(&self, attempt: &Attempt) {
+        let outcome = match attempt.outcome() {
+            Outcome::Status(status) => class(status),
+            Outcome::Failed(failure) => failure.kind.name(),
+            _ => "cancelled",
+        };
+        let instance = attempt.instance();
+        let key = self.hasher.hash_one((&instance.host, instance.port));
+        let by_instance = self.by_instance.load();
+        match by_instance.get(&key) {
+            Some(series) => series.attempts.add(outcome, 1),
+            None if by_instance.len() >= self.limit => self.others.add(outcome, 1),
+            None => self.admit(key, attempt.member()).attempts.add(outcome, 1),
+        }
+    }
+
+    #[cold]
+    fn admit(&self, key: u64, member: &Arc<Member>) -> Arc<InstanceSeries> {
+        let labeller = self.labeller.with("address", &member.instance().authority());
+        let attempts = Counters::new(&labeller, names::ATTEMPTS, "outcome", &["2xx", "5xx"]);
+        let series = Arc::new(InstanceSeries { member: Arc::downgrade(member), attempts });
+        self.by_instance.rcu(|old| {
+            let mut table = HashMap::clone(old);
+            table.insert(key, series.clone());
+            table
+        });
+        series
+    }
+
+    fn forget_departed(&self) {
+        self.by_instance.rcu(|old| {
+            let mut table = HashMap::clone(old);
+            table.retain(|_, series| series.member.strong_count() > 0);
+            table
+        });
+    }
+}
+
+#[inline]
+fn class(status: StatusCode) -> &'static str {
+    CLASSES.get(usize::from(status.as_u16() / 100 - 1)).unwrap_or(&"other")
+}
+
+#[inline]
+fn call_outcome(attempts: &[Attempt], ending: Ending) -> &'static str {
+    if let Some(status) = status_of(attempts, ending) {
+        return class(status);
+    }
+    let decisive = attempts.iter().rfind(|attempt| attempt.may_have_run()).or(attempts.last());
+    match (ending.reason, decisive.map(Attempt::outcome)) {
+        (StopReason::Cancelled, _) => "cancelled",
+        (StopReason::TotalTimeout, _) => "timeout",
+        (reason, _) if reason.is_refusal() => "refused",
+        (_, Some(Outcome::Failed(failure))) if failure.kind.is_timeout() => "timeout",
+        _ => "error",
+    }
+}

@@ -1,0 +1,155 @@
+//! Events, metrics and traces.
+//!
+//! The engine tells of every decision it makes, and everything here is fed from that one stream.
+//! While nobody listens, an event costs a function call and one atomic load.
+//!
+//! ```
+//! use riband::telemetry::{Detail, Telemetry};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), riband::Error> {
+//! let telemetry = Telemetry::new();
+//! let mut events = telemetry.subscribe(Detail::Failures, 1024);
+//! let client = riband::Client::builder()
+//!     .instances("hello-service", ["localhost:8081"])
+//!     .telemetry(telemetry)
+//!     .build()?;
+//! tokio::spawn(async move {
+//!     while let Some(event) = events.recv().await {
+//!         eprintln!("{event}");
+//!     }
+//! });
+//! # Ok(()) }
+//! ```
+
+mod context;
+mod event;
+#[cfg(feature = "metrics")]
+mod gauges;
+#[cfg(feature = "metrics")]
+mod metrics;
+#[cfg(feature = "metrics")]
+pub mod names;
+mod spans;
+mod subscription;
+mod trace;
+
+use std::fmt;
+use std::sync::Arc;
+
+use riband_core::{Instant, Observer, ServiceName};
+
+#[cfg(feature = "metrics")]
+pub use self::metrics::Metrics;
+pub use context::TraceContext;
+pub use event::{CallRecord, Event, EventKind};
+pub use subscription::{Detail, Subscription};
+pub(crate) use trace::AttemptTrace;
+pub use trace::CallIds;
+
+use subscription::Subscribers;
+use trace::Tracer;
+
+/// What a client reports, and to whom. Give it to
+/// [`ClientBuilder::telemetry`](crate::ClientBuilder::telemetry).
+///
+/// Clones share their subscriptions, so one kept aside can subscribe at any time.
+#[derive(Clone, Default)]
+pub struct Telemetry {
+    subscribers: Arc<Subscribers>,
+    tracer: Tracer,
+    #[cfg(feature = "metrics")]
+    metrics: Option<Metrics>,
+}
+
+impl Telemetry {
+    /// Reports nothing until asked to.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Queues up to `capacity` events for a reader. Calls never wait for it: while the queue is
+    /// full, further events are dropped and [counted](Subscription::lost).
+    pub fn subscribe(&self, detail: Detail, capacity: usize) -> Subscription {
+        self.subscribers.add(detail, capacity)
+    }
+
+    /// Counts calls and attempts in `metrics`.
+    #[cfg(feature = "metrics")]
+    #[must_use]
+    pub fn metrics(mut self, metrics: Metrics) -> Self {
+        self.metrics = Some(metrics);
+        self
+    }
+
+    /// Gives each call and attempt a span id of riband's own, for an exporter that reads
+    /// [`CallRecord::ids`]. A request's trace is continued. One without a trace starts its own, of
+    /// which `sample_ratio`, from 0 to 1, are sampled.
+    #[must_use]
+    pub fn own_span_ids(mut self, sample_ratio: f64) -> Self {
+        self.tracer.sample_ratio = Some(sample_ratio);
+        self
+    }
+
+    /// Says which trace and span id each attempt's `tracing` span has, so that they are sent on as
+    /// W3C and B3 headers. With `tracing-opentelemetry`:
+    ///
+    /// ```ignore
+    /// Telemetry::new().span_context(|span| {
+    ///     let ids = span.context().span().span_context().clone();
+    ///     TraceContext::new(ids.trace_id().to_bytes(), ids.span_id().to_bytes(), ids.is_sampled())
+    /// })
+    /// ```
+    #[must_use]
+    pub fn span_context(
+        mut self,
+        context_of: impl Fn(&tracing::Span) -> Option<TraceContext> + Send + Sync + 'static,
+    ) -> Self {
+        self.tracer.span_context = Some(Arc::new(context_of));
+        self
+    }
+
+    /// The reporter of the service `name`, or of an ordinary URL's host.
+    #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
+    pub(crate) fn reporter(&self, name: &ServiceName, is_service: bool) -> Arc<Reporter> {
+        Arc::new(Reporter {
+            subscribers: self.subscribers.clone(),
+            tracer: self.tracer.clone(),
+            #[cfg(feature = "metrics")]
+            series: self.metrics.as_ref().map(|all| all.series(is_service.then_some(name))),
+        })
+    }
+}
+
+impl fmt::Debug for Telemetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telemetry").finish_non_exhaustive()
+    }
+}
+
+/// Passes one service's events on.
+pub(crate) struct Reporter {
+    subscribers: Arc<Subscribers>,
+    tracer: Tracer,
+    #[cfg(feature = "metrics")]
+    series: Option<self::metrics::ServiceSeries>,
+}
+
+impl Reporter {
+    /// Starts a call's trace, if anybody wants it, and leaves it among the request's extensions.
+    #[inline]
+    pub(crate) fn begin_call(&self, service: &ServiceName, head: &mut http::request::Parts) {
+        self.tracer.begin_call(service, head);
+    }
+}
+
+impl Observer for Reporter {
+    fn observe(&self, service: &ServiceName, now: Instant, event: &riband_core::Event<'_>) {
+        #[cfg(feature = "metrics")]
+        if let Some(series) = &self.series {
+            series.record(event);
+        }
+        spans::record(service, now, event);
+        self.subscribers.offer(service, now, event);
+    }
+}

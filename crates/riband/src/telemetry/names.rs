@@ -1,0 +1,50 @@
+//! The names of the metrics.
+
+use metrics::Recorder;
+
+macro_rules! metrics {
+    ($($describe:ident $constant:ident = $name:literal, $help:literal;)*) => {
+        $( #[doc = $help] pub const $constant: &str = $name; )*
+
+        pub(super) fn describe(recorder: &dyn Recorder) {
+            $( recorder.$describe($name.into(), None, $help.into()); )*
+        }
+    };
+}
+
+metrics! {
+    describe_counter CALLS = "riband_calls_total",
+        "Calls that have ended, by outcome.";
+    describe_counter FAILED_CALLS = "riband_failed_calls_total",
+        "Calls that ended in a 5xx, a timeout, a transport error or a refusal, by why they stopped.";
+    describe_histogram CALL_DURATION = "riband_call_duration_seconds",
+        "The time from the start of a call to its response head, retries and waits included.";
+    describe_counter ATTEMPTS = "riband_attempts_total",
+        "Attempts that have ended, by instance and outcome.";
+    describe_histogram ATTEMPT_DURATION = "riband_attempt_duration_seconds",
+        "The time from the start of an attempt to its response head or its failure.";
+    describe_counter RETRIES = "riband_retries_total",
+        "Decisions to try a call again.";
+    describe_counter HEDGES = "riband_hedges_total",
+        "Attempts that raced an earlier one.";
+    describe_counter EJECTIONS = "riband_ejections_total",
+        "Times that an instance was taken out of service, by cause.";
+    describe_counter BREAKER_OPENINGS = "riband_breaker_openings_total",
+        "Times that the circuit breaker opened.";
+    describe_counter LIST_CHANGES = "riband_instance_list_changes_total",
+        "Changes to the list of instances.";
+    describe_gauge INSTANCES = "riband_instances",
+        "Listed instances, in service and out of it.";
+    describe_gauge DISCOVERY_FAILING = "riband_discovery_failing",
+        "1 while the source of the instances is failing, else 0.";
+    describe_gauge CALLS_IN_FLIGHT = "riband_calls_in_flight",
+        "Calls that are running, queued, waiting to retry or streaming a response.";
+    describe_gauge CALLS_QUEUED = "riband_calls_queued",
+        "Calls that wait for their turn because the service is overloaded.";
+    describe_gauge CALL_LIMIT = "riband_call_limit",
+        "The most calls that are let in at once, or 0 for no limit.";
+    describe_gauge RETRY_BUDGET = "riband_retry_budget",
+        "The retries that the budget allows now.";
+    describe_gauge BREAKER_STATE = "riband_breaker_state",
+        "1 for the state that the circuit breaker is in, 0 for the others.";
+}

@@ -1,0 +1,126 @@
+//! Bounded queues of events, which calls fill and never wait for.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use riband_core::{Instant, ServiceName};
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{Semaphore, mpsc};
+
+use super::Event;
+
+/// Which events a subscription gets. Each level includes those above it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// Ejections, returns, and changes of the breaker, of overload and of the list of instances.
+    Changes = 1,
+    /// Calls that failed or were refused.
+    Failures,
+    /// All calls.
+    Calls,
+    /// Attempts as they begin and end, hedges and retries.
+    Attempts,
+}
+
+impl Detail {
+    /// The least detail that includes `event`.
+    #[inline]
+    pub(super) fn of(event: &riband_core::Event<'_>) -> Self {
+        use riband_core::Event::{AttemptBegun, AttemptEnded, CallEnded, Retry};
+        match event {
+            AttemptBegun(_) | AttemptEnded(_) | Retry { .. } => Self::Attempts,
+            CallEnded { ending, .. } if ending.wants_fallback() => Self::Failures,
+            CallEnded { .. } => Self::Calls,
+            _ => Self::Changes,
+        }
+    }
+}
+
+/// A queue of events, from [`Telemetry::subscribe`](super::Telemetry::subscribe). Drop it to
+/// unsubscribe.
+#[derive(Debug)]
+pub struct Subscription {
+    queue: mpsc::Receiver<Event>,
+    lost: Arc<AtomicU64>,
+}
+
+impl Subscription {
+    /// Waits for the next event. `None` means that the client and its `Telemetry` are gone.
+    ///
+    /// Cancelling the wait loses no event.
+    pub async fn recv(&mut self) -> Option<Event> {
+        self.queue.recv().await
+    }
+
+    /// The next event, if one is waiting. It needs no runtime.
+    pub fn try_recv(&mut self) -> Option<Event> {
+        self.queue.try_recv().ok()
+    }
+
+    /// How many events have been dropped so far because the queue was full.
+    pub fn lost(&self) -> u64 {
+        self.lost.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Subscribers {
+    /// The most detail that anybody wants, or 0.
+    wanted: AtomicU8,
+    list: ArcSwap<Vec<Subscriber>>,
+    /// Held while a new list is made.
+    changing: Mutex<()>,
+}
+
+#[derive(Clone)]
+struct Subscriber {
+    detail: Detail,
+    queue: mpsc::Sender<Event>,
+    lost: Arc<AtomicU64>,
+}
+
+impl Subscribers {
+    pub(super) fn add(&self, detail: Detail, capacity: usize) -> Subscription {
+        let (sender, queue) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
+        let lost = Arc::<AtomicU64>::default();
+        self.renew(Some(Subscriber { detail, queue: sender, lost: lost.clone() }));
+        Subscription { queue, lost }
+    }
+
+    #[inline]
+    pub(super) fn offer(&self, service: &ServiceName, now: Instant, told: &riband_core::Event<'_>) {
+        if self.wanted.load(Relaxed) >= Detail::of(told) as u8 {
+            self.deliver(service, now, told);
+        }
+    }
+
+    #[inline(never)]
+    fn deliver(&self, service: &ServiceName, now: Instant, told: &riband_core::Event<'_>) {
+        let detail = Detail::of(told);
+        for subscriber in self.list.load().iter().filter(|s| s.detail >= detail) {
+            match subscriber.queue.try_reserve() {
+                Ok(place) => {
+                    if let Some(event) = Event::new(service, now, told) {
+                        place.send(event);
+                    }
+                }
+                Err(TrySendError::Full(())) => _ = subscriber.lost.fetch_add(1, Relaxed),
+                Err(TrySendError::Closed(())) => self.renew(None),
+            }
+        }
+    }
+
+    /// Forgets those who have left, and takes in `newcomer`.
+    fn renew(&self, newcomer: Option<Subscriber>) {
+        let _changing = self.changing.lock();
+        let mut list = Vec::clone(&self.list.load());
+        list.retain(|subscriber| !subscriber.queue.is_closed());
+        list.extend(newcomer);
+        let wanted = list.iter().map(|subscriber| subscriber.detail as u8).max();
+        self.list.store(Arc::new(list));
+        self.wanted.store(wanted.unwrap_or(0), Relaxed);
+    }
+}
