@@ -19,6 +19,11 @@ pub(crate) struct ConfigArgs {
 }
 
 impl ConfigArgs {
+    /// The same profiles, for another file.
+    pub(crate) fn with_file(&self, file: impl Into<PathBuf>) -> Self {
+        Self { config: vec![file.into()], ..self.clone() }
+    }
+
     /// A loader that connects to nothing.
     pub(crate) fn local_loader(&self) -> Loader {
         let loader = Loader::new().profiles(&self.profile).process_env();

@@ -1,5 +1,6 @@
 //! The `riband` command.
 
+mod admin;
 mod commands;
 mod config;
 mod failure;
@@ -18,6 +19,7 @@ Examples:
   riband demo
   riband proxy --config application.yml
   riband check --config application.yml
+  riband simulate --config application.yml
 
 Exit status: 0 success, 1 failure, 2 wrong usage.";
 
@@ -34,6 +36,7 @@ enum Command {
     Demo(commands::demo::Args),
     Proxy(commands::proxy::Args),
     Check(commands::check::Args),
+    Simulate(commands::simulate::Args),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => commands::demo::run(&args),
         Command::Proxy(args) => commands::proxy::run(&args),
         Command::Check(args) => commands::check::run(&args),
+        Command::Simulate(args) => commands::simulate::run(&args),
     };
     outcome.unwrap_or_else(failure::Failure::report)
 }

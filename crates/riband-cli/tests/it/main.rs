@@ -3,3 +3,4 @@
 mod check;
 #[cfg(unix)]
 mod proxy;
+mod simulate;

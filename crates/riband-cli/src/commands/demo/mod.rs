@@ -1,19 +1,19 @@
 //! `riband demo`: real instances on loopback, the real engine, and three faults.
 
 mod acts;
+mod live;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use riband::Client;
 use riband::config::{Format, Loader};
-use riband::settings::{Listen, SidecarSettings};
+use riband::settings::Listen;
 use riband_fleet::{Fleet, Reply};
 
 use acts::Fault;
 
 use crate::failure::Failure;
-use crate::sidecar::Sidecar;
 
 const SERVICE: &str = "hello-service";
 const URL: &str = "http://hello-service/hello";
@@ -33,13 +33,17 @@ hello-service.ribbon.MaxAutoRetries=1
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  riband demo\n  riband demo --serve")]
 pub(crate) struct Args {
-    /// Afterwards, leave the instances and a sidecar running until Ctrl-C
+    /// Afterwards, run a sidecar and its status page, with faults coming and going, until Ctrl-C
     #[arg(long)]
     serve: bool,
 
     /// Where that sidecar listens [default: a free port on loopback]
     #[arg(long, value_name = "ADDR", requires = "serve")]
     listen: Option<Listen>,
+
+    /// Where its status page is served: PORT or IP:PORT [default: a free port on loopback]
+    #[arg(long, value_name = "ADDR", requires = "serve", value_parser = super::proxy::tcp_address)]
+    admin: Option<std::net::SocketAddr>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
@@ -59,26 +63,16 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(acts::play(&fleet, &client, out))?;
     if args.serve {
-        runtime.block_on(serve(client, args, out))?;
+        runtime.block_on(live::serve(fleet, &properties, args, out))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Makes an instance healthy.
 fn greet(instance: &riband_fleet::Instance) {
-    instance.always(Reply::ok().body(format!("Hello World from {}\n", instance.name())));
+    instance.always(greeting(instance));
 }
 
-async fn serve(client: Client, args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let any_port = Listen::Tcp(([127, 0, 0, 1], 0).into());
-    let settings = SidecarSettings::new().listen(args.listen.clone().unwrap_or(any_port));
-    let sidecar = Sidecar::start(client, settings)?;
-    let curl = match sidecar.address() {
-        Listen::Tcp(address) => format!("curl -H 'Host: {SERVICE}' http://{address}/hello"),
-        Listen::Unix(path) => format!("curl --unix-socket {path:?} {URL}"),
-    };
-    writeln!(out, "\nThe instances and a sidecar stay up until Ctrl-C. Try:\n\n  {curl}\n")?;
-    tokio::signal::ctrl_c().await?;
-    sidecar.shut_down().await;
-    Ok(())
+fn greeting(instance: &riband_fleet::Instance) -> Reply {
+    Reply::ok().body(format!("Hello World from {}\n", instance.name()))
 }

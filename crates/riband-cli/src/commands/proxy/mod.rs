@@ -13,6 +13,7 @@ use riband::settings::{Listen, Settings};
 use reload::Reloader;
 use signals::Signals;
 
+use crate::admin::Watch;
 use crate::config::ConfigArgs;
 use crate::failure::{Failure, count};
 use crate::log;
@@ -52,12 +53,17 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     outcome
 }
 
-async fn serve(args: &Args, loaded: riband_config::Loaded) -> Result<ExitCode, Failure> {
+async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCode, Failure> {
     let mut signals = Signals::new()?;
     let flags = args.clone();
-    let builder =
-        Client::builder().settings(loaded.settings).configure(move |all| flags.apply(all));
-    let client = builder.build()?;
+    args.apply(&mut loaded.settings);
+    let watch = Watch::new(&loaded.settings)?;
+    let builder = Client::builder().settings(loaded.settings).telemetry(watch.telemetry());
+    let client = builder.configure(move |all| flags.apply(all)).build()?;
+    let watching = watch.start(&client)?;
+    if let Some(address) = watching.address() {
+        log::note(format_args!("admin port at http://{address}/"));
+    }
 
     let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone())?;
     let reloader = Reloader::new(args.config.loader(), loaded.files, &client, &sidecar);
@@ -68,6 +74,7 @@ async fn serve(args: &Args, loaded: riband_config::Loaded) -> Result<ExitCode, F
         never = reloader.run(&mut signals.reload) => match never {},
     }
 
+    watching.drain();
     log::note("shutting down once calls have finished");
     let cut = tokio::select! {
         cut = sidecar.shut_down() => cut,
@@ -91,7 +98,7 @@ impl Args {
     }
 }
 
-fn tcp_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn tcp_address(text: &str) -> Result<SocketAddr, &'static str> {
     match text.parse() {
         Ok(Listen::Tcp(address)) => Ok(address),
         _ => Err("write PORT or IP:PORT"),

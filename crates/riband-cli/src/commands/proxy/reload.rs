@@ -82,6 +82,9 @@ impl<'a> Reloader<'a> {
         if fixed_at_start(&old.sidecar) != fixed_at_start(&new.sidecar) {
             log::warning("a new address or number of threads takes a restart");
         }
+        if old.telemetry != new.telemetry {
+            log::warning("a change to the access log or to trace export takes a restart");
+        }
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! `riband proxy`, as a process, between real sockets.
 
+mod admin;
 mod answers;
 mod bodies;
 mod forwarding;

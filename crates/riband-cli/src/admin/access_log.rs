@@ -1,0 +1,127 @@
+//! The access log: a line for each call, with its attempts and its trace id.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime};
+
+use riband::settings::{LogDestination, LogFormat, TelemetrySettings};
+use riband::telemetry::{CallRecord, Detail, Event, EventKind, Subscription, Telemetry};
+use tokio::sync::watch;
+
+use super::call_view::{CallView, millis, status_or_error, timestamp};
+use super::{Stage, rest};
+use crate::failure::Failure;
+use crate::log;
+
+/// With the pause, this keeps up with 600,000 calls a second.
+const QUEUE: usize = 32_768;
+const PAUSE: Duration = Duration::from_millis(50);
+const BATCH_BYTES: usize = 64 * 1024;
+
+pub(super) struct AccessLog {
+    events: Subscription,
+    format: LogFormat,
+    output: Box<dyn Write + Send>,
+    lost_and_told: u64,
+}
+
+impl AccessLog {
+    pub(super) fn open(
+        settings: &TelemetrySettings,
+        telemetry: &Telemetry,
+    ) -> Result<Option<Self>, Failure> {
+        let output: Box<dyn Write + Send> = match &settings.access_log {
+            LogDestination::Off => return Ok(None),
+            LogDestination::Stdout => Box::new(io::stdout()),
+            LogDestination::Stderr => Box::new(io::stderr()),
+            LogDestination::File(path) => {
+                let file = File::options().create(true).append(true).open(path);
+                Box::new(file.map_err(|error| {
+                    Failure::new(format!("the access log {path:?} cannot be opened: {error}"))
+                })?)
+            }
+        };
+        let events = telemetry.subscribe(Detail::Calls, QUEUE);
+        Ok(Some(Self { events, format: settings.access_log_format, output, lost_and_told: 0 }))
+    }
+
+    pub(super) async fn write(mut self, mut stage: watch::Receiver<Stage>) {
+        let (mut going, mut works) = (true, true);
+        while going {
+            going = rest(&mut stage, PAUSE).await;
+            match self.write_queued() {
+                Ok(wrote) => works |= wrote,
+                Err(error) if std::mem::take(&mut works) => {
+                    log::warning(format_args!("the access log cannot be written: {error}"));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Empties the queue, in writes of whole lines. Returns whether there were any.
+    fn write_queued(&mut self) -> io::Result<bool> {
+        let (mut lines, mut wrote) = (Vec::new(), false);
+        loop {
+            self.tell_of_losses(&mut lines)?;
+            while lines.len() < BATCH_BYTES {
+                let Some(event) = self.events.try_recv() else { break };
+                let EventKind::CallEnded(call) = &event.kind else { continue };
+                match self.format {
+                    LogFormat::Text => write_text(&mut lines, &event, call)?,
+                    LogFormat::Json => {
+                        serde_json::to_writer(&mut lines, &CallView::new(&event, call))?
+                    }
+                }
+                lines.push(b'\n');
+            }
+            if lines.is_empty() {
+                return self.output.flush().map(|()| wrote);
+            }
+            self.output.write_all(&lines)?;
+            lines.clear();
+            wrote = true;
+        }
+    }
+
+    fn tell_of_losses(&mut self, lines: &mut Vec<u8>) -> io::Result<()> {
+        let lost = self.events.lost() - self.lost_and_told;
+        if lost == 0 {
+            return Ok(());
+        }
+        self.lost_and_told += lost;
+        let time = timestamp(SystemTime::now());
+        match self.format {
+            LogFormat::Text => {
+                writeln!(lines, "{time} (lost {lost} lines: the log is read too slowly)")
+            }
+            LogFormat::Json => writeln!(lines, r#"{{"time":"{time}","lost_lines":{lost}}}"#),
+        }
+    }
+}
+
+fn write_text(line: &mut Vec<u8>, event: &Event, call: &CallRecord) -> io::Result<()> {
+    let status = call.status.as_ref().map_or("-", |status| status.as_str());
+    write!(
+        line,
+        "{} {} {} {:?} {status}",
+        timestamp(event.time),
+        event.service,
+        call.method,
+        call.path
+    )?;
+    write!(line, " {:.1}ms stop={} attempts=[", millis(call.elapsed), call.reason.name())?;
+    for (index, attempt) in call.attempts.iter().enumerate() {
+        let address = attempt.instance().authority();
+        write!(line, "{}{} ", if index > 0 { ", " } else { "" }, address.escape_debug())?;
+        match status_or_error(attempt.outcome()) {
+            (Some(status), _) => write!(line, "{status}")?,
+            (None, error) => write!(line, "{}", error.unwrap_or_default())?,
+        }
+        let hedge = if attempt.is_hedge() { " hedge" } else { "" };
+        let unsent = if attempt.may_have_run() { "" } else { " unsent" };
+        write!(line, " {:.1}ms{hedge}{unsent}", millis(attempt.duration()))?;
+    }
+    line.push(b']');
+    call.trace_id.map_or(Ok(()), |id| write!(line, " trace={id:032x}"))
+}

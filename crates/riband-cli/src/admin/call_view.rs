@@ -1,0 +1,79 @@
+//! A call as the JSON access log and the status page show it.
+
+use std::time::{Duration, SystemTime};
+
+use riband::telemetry::{CallRecord, Event};
+use riband::{Attempt, Outcome};
+use serde::Serialize;
+
+#[derive(Clone, Serialize)]
+pub(super) struct CallView {
+    time: String,
+    service: String,
+    method: String,
+    path: String,
+    status: Option<u16>,
+    failed: bool,
+    stop_reason: &'static str,
+    why: String,
+    duration_ms: f64,
+    trace_id: Option<String>,
+    attempts: Vec<AttemptView>,
+}
+
+#[derive(Clone, Serialize)]
+struct AttemptView {
+    address: String,
+    status: Option<u16>,
+    error: Option<&'static str>,
+    sent: bool,
+    hedge: bool,
+    start_ms: f64,
+    duration_ms: f64,
+}
+
+impl CallView {
+    pub(super) fn new(event: &Event, call: &CallRecord) -> Self {
+        let attempt = |attempt: &Attempt| {
+            let (status, error) = status_or_error(attempt.outcome());
+            AttemptView {
+                address: attempt.instance().authority(),
+                status,
+                error,
+                sent: attempt.may_have_run(),
+                hedge: attempt.is_hedge(),
+                start_ms: millis(call.offset_of(attempt)),
+                duration_ms: millis(attempt.duration()),
+            }
+        };
+        Self {
+            time: timestamp(event.time),
+            service: event.service.to_string(),
+            method: call.method.to_string(),
+            path: call.path.clone(),
+            status: call.status.map(u16::from),
+            failed: call.failed,
+            stop_reason: call.reason.name(),
+            why: call.reason.to_string(),
+            duration_ms: millis(call.elapsed),
+            trace_id: call.trace_id.map(|id| format!("{id:032x}")),
+            attempts: call.attempts.iter().map(attempt).collect(),
+        }
+    }
+}
+
+pub(super) fn status_or_error(outcome: Outcome) -> (Option<u16>, Option<&'static str>) {
+    match outcome {
+        Outcome::Status(status) => (Some(status.as_u16()), None),
+        Outcome::Failed(failure) => (None, Some(failure.kind.name())),
+        _ => (None, Some("cancelled")),
+    }
+}
+
+pub(super) fn millis(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
+}
+
+pub(super) fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time).to_string()
+}

@@ -1,0 +1,174 @@
+//! What the sidecar shows of itself: the admin port, the access log and trace export.
+//!
+//! All of it runs on threads of its own and reads bounded queues, so none of it can slow a call.
+
+mod access_log;
+mod call_view;
+mod histogram;
+mod history;
+mod journal;
+#[cfg(feature = "otlp")]
+mod otlp;
+mod recorder;
+mod server;
+mod status;
+mod verdict;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use riband::Client;
+use riband::settings::Settings;
+use riband::telemetry::{Detail, Metrics, Telemetry};
+use tokio::sync::watch;
+
+use access_log::AccessLog;
+use history::History;
+use recorder::Recorder;
+use server::Admin;
+
+use crate::failure::Failure;
+
+/// The colours and type that the status page and the simulator's report share.
+pub(crate) const THEME: &str = include_str!("page/theme.css");
+
+/// The most instances of one service that are counted apart.
+const INSTANCE_LABELS: usize = 256;
+/// How long the access log and the exporter get to write what they hold, on the way out.
+const FLUSH_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Serving,
+    Draining,
+    Stopped,
+}
+
+/// Whatever the settings ask for, with its port bound and its file open, but not yet started.
+pub(crate) struct Watch {
+    telemetry: Telemetry,
+    port: Option<Port>,
+    access_log: Option<AccessLog>,
+    #[cfg(feature = "otlp")]
+    exporter: Option<otlp::Exporter>,
+}
+
+struct Port {
+    listener: TcpListener,
+    metrics: Metrics,
+    history: History,
+    recorder: Recorder,
+}
+
+/// Keeps a [`Watch`] going. Dropping it writes out what is queued.
+pub(crate) struct Watching {
+    address: Option<SocketAddr>,
+    stage: watch::Sender<Stage>,
+    /// Disconnects once every thread has ended.
+    finished: mpsc::Receiver<()>,
+}
+
+impl Watch {
+    pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
+        journal::install();
+        let mut telemetry = Telemetry::new();
+        let port = settings.sidecar.admin.map(|at| Port::bind(at, &telemetry)).transpose()?;
+        if let Some(port) = &port {
+            telemetry = telemetry.metrics(port.metrics.clone());
+        }
+        if settings.telemetry.otlp_endpoint.is_some() {
+            if cfg!(not(feature = "otlp")) {
+                let cause = Failure::new("an OTLP endpoint is set, but this riband cannot export");
+                return Err(cause.hint("build it with the `otlp` feature"));
+            }
+            telemetry = telemetry.own_span_ids(settings.telemetry.trace_sample_ratio);
+        }
+        Ok(Self {
+            access_log: AccessLog::open(&settings.telemetry, &telemetry)?,
+            #[cfg(feature = "otlp")]
+            exporter: otlp::Exporter::new(settings, &telemetry)?,
+            telemetry,
+            port,
+        })
+    }
+
+    /// What the client is to be built with.
+    pub(crate) fn telemetry(&self) -> Telemetry {
+        self.telemetry.clone()
+    }
+
+    pub(crate) fn start(self, client: &Client) -> Result<Watching, Failure> {
+        let (stage, stages) = watch::channel(Stage::Serving);
+        let (running, finished) = mpsc::channel();
+        let address = self.port.as_ref().map(|port| port.listener.local_addr()).transpose()?;
+        if let Some(Port { listener, metrics, history, recorder }) = self.port {
+            let (client, history, stage) = (client.clone(), history.into(), stages.clone());
+            let admin = Admin { client, metrics, recorder, history, stage };
+            spawn("riband-admin", &running, Arc::new(admin).serve(listener))?;
+        }
+        if let Some(log) = self.access_log {
+            spawn("riband-log", &running, log.write(stages.clone()))?;
+        }
+        #[cfg(feature = "otlp")]
+        if let Some(exporter) = self.exporter {
+            spawn("riband-otlp", &running, exporter.export(stages))?;
+        }
+        Ok(Watching { address, stage, finished })
+    }
+}
+
+impl Port {
+    fn bind(address: SocketAddr, telemetry: &Telemetry) -> Result<Self, Failure> {
+        let listener = TcpListener::bind(address).map_err(|error| {
+            Failure::new(format!("the admin port cannot listen on {address}: {error}"))
+                .hint("choose another address with --admin")
+        })?;
+        listener.set_nonblocking(true)?;
+        let recorder = Recorder::default();
+        let metrics = Metrics::new().recorder(recorder.clone()).instance_labels(INSTANCE_LABELS);
+        let history = History::new(telemetry.subscribe(Detail::Failures, 4096));
+        Ok(Self { listener, metrics, history, recorder })
+    }
+}
+
+impl Watching {
+    /// Where the admin port listens, if there is one.
+    pub(crate) fn address(&self) -> Option<SocketAddr> {
+        self.address
+    }
+
+    /// Makes `/readyz` say no from now on.
+    pub(crate) fn drain(&self) {
+        self.stage.send_replace(Stage::Draining);
+    }
+}
+
+impl Drop for Watching {
+    fn drop(&mut self) {
+        self.stage.send_replace(Stage::Stopped);
+        // A log that nobody reads must not keep the process alive.
+        self.finished.recv_timeout(FLUSH_TIME).ok();
+    }
+}
+
+/// Runs `job` on a thread and a runtime of its own, where it is free to block.
+fn spawn(
+    name: &str,
+    running: &mpsc::Sender<()>,
+    job: impl Future<Output = ()> + Send + 'static,
+) -> std::io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let running = running.clone();
+    std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        runtime.block_on(job);
+        drop(running);
+    })?;
+    Ok(())
+}
+
+/// Waits for `pause`, and returns whether to go on. Readers of queues poll this way, since waking a
+/// thread for each event would cost a call more than the event does.
+async fn rest(stage: &mut watch::Receiver<Stage>, pause: Duration) -> bool {
+    tokio::time::timeout(pause, stage.wait_for(|stage| *stage == Stage::Stopped)).await.is_err()
+}

@@ -1,0 +1,223 @@
+//! Finds the scenarios, and fits them to the user's fleet, load and timeouts.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use riband_core::settings::ServiceSettings;
+use riband_sim::scenario::{Group, Scenario, parse_time};
+
+use super::words;
+use crate::failure::Failure;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// Enough calls for one in a thousand to show, and few enough to be quick.
+const USUAL_CALLS: f64 = 10_000.0;
+/// A low rate makes the run longer, until it has this many calls.
+const FEWEST_CALLS: f64 = 2_000.0;
+const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
+
+/// What the user says of their service.
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Fleet {
+    /// The number of instances [default: as many as are listed, or else 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=50_000))]
+    instances: Option<u16>,
+
+    /// Calls a second [default: 125 for each instance, up to 1000]
+    #[arg(long, value_name = "N", value_parser = rate)]
+    rate: Option<f64>,
+
+    /// The median time that a healthy instance takes [default: 10ms]
+    #[arg(long, value_name = "TIME", value_parser = positive_time)]
+    latency: Option<Duration>,
+
+    /// How long calls keep arriving [default: 10s, or more for slow or quiet services]
+    #[arg(long, value_name = "TIME", value_parser = positive_time)]
+    duration: Option<Duration>,
+
+    /// When a caller stops waiting [default: 3s, or as long as your timeouts need]
+    #[arg(long, value_name = "TIME", value_parser = positive_time)]
+    give_up: Option<Duration>,
+}
+
+pub(super) fn time(text: &str) -> Result<Duration, &'static str> {
+    parse_time(text).ok_or("write a time of at most a day with its unit, such as 250ms or 1.5s")
+}
+
+fn positive_time(text: &str) -> Result<Duration, &'static str> {
+    Some(time(text)?).filter(|time| time.as_micros() > 0).ok_or("the time must be above zero")
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.parse().ok().filter(|rate| (0.01..=1e7).contains(rate));
+    rate.ok_or("write a number of calls a second, from 0.01 to 10000000")
+}
+
+impl Fleet {
+    /// The scenarios that `names` stand for. There is at least one.
+    pub(super) fn scenarios(
+        self,
+        names: &[String],
+        settings: &ServiceSettings,
+    ) -> Result<Vec<Scenario>, Failure> {
+        let inferred = self.completed_from(settings);
+        let built_in =
+            |scenario: Scenario| if is_general(&scenario) { inferred } else { self }.fit(scenario);
+        let mut scenarios = Vec::new();
+        if names.is_empty() {
+            scenarios.extend(Scenario::all_built_in().filter(is_general).map(built_in));
+        }
+        for name in names {
+            match Scenario::built_in(name) {
+                Some(scenario) => scenarios.push(built_in(scenario)),
+                None if name == "all" => scenarios.extend(Scenario::all_built_in().map(built_in)),
+                None => scenarios.push(self.fit(read(name)?)),
+            }
+        }
+        scenarios.into_iter().collect()
+    }
+
+    /// Fills the gaps so that the faults outlast the service's timeouts, and enough calls meet them.
+    fn completed_from(self, settings: &ServiceSettings) -> Self {
+        let usual = Scenario::default();
+        let listed = settings.instances.as_ref().map(Vec::len).filter(|count| *count > 0);
+        let instances = self.instances.or(listed.map(|count| count.min(50_000) as u16));
+        let size = instances.map_or(usual.instances as f64, f64::from);
+        let latency = self.latency.unwrap_or(usual.routes[0].median);
+
+        let stated = |timeout: Option<Duration>| timeout.filter(|time| !time.is_zero());
+        let (read, total) =
+            (stated(settings.call.read_timeout), stated(settings.call.total_timeout));
+        // A stated timeout says how long callers will wait. An unset one says nothing.
+        let patience = [read.map(|read| read * 3), total.map(|total| total.mul_f64(1.1))];
+        let give_up =
+            patience.into_iter().flatten().fold(usual.give_up.max(latency * 30), Ord::max);
+
+        let needed = [
+            usual.duration,
+            latency * 200,
+            read.unwrap_or_default() * 4,
+            Duration::from_secs_f64(self.rate.map_or(0.0, |rate| FEWEST_CALLS / rate)),
+        ];
+        let needed = needed.into_iter().fold(Duration::ZERO, Ord::max).min(LONGEST_RUN);
+        let duration =
+            self.duration.unwrap_or(Duration::from_secs(needed.as_secs().next_multiple_of(10)));
+        let usual_rate = (usual.rate * size / usual.instances as f64).min(usual.rate);
+        let rate =
+            self.rate.unwrap_or(usual_rate.min((USUAL_CALLS / duration.as_secs_f64()).ceil()));
+        Self {
+            instances,
+            rate: Some(rate),
+            latency: self.latency,
+            duration: Some(duration),
+            give_up: self.give_up.or(Some(give_up.min(LONGEST_RUN))),
+        }
+    }
+
+    fn fit(self, original: Scenario) -> Result<Scenario, Failure> {
+        let mut scenario = original.clone();
+        scenario.rate = self.rate.unwrap_or(original.rate);
+        if let Some(instances) = self.instances {
+            resize(&mut scenario, instances.into());
+        }
+        if let Some(latency) = self.latency {
+            let factor = latency.div_duration_f64(original.routes[0].median);
+            for route in &mut scenario.routes {
+                route.median = scaled(route.median, factor);
+                route.late = route.late.map(|late| scaled(late, factor));
+            }
+        }
+        if let Some(duration) = self.duration {
+            stretch(&mut scenario, duration.div_duration_f64(original.duration));
+        }
+        scenario.workers = workers(&scenario, &original);
+        if scenario != original && !scenario.faults.is_empty() {
+            scenario.description = words::faults(&scenario);
+        }
+        scenario.give_up = self.give_up.unwrap_or(original.give_up);
+        scenario.check().map_err(|invalid| {
+            Failure::usage(format!("these options do not fit {:?}: {invalid}", scenario.name))
+                .hint("change --rate, --duration or --instances")
+        })?;
+        Ok(scenario)
+    }
+}
+
+/// Whether a built-in scenario is about faults that any service can have, not about a workload.
+fn is_general(scenario: &Scenario) -> bool {
+    scenario.group != Group::NoHarm || scenario.name == "healthy"
+}
+
+/// Gives the fleet another size. A fault strikes the same part of it, and at least one instance.
+fn resize(scenario: &mut Scenario, size: usize) {
+    let old_size = std::mem::replace(&mut scenario.instances, size);
+    if old_size == size {
+        return;
+    }
+    let in_proportion = |count: usize| (count * size + old_size / 2) / old_size;
+    let struck = scenario.faults.iter_mut().filter_map(|fault| fault.instances.as_mut());
+    for numbers in struck.chain(scenario.joins.iter_mut().map(|join| &mut join.instances)) {
+        // What spared an instance before still spares one, if there are two.
+        let open = if numbers.len() < old_size { size.max(2) - 1 } else { size };
+        let first = numbers.iter().min().map_or(0, |&first| in_proportion(first));
+        let count = in_proportion(numbers.len()).clamp(1, open);
+        *numbers = (first..first + count).map(|number| number % open).collect();
+    }
+}
+
+fn stretch(scenario: &mut Scenario, factor: f64) {
+    let of_faults = scenario.faults.iter_mut().flat_map(|fault| {
+        [Some(&mut fault.from), fault.until.as_mut(), fault.each.as_mut()].into_iter().flatten()
+    });
+    let of_joins = scenario.joins.iter_mut().map(|join| &mut join.at);
+    for time in of_faults.chain(of_joins).chain([&mut scenario.duration, &mut scenario.warm_up]) {
+        *time = scaled(*time, factor);
+    }
+}
+
+fn scaled(time: Duration, factor: f64) -> Duration {
+    Duration::from_secs_f64((time.as_secs_f64() * factor).min(LONGEST_RUN.as_secs_f64()))
+}
+
+/// As many workers as keep an instance as busy as it was. A lighter load keeps its workers, unless
+/// the scenario is about running out of them.
+fn workers(scenario: &Scenario, original: &Scenario) -> usize {
+    let load = |of: &Scenario| of.rate * of.routes[0].median.as_secs_f64() / of.instances as f64;
+    let factor = if load(original) > 0.0 { load(scenario) / load(original) } else { 1.0 };
+    let fewest = if original.group == Group::AllBad { 1 } else { original.workers };
+    // The margin keeps a rounding error from adding a worker.
+    ((original.workers as f64 * factor - 1e-6).ceil() as usize).clamp(fewest, 1_000_000)
+}
+
+fn read(name: &str) -> Result<Scenario, Failure> {
+    let path = Path::new(name);
+    if path.extension().is_none() && !path.is_file() {
+        return Err(no_such_scenario(name));
+    }
+    let mut text = String::new();
+    let length = File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        .map_err(|error| Failure::new(format!("{name} cannot be read: {error}")))?;
+    if length as u64 > MAX_FILE_BYTES {
+        return Err(Failure::new(format!("{name} is over 1 MiB, which no scenario needs")));
+    }
+    let mut scenario: Scenario = text.parse().map_err(|invalid| {
+        Failure::new(format!("{name} is not a scenario: {invalid}"))
+            .hint("`riband simulate --list hang` prints one to start from")
+    })?;
+    if let Some(stem) = path.file_stem().filter(|_| scenario.name == Scenario::default().name) {
+        scenario.name = stem.display().to_string();
+    }
+    if scenario.description.is_empty() {
+        scenario.description = words::faults(&scenario);
+    }
+    Ok(scenario)
+}
+
+pub(super) fn no_such_scenario(name: &str) -> Failure {
+    let names: Vec<_> = Scenario::all_built_in().map(|scenario| scenario.name).collect();
+    Failure::usage(format!("there is no scenario named {name:?}"))
+        .hint(format!("give a TOML file, or one of: {}", names.join(", ")))
+}

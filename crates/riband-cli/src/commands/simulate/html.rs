@@ -1,0 +1,173 @@
+//! The results as one page, with no script and nothing to fetch.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::charts::Timeline;
+use super::report::{COLUMNS, Comparison, Figures, GLOSSARY, Report, Standing};
+use super::words::{self, number};
+use crate::admin::THEME;
+
+const STYLE: &str = include_str!("report.css");
+
+pub(super) struct Page<'a>(pub(super) &'a Report);
+
+/// Text that stays text, in an element or in a quoted attribute.
+struct Text<'a>(&'a str);
+
+impl Display for Text<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
+            _ => write!(f, "{character}"),
+        })
+    }
+}
+
+impl Display for Page<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self(report) = self;
+        let (service, seed) = (Text(&report.service), report.seed);
+        let fleet = report.common_fleet().map(|fleet| format!("{fleet}. ")).unwrap_or_default();
+        write!(
+            f,
+            r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{service} under faults · riband</title>
+<style>{THEME}{STYLE}</style>
+<main>
+<header><p class="note">riband simulate</p><h1>{service} under faults</h1>
+<p class="dim">{fleet}Seed {seed}.</p></header>
+"#
+        )?;
+        write_breaches(f, report)?;
+        write_totals(f, report)?;
+        write_advice(f, report)?;
+        write_table(f, report)?;
+        for (index, both) in report.scenarios.iter().enumerate() {
+            write_scenario(f, report, both, index)?;
+        }
+        writeln!(f, "</main>\n</html>")
+    }
+}
+
+fn write_breaches(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    if report.breaches.is_empty() {
+        return Ok(());
+    }
+    writeln!(f, r#"<section class="card"><h2 class="bad">Past a limit</h2>"#)?;
+    report.breaches.iter().try_for_each(|breach| writeln!(f, "<p>{}</p>", Text(breach)))?;
+    writeln!(f, "</section>")
+}
+
+fn write_totals(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    let (calls, _) = report.totals(|of| of.calls);
+    let scenarios = crate::failure::count(report.scenarios.len(), "scenario");
+    writeln!(f, r#"<section class="totals">"#)?;
+    let total = r#"<div class="card"><span class="note">"#;
+    writeln!(
+        f,
+        r#"{total}Calls</span><b>{}</b><span class="note">in {scenarios}</span></div>"#,
+        number(calls)
+    )?;
+    for (label, (yours, other)) in [
+        ("Failed", report.totals(|of| of.failed)),
+        ("Late", report.totals(|of| of.late)),
+        ("Repeated writes", report.totals(|of| of.repeated_writes)),
+    ] {
+        let class = if yours > other + other / 5 { "bad" } else { "" };
+        write!(f, r#"{total}{label}</span><b class="{class}">{}</b>"#, number(yours))?;
+        let (other, name) = (number(other), Text(&report.compared_with));
+        writeln!(f, r#"<span class="note">{other} with {name}</span></div>"#)?;
+    }
+    writeln!(f, "</section>")
+}
+
+fn write_advice(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    write_card_head(f, "advice", "What to change", "each change was simulated on its own")?;
+    if report.advice.is_empty() {
+        writeln!(f, "<p>Nothing: no change that was tried made a clear difference.</p>")?;
+    }
+    writeln!(f, "<ol>")?;
+    for advice in &report.advice {
+        let (verb, keys) = advice.change.split_once(' ').unwrap_or_default();
+        let keys: Vec<_> =
+            keys.split(" and ").map(|key| format!("<code>{}</code>", Text(key))).collect();
+        let class = if advice.stops_repeated_writes { "tone-bad" } else { "tone-accent" };
+        writeln!(f, r#"<li class="{class}"><h3>{verb} {}</h3>"#, keys.join(" and "))?;
+        let (why, effects) = (Text(&advice.why), advice.effects.join(" "));
+        writeln!(f, r#"<p>{why}</p><p class="dim">{}</p></li>"#, Text(&effects))?;
+    }
+    writeln!(f, "</ol></section>")
+}
+
+fn write_table(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    let differs = report.differs();
+    let legend = if differs { "yours, and in grey" } else { "the same as for" };
+    write_card_head(f, "results", "Results", &format!("{legend} {}", report.other_in_full()))?;
+    write!(f, r#"<div class="scroll"><table><tr><th>Scenario</th>"#)?;
+    for title in COLUMNS {
+        write!(f, r#"<th class="title" colspan="2">{title}</th>"#)?;
+    }
+    for (index, both) in report.scenarios.iter().enumerate() {
+        let (name, description) = (Text(&both.name), Text(&both.description));
+        write!(f, r##"</tr><tr><td><a href="#s{index}" title="{description}">{name}</a></td>"##)?;
+        for cell in both.cells() {
+            let class = match cell.standing {
+                Standing::Worse => "bad",
+                Standing::Better => "good",
+                Standing::Level => "",
+            };
+            let other = if differs { &cell.other } else { "" };
+            write!(f, r#"<td class="number yours {class}">{}</td>"#, cell.yours)?;
+            writeln!(f, r#"<td class="other">{other}</td>"#)?;
+        }
+    }
+    writeln!(f, r#"</tr></table></div><p class="note glossary">{GLOSSARY}</p></section>"#)
+}
+
+fn write_scenario(
+    f: &mut Formatter<'_>,
+    report: &Report,
+    both: &Comparison,
+    index: usize,
+) -> fmt::Result {
+    let (name, description) = (Text(&both.name), Text(&both.description));
+    writeln!(
+        f,
+        r#"<section class="card" id="s{index}"><header><h2>{name} <span class="dim">{description}</span></h2>
+<span class="note"><span class="key tone-bad">failed</span><span class="key tone-warn">late</span><span class="key tone-accent">attempts</span><span class="key fault">fault</span></span></header>"#
+    )?;
+    if report.common_fleet().is_none() {
+        writeln!(f, r#"<p class="note">{}</p>"#, words::fleet(&both.scenario))?;
+    }
+    let mut sides = vec![("Your settings", &both.yours)];
+    sides.extend(report.differs().then_some((report.compared_with.as_str(), &both.other)));
+    writeln!(f, r#"<div class="sides">"#)?;
+    for (title, figures) in sides {
+        writeln!(
+            f,
+            "<figure><figcaption><b>{}</b> {}</figcaption>",
+            Text(title),
+            caption(figures)
+        )?;
+        writeln!(f, "{}</figure>", Timeline { both, run: &figures.run })?;
+    }
+    writeln!(f, "</div></section>")
+}
+
+fn caption(figures: &Figures) -> String {
+    let mut caption = format!("{} failed, {} late", number(figures.failed), number(figures.late));
+    if figures.repeated_writes > 0 {
+        let writes = crate::failure::count(figures.repeated_writes as usize, "repeated write");
+        caption += &format!(r#", <span class="bad">{writes}</span>"#);
+    }
+    caption
+}
+
+fn write_card_head(f: &mut Formatter<'_>, id: &str, title: &str, note: &str) -> fmt::Result {
+    write!(f, r#"<section class="card" id="{id}"><header><h2>{title}</h2>"#)?;
+    writeln!(f, r#"<span class="note">{}</span></header>"#, Text(note))
+}

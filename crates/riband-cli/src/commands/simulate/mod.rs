@@ -1,0 +1,172 @@
+//! `riband simulate`.
+
+mod advice;
+mod charts;
+mod fit;
+mod gate;
+mod html;
+mod report;
+mod text;
+mod trials;
+mod words;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use riband_config::Loaded;
+use riband_core::settings::{ServiceSettings, Settings};
+use riband_sim::scenario::Scenario;
+
+use crate::config::ConfigArgs;
+use crate::failure::{Failure, count, print_diagnostics};
+use report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  riband simulate -c application.yml --html report.html
+  riband simulate -c application.yml --instances 4 --rate 200 --latency 80ms
+  riband simulate -c new.yml --vs old.yml --scenario hang,slow
+  riband simulate -c application.yml --scenario crash,hang --max-failed 0.5% --max-repeated-writes 0";
+
+/// Runs a service's settings through faults in virtual time, and says what to change
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    config: ConfigArgs,
+
+    /// The service whose settings are tried, or `default` [default: the only one]
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+
+    /// Built-in scenarios, TOML files, or `all` [default: the built-in faults]
+    #[arg(long, value_name = "NAME|FILE", value_delimiter = ',')]
+    scenario: Vec<String>,
+
+    /// Another configuration to compare with [default: riband's defaults with your timeouts]
+    #[arg(long, value_name = "FILE")]
+    vs: Option<PathBuf>,
+
+    /// Decides every random choice: one seed always gives the same result
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+
+    /// Prints the results as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Also writes a self-contained page with timelines
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// Lists the built-in scenarios or, with a name, prints that one's file
+    #[arg(long, value_name = "NAME", exclusive = true)]
+    list: Option<Option<String>>,
+
+    #[command(flatten, next_help_heading = "Your fleet")]
+    fleet: fit::Fleet,
+
+    #[command(flatten, next_help_heading = "Limits (exit 1 if any scenario passes one)")]
+    limits: gate::Limits,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    if let Some(name) = &args.list {
+        return list(name.as_deref());
+    }
+    let loaded = args.config.load()?;
+    let service = choose_service(&loaded.settings, args.service.as_deref())?;
+    let report = simulate(args, &loaded, &service)?;
+
+    if let Some(path) = &args.html {
+        std::fs::write(path, html::Page(&report).to_string()).map_err(|error| {
+            Failure::new(format!("{} cannot be written: {error}", path.display()))
+        })?;
+    }
+    let printed = if args.json {
+        let json = serde_json::to_string_pretty(&report).expect("every key is text");
+        writeln!(io::stdout(), "{json}")
+    } else {
+        text::write(&mut anstream::stdout().lock(), &report)
+    };
+    // A gate must fail even if nobody reads the output.
+    if !report.breaches.is_empty() {
+        let limits = count(report.breaches.len(), "result");
+        return Err(Failure::new(format!(
+            "{limits} past a limit:\n  {}",
+            report.breaches.join("\n  ")
+        )));
+    }
+    printed?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn simulate(args: &Args, loaded: &Loaded, service: &str) -> Result<Report, Failure> {
+    let yours = loaded.settings.effective(service);
+    let scenarios = args.fleet.scenarios(&args.scenario, &yours)?;
+    let (other_name, other) = match &args.vs {
+        Some(path) => (file_name(path), other_settings(args, path, service)?),
+        None => ("riband's defaults".to_owned(), defaults_with_timeouts_of(&yours)),
+    };
+    let changes = advice::Change::worth_trying(&yours, &scenarios[0]);
+    let mut all_settings = vec![yours.clone(), other];
+    all_settings.extend(changes.iter().map(|change| change.applied_to(&yours)));
+
+    let mut trials = trials::run(&all_settings, &scenarios, args.seed)?;
+    let changed = trials.split_off(2);
+    let mut report =
+        Report::new(service, args.seed, other_name, &scenarios, &trials[0], &trials[1]);
+    report.compared_with_defaults = args.vs.is_none();
+    report.advice = advice::judge(&changes, &changed, &report, &loaded.origins);
+    report.breaches = args.limits.breaches(&report);
+    Ok(report)
+}
+
+fn choose_service(settings: &Settings, asked: Option<&str>) -> Result<String, Failure> {
+    let names: Vec<_> = settings.services.keys().map(|name| name.as_str()).collect();
+    let hint =
+        || format!("use --service with one of: {}", [&names[..], &["default"]].concat().join(", "));
+    match (asked.map(str::to_ascii_lowercase), &names[..]) {
+        (Some(name), _) if name == "default" || names.contains(&name.as_str()) => Ok(name),
+        (Some(name), _) => {
+            Err(Failure::usage(format!("the configuration names no service {name:?}")).hint(hint()))
+        }
+        (None, []) => Ok("default".to_owned()),
+        (None, [only]) => Ok((*only).to_owned()),
+        (None, _) => Err(Failure::usage("the configuration has several services").hint(hint())),
+    }
+}
+
+fn other_settings(args: &Args, path: &Path, service: &str) -> Result<ServiceSettings, Failure> {
+    let loaded = args.config.with_file(path).loader().load()?;
+    print_diagnostics(&loaded.warnings);
+    Ok(loaded.settings.effective(service))
+}
+
+/// What is left of `settings` once all but the timeouts, which only their owner can know, is deleted.
+fn defaults_with_timeouts_of(settings: &ServiceSettings) -> ServiceSettings {
+    let mut defaults = ServiceSettings::new();
+    defaults.call.connect_timeout = settings.call.connect_timeout;
+    defaults.call.read_timeout = settings.call.read_timeout;
+    defaults.call.total_timeout = settings.call.total_timeout;
+    defaults
+}
+
+/// Leaves out the folder, so that a report is the same on every machine.
+fn file_name(path: &Path) -> String {
+    path.file_name().map_or("the other".to_owned(), |name| name.display().to_string())
+}
+
+fn list(name: Option<&str>) -> Result<ExitCode, Failure> {
+    let mut stdout = io::stdout().lock();
+    if let Some(name) = name {
+        let text = Scenario::built_in_text(name).ok_or_else(|| fit::no_such_scenario(name))?;
+        stdout.write_all(text.as_bytes())?;
+    } else {
+        for scenario in Scenario::all_built_in() {
+            writeln!(stdout, "{:<14}{}", scenario.name, scenario.description)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
