@@ -17,6 +17,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const AFTER_HELP: &str = "\
 Examples:
   riband demo
+  riband call --config application.yml http://hello-service/hello
   riband proxy --config application.yml
   riband check --config application.yml
   riband simulate --config application.yml
@@ -34,6 +35,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Demo(commands::demo::Args),
+    Call(commands::call::Args),
     Proxy(commands::proxy::Args),
     Check(commands::check::Args),
     Simulate(commands::simulate::Args),
@@ -42,6 +44,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo(args) => commands::demo::run(&args),
+        Command::Call(args) => commands::call::run(&args),
         Command::Proxy(args) => commands::proxy::run(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Simulate(args) => commands::simulate::run(&args),

@@ -1,5 +1,6 @@
 //! One module for each command, with its `Args` and its `run`.
 
+pub(crate) mod call;
 pub(crate) mod check;
 pub(crate) mod demo;
 pub(crate) mod proxy;

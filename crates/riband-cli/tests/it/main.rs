@@ -1,5 +1,6 @@
 //! The `riband` command, run as users run it.
 
+mod call;
 mod check;
 #[cfg(unix)]
 mod proxy;

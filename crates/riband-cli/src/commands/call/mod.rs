@@ -1,0 +1,137 @@
+//! `riband call`: one call, with curl's options.
+
+mod request;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use riband::{Attempt, Client, Method, Response, StopReason};
+
+use crate::config::ConfigArgs;
+use crate::failure::{self, Failure};
+
+const EXAMPLES: &str = "\
+Examples:
+  riband call --config application.yml http://hello-service/hello
+  riband call -v -H 'Content-Type: application/json' -d '{\"id\":7}' http://orders/orders
+  riband call -f -o report.pdf https://example.com/report.pdf";
+
+/// Make one call, and write the response's body to standard output
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// A service's URL, such as http://hello-service/hello, or an ordinary one
+    url: String,
+
+    #[command(flatten)]
+    config: ConfigArgs,
+
+    /// The method [default: GET, or POST with data]
+    #[arg(short = 'X', long = "request", value_name = "METHOD")]
+    method: Option<Method>,
+
+    /// A header, as 'Name: value'. Repeat it for more
+    #[arg(short = 'H', long = "header", value_name = "HEADER")]
+    headers: Vec<String>,
+
+    /// Form data, or @FILE without its line breaks. Repeats are joined with &
+    #[arg(short, long, allow_hyphen_values = true)]
+    data: Vec<String>,
+
+    /// The body exactly as given, or @FILE; @- is standard input
+    #[arg(long, value_name = "DATA", conflicts_with = "data", allow_hyphen_values = true)]
+    data_binary: Option<String>,
+
+    /// Write the response's status and headers too
+    #[arg(short, long)]
+    include: bool,
+
+    /// Write to a file in place of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// On a 4xx or a 5xx, write nothing and exit with 1
+    #[arg(short, long)]
+    fail: bool,
+
+    /// The total timeout in seconds, up to the response's head
+    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
+    max_time: Option<Duration>,
+
+    /// Tell each attempt, and the configuration's warnings, on standard error
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let loaded = args.config.loader().load()?;
+    if args.verbose {
+        failure::print_diagnostics(&loaded.warnings);
+    }
+    let client = Client::builder().settings(loaded.settings).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(call(&client, args));
+    // A name look-up that the call gave up on must not hold the exit.
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+async fn call(client: &Client, args: &Args) -> Result<(), Failure> {
+    let result = request::build(client, args).await?.send().await;
+    if args.verbose {
+        match &result {
+            Ok(response) => tell(response.attempts(), Some(response.stop_reason())),
+            Err(error) => tell(error.attempts(), error.stop_reason()),
+        }
+    }
+    let mut response = result.map_err(|error| match error.hint() {
+        Some(_) => Failure::from(error),
+        None => Failure::new(error).hint("`riband instances NAME` lists a service's instances"),
+    })?;
+    if args.fail {
+        response.error_for_status_ref()?;
+    }
+
+    let mut output: Box<dyn Write> = match &args.output {
+        Some(path) if path.as_os_str() != "-" => Box::new(File::create(path).map_err(|cause| {
+            Failure::new(format!("the call was made, but {path:?} cannot be written: {cause}"))
+                .hint("give -o a file in a folder that exists")
+        })?),
+        _ => Box::new(io::stdout().lock()),
+    };
+    if args.include {
+        output.write_all(&head(&response))?;
+    }
+    loop {
+        output.flush()?;
+        let Some(chunk) = response.chunk().await? else { return Ok(()) };
+        output.write_all(&chunk)?;
+    }
+}
+
+fn tell(attempts: &[Attempt], reason: Option<StopReason>) {
+    let mut stderr = io::stderr().lock();
+    for (index, attempt) in attempts.iter().enumerate() {
+        _ = writeln!(stderr, "* attempt {} to {attempt}", index + 1);
+    }
+    if let Some(reason) = reason.filter(|&reason| reason != StopReason::Answered) {
+        _ = writeln!(stderr, "* no further attempt: {reason}");
+    }
+}
+
+fn head(response: &Response) -> Vec<u8> {
+    let mut head = format!("{:?} {}\r\n", response.version(), response.status()).into_bytes();
+    for (name, value) in response.headers() {
+        head.extend([name.as_ref(), &b": "[..], value.as_bytes(), b"\r\n"].concat());
+    }
+    head.extend(b"\r\n");
+    head
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    seconds.ok_or("write a number of seconds, such as 2 or 0.5")
+}

@@ -1,0 +1,132 @@
+//! `riband call` and `riband demo`, run as a user would.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use riband_fleet::{Fleet, Reply};
+use tempfile::TempDir;
+
+struct Shell {
+    fleet: Fleet,
+    folder: TempDir,
+}
+
+struct Outcome {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Shell {
+    /// A folder whose `application.properties` lists two instances, taken in turn.
+    fn new() -> Self {
+        let (fleet, folder) = (Fleet::start(2).unwrap(), tempfile::tempdir().unwrap());
+        let servers = fleet.list_of_servers();
+        let properties = format!(
+            "hello-service.ribbon.listOfServers={servers}\nriband.default.rule=round-robin"
+        );
+        std::fs::write(folder.path().join("application.properties"), properties).unwrap();
+        Self { fleet, folder }
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_riband"));
+        command.current_dir(&self.folder).env_clear();
+        command
+    }
+
+    fn run(&self, args: &[&str]) -> Outcome {
+        let output = self.command().args(args).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        let status = output.status.code().unwrap();
+        Outcome { status, stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+const URL: &str = "http://hello-service/hello";
+
+#[test]
+fn the_body_goes_to_stdout_and_the_attempts_to_stderr() {
+    let shell = Shell::new();
+    shell.fleet[0].kill();
+    let quiet = shell.run(&["call", "hello-service/hello"]);
+    assert_eq!((quiet.status, &*quiet.stdout, &*quiet.stderr), (0, "B", ""));
+
+    let told = shell.run(&["call", "-v", "-i", URL]);
+    assert!(told.stdout.starts_with("HTTP/1.1 200 OK\r\n") && told.stdout.ends_with("\r\n\r\nB"));
+    let attempts: Vec<_> = told.stderr.lines().filter(|line| line.contains("attempt ")).collect();
+    assert!(attempts[0].contains("could not connect") && attempts[1].contains(": 200 after"));
+}
+
+#[test]
+fn data_and_headers_follow_curl() {
+    let shell = Shell::new();
+    std::fs::write(shell.folder.path().join("data"), "b=2\r\n").unwrap();
+    shell.run(&["call", URL, "-d", "a=1", "-d", "@data", "-H", "X-A: 1", "-H", "X-Empty;"]);
+    shell.run(&["call", URL, "-X", "PUT", "--data-binary", "@data", "-H", "Content-Type:"]);
+
+    let [form, file] = &shell.fleet.requests()[..] else { panic!("two requests were made") };
+    assert_eq!((form.method.as_str(), &*form.text()), ("POST", "a=1&b=2"));
+    assert_eq!(form.header("content-type"), Some("application/x-www-form-urlencoded"));
+    assert_eq!((form.header("x-a"), form.header("x-empty")), (Some("1"), Some("")));
+    assert_eq!((file.method.as_str(), &*file.text()), ("PUT", "b=2\r\n"));
+    assert_eq!((file.header("content-type"), file.header("content-length")), (None, Some("5")));
+}
+
+#[test]
+fn an_error_status_fails_only_with_f_and_then_writes_nothing() {
+    let shell = Shell::new();
+    shell.fleet.always(Reply::status(404).body("gone"));
+    let saved = shell.folder.path().join("saved");
+    let failed = shell.run(&["call", "-f", "-o", "saved", URL]);
+    assert!(failed.status == 1 && failed.stderr.contains("404") && !saved.exists());
+
+    assert_eq!(shell.run(&["call", "-o", "saved", URL]).status, 0);
+    assert_eq!(std::fs::read_to_string(saved).unwrap(), "gone");
+}
+
+#[test]
+fn a_cut_off_body_fails() {
+    let shell = Shell::new();
+    shell.fleet.always(Reply::ok().body("abcd").cut_after(2));
+    let outcome = shell.run(&["call", URL]);
+    assert!(outcome.status == 1 && outcome.stderr.contains("cut off"), "{}", outcome.stderr);
+}
+
+#[test]
+fn bad_input_gets_a_cause_and_a_hint() {
+    let shell = Shell::new();
+    shell.fleet.iter().for_each(riband_fleet::Instance::kill);
+    for (args, status, cause) in [
+        (&["http://helo-service/"][..], 1, "hello-service"),
+        (&["http://"], 1, "malformed"),
+        (&[URL], 1, "could not connect"),
+        (&[URL, "-H", "token-without-a-name"], 2, "header number 1"),
+        (&[URL, "-d", "@missing"], 1, "missing"),
+    ] {
+        let outcome = shell.run(&[&["call"], args].concat());
+        let lines: Vec<_> = outcome.stderr.lines().collect();
+        assert_eq!((outcome.status, lines.len()), (status, 2), "{lines:?}");
+        assert!(lines[0].starts_with("error: ") && lines[0].contains(cause), "{lines:?}");
+        assert!(lines[1].starts_with("hint: "), "{lines:?}");
+    }
+}
+
+#[test]
+fn the_demo_shows_every_call_surviving_and_its_curl_line_works() {
+    let shell = Shell::new();
+    let mut demo =
+        shell.command().args(["demo", "--serve"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut shown = String::new();
+    let curl = lines.by_ref().inspect(|line| shown += line).find(|line| line.contains("curl "));
+    let url = curl.as_deref().and_then(|curl| curl.rsplit(' ').next()).unwrap_or_default();
+    let answer = shell.run(&["call", "-H", "Host: hello-service", url]);
+    demo.kill().unwrap();
+    demo.wait().unwrap();
+
+    for part in ["A could not connect ->", "B read timeout ->", "C 503 ->", " 90 of 90 calls"] {
+        assert!(shown.contains(part), "{part} is not in {shown}");
+    }
+    assert!(answer.stdout.starts_with("Hello World from "), "{}", answer.stderr);
+}
