@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::adaptive::{RouteId, RouteKey, Ticket, Timing, Wait};
+use super::adaptive::{RouteKey, Ticket, Timing, Wait};
 use super::{Balancer, Errand, Member, OutOfService};
 use crate::event::Notices;
 use crate::policy::EjectionPolicy;
 use crate::settings::RuleKind;
-use crate::{Attempt, Event, Instant, Outcome};
+use crate::{Attempt, Event, FailureKind, Instant, Outcome};
 
 /// The attempts that an instance's mean latency averages over.
 const LATENCY_MEMORY: f32 = 16.0;
@@ -37,14 +37,19 @@ pub(crate) enum Evidence {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Finding {
     pub(crate) evidence: Evidence,
-    route: RouteId,
+    ticket: Ticket,
     took: Duration,
+    timed_out: bool,
 }
 
 impl Finding {
     #[inline]
     pub(crate) fn new(attempt: &Attempt, evidence: Evidence) -> Self {
-        Self { evidence, route: attempt.ticket.route, took: attempt.duration() }
+        let timed_out = match attempt.outcome {
+            Outcome::Failed(failure) => failure.kind == FailureKind::ReadTimeout,
+            outcome => outcome == Outcome::Cancelled,
+        };
+        Self { evidence, ticket: attempt.ticket, took: attempt.duration(), timed_out }
     }
 }
 
@@ -117,7 +122,7 @@ impl Balancer {
         notices: &mut Notices,
     ) {
         let stats = &mut self.table.stats[slot];
-        self.adaptive.on_success(&mut stats.record, finding.route, now);
+        self.adaptive.on_success(&mut stats.record, finding.ticket.route, now);
         let latency = finding.took.as_secs_f32();
         let mean = stats.mean_latency.get_or_insert(latency);
         *mean += (latency - *mean) / LATENCY_MEMORY;
@@ -138,12 +143,14 @@ impl Balancer {
         finding: Finding,
         now: Instant,
     ) -> Option<OutOfService> {
-        if finding.evidence == Evidence::Unclear {
+        let adapts = self.adapts_ejection();
+        // Shunning an instance that was too crowded to answer in time would crowd the rest more.
+        let is_excused = adapts && finding.timed_out && self.adaptive.was_crowded(finding.ticket);
+        if finding.evidence == Evidence::Unclear || is_excused {
             return None;
         }
-        let adapts = self.adapts_ejection();
         let stats = &mut self.table.stats[slot];
-        let route = Some(finding.route).filter(|_| finding.evidence != Evidence::Unreachable);
+        let route = Some(finding.ticket.route).filter(|_| finding.evidence != Evidence::Unreachable);
         let blame = self.adaptive.on_failure(&mut stats.record, stats.serial, route, now);
         match finding.evidence {
             Evidence::Rest(wait) => {

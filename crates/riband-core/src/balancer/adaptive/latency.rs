@@ -87,9 +87,9 @@ impl Latency {
         self.typical
     }
 
-    /// The arithmetic mean of recent calls.
-    pub(super) fn mean(&self) -> f32 {
-        self.mean
+    /// `latency` as a multiple of the arithmetic mean of recent calls.
+    pub(super) fn in_means(&self, latency: f32) -> f32 {
+        latency / self.mean.max(SHORTEST)
     }
 
     /// The route's percentiles, once enough is known.
@@ -115,7 +115,7 @@ impl Latency {
         let weight = 1.0 / (self.samples as f32).min(LEVEL_MEMORY);
         self.level += weight * octaves;
         self.typical = self.level.exp2();
-        self.mean += weight * (latency - self.mean);
+        self.mean += weight * (latency.max(SHORTEST) - self.mean);
         if self.samples == u32::MAX {
             self.samples = SUMMARY_INTERVAL * 2;
         }

@@ -14,6 +14,7 @@ mod tempo;
 pub(crate) use routes::{RouteId, RouteKey};
 
 use errors::{Errors, Last};
+use latency::Limits;
 use routes::Routes;
 use silence::Silence;
 use slowness::{Sample, Slowness};
@@ -84,6 +85,8 @@ pub(super) struct Record {
     silence: Silence,
     errors: Errors,
     last_send: Instant,
+    /// When the latest of the attempts that it answered in good time began.
+    timely_up_to: Instant,
 }
 
 impl Record {
@@ -126,11 +129,16 @@ impl Adaptive {
         record.errors.doubt(caution, &self.tempo, now)
     }
 
-    /// Whether the best instance that a pick could find is overdue, in doubt, or busier than chance
+    /// Whether the best instance that a pick could find is overdue, or busier than chance
     /// explains.
     pub(super) fn is_struggling(&self, record: &Record, in_flight: u32, now: Instant) -> bool {
         (self.tempo.is_crowded(in_flight) || now >= record.silence.overdue_at())
             && !self.tempo.has_just_stalled(now)
+    }
+
+    /// Whether an attempt was sent to an instance that was busier than chance explains.
+    pub(super) fn was_crowded(&self, ticket: Ticket) -> bool {
+        self.tempo.is_crowded(ticket.load)
     }
 
     /// Whether an instance that is being avoided could be probed now, if it is needed.
@@ -190,7 +198,6 @@ impl Adaptive {
     #[inline]
     pub(super) fn on_timing(&mut self, record: &mut Record, timing: &Timing) {
         let Timing { ticket, began, ended, wait, .. } = *timing;
-        let overtaken = record.silence.was_overtaken(began);
         match wait {
             Wait::Served | Wait::Erred => record.silence.on_answer(began, ended),
             Wait::Abandoned => record.silence.on_abandoned(began),
@@ -199,26 +206,29 @@ impl Adaptive {
         let seconds = ended.seconds_since(began);
         let route = &self.routes[ticket.route];
         let octaves = route.latency.octaves(seconds);
-        let is_usual = match route.latency.limits() {
-            Some(limits) if seconds > limits.prompt.min(limits.typical * 2.0) => {
-                if seconds <= limits.prompt && wait == Wait::Served {
-                    self.tempo.last_prompt = ended;
-                }
-                self.judge(record, timing, overtaken)
-            }
-            _ if wait == Wait::Served => {
-                self.tempo.last_prompt = ended;
+        let limits = route.latency.limits();
+        let within = |limit: fn(Limits) -> f32| limits.is_none_or(|limits| seconds <= limit(limits));
+        let served = wait == Wait::Served;
+        if served && within(|limits| limits.prompt) {
+            self.tempo.last_prompt = ended;
+        }
+        if served && within(|limits| limits.odd) {
+            record.timely_up_to = record.timely_up_to.max(began);
+        }
+        let is_usual = if within(|limits| limits.prompt.min(limits.typical * slowness::LEAST_RATIO)) {
+            if served {
                 record.slowness.on_usual();
-                true
             }
-            _ => false,
+            served
+        } else {
+            self.judge(record, timing)
         };
 
         let route = &mut self.routes[ticket.route];
         if is_usual {
             route.latency.accept(octaves);
         }
-        if wait == Wait::Served {
+        if served {
             route.latency.follow(seconds, octaves);
             route.note_load(ticket.load);
             route.hedging.earn();
@@ -226,11 +236,12 @@ impl Adaptive {
     }
 
     /// Weighs an attempt that was on the slow side. Returns whether any instance might take so long.
-    fn judge(&mut self, record: &mut Record, timing: &Timing, overtaken: bool) -> bool {
+    fn judge(&mut self, record: &mut Record, timing: &Timing) -> bool {
         let Timing { ticket, began, ended, wait, elsewhere } = *timing;
         let (route, tempo) = (&self.routes[ticket.route], &mut self.tempo);
         let seconds = ended.seconds_since(began);
-        if overtaken || ticket.typical == 0.0 {
+        // If the instance has dealt with a later attempt in good time, this one is a straggler.
+        if record.timely_up_to > began || ticket.typical == 0.0 {
             return true;
         }
 
@@ -251,7 +262,7 @@ impl Adaptive {
             return wait == Wait::Served && !is_rare;
         }
         // An attempt that was cut short can add to the evidence, but not take from it.
-        if wait != Wait::Served && surprise < 2.0 {
+        if wait != Wait::Served && surprise < slowness::DRIFT {
             return false;
         }
         let was_marked = record.slowness.is_marked();
@@ -304,9 +315,11 @@ impl Adaptive {
         let Timing { ticket, began, ended: now, elsewhere, .. } = *timing;
         let witnessed = self.tempo.has_witness(began, now);
         // A quiet client has no other answers to go by, and its copies add little.
-        let is_quiet = elsewhere <= 2;
+        let is_quiet = elsewhere <= hedging::QUIET;
         let suspect = record.slowness.is_marked();
-        (witnessed || is_quiet) && self.routes[ticket.route].hedging.can_pay(suspect)
+        let route = &self.routes[ticket.route];
+        let waited = route.latency.in_means(now.seconds_since(began));
+        (witnessed || is_quiet) && route.hedging.can_pay(waited, suspect)
     }
 
     /// Pays for a hedge, unless the instance it would go to is in doubt or unusually busy.
@@ -321,7 +334,7 @@ impl Adaptive {
         let route = &mut self.routes[route];
         let agreed = is_well
             && !self.tempo.is_crowded(load)
-            && route.crowding(load.saturating_sub(1)) <= 2.0;
+            && route.crowding(load.saturating_sub(1)) <= hedging::MOST_CROWDING;
         if agreed {
             route.hedging.pay();
         }
@@ -331,6 +344,6 @@ impl Adaptive {
     /// Takes the end of a race. The hedge is thought to have kept a worker for `seconds`.
     pub(super) fn settle_hedge(&mut self, route: RouteId, won: bool, seconds: f32) {
         let route = &mut self.routes[route];
-        route.hedging.settle(won, seconds / route.latency.mean().max(f32::MIN_POSITIVE));
+        route.hedging.settle(won, route.latency.in_means(seconds));
     }
 }

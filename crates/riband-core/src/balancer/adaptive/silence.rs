@@ -10,8 +10,6 @@ use crate::Instant;
 pub(super) struct Silence {
     oldest: Option<Watch>,
     newest: Option<Watch>,
-    /// When the latest of the attempts that were answered began.
-    answered_up_to: Instant,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -32,18 +30,12 @@ impl Silence {
     /// Takes an answer to the attempt that `began` then. Any older attempt is merely a straggler.
     #[inline]
     pub(super) fn on_answer(&mut self, began: Instant, now: Instant) {
-        self.answered_up_to = self.answered_up_to.max(began);
         self.keep(|watch| (watch.began > began).then_some(Watch { since: now, ..watch }));
     }
 
     /// Forgets the attempt that `began` then, which has ended without an answer.
     pub(super) fn on_abandoned(&mut self, began: Instant) {
         self.keep(|watch| (watch.began != began).then_some(watch));
-    }
-
-    /// Whether the instance has answered an attempt that began later than this.
-    pub(super) fn was_overtaken(&self, began: Instant) -> bool {
-        self.answered_up_to > began
     }
 
     /// When one attempt will have waited rarely long, or two oddly long.

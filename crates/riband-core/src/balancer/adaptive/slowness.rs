@@ -6,11 +6,11 @@ use crate::Instant;
 
 /// A healthy instance's samples have a mean surprise of 1. Taking off 2 ln 2 is the best test
 /// against an instance whose mean is 2, so the sum of a healthy one keeps falling back to zero.
-const DRIFT: f32 = 1.39;
+pub(super) const DRIFT: f32 = 1.39;
 /// The evidence that marks an instance. One sample reaches it if only 1 in 200 is as slow.
 const THRESHOLD: f32 = 3.9;
 /// An instance that is less than twice as slow is left to the in-flight counts.
-const LEAST_OCTAVES: f32 = 1.0;
+pub(super) const LEAST_RATIO: f32 = 2.0;
 /// The most that slowness multiplies a cost by, so that a crowded fleet still uses every instance.
 const GREATEST_FACTOR: f32 = 1024.0;
 
@@ -108,7 +108,7 @@ impl Slowness {
         self.octaves += weight * (sample.octaves - self.octaves);
         // Capped, so that however long it was slow, a few good answers clear it.
         self.evidence = (self.evidence + sample.surprise - DRIFT).clamp(0.0, 2.0 * THRESHOLD);
-        if self.evidence < THRESHOLD || sample.octaves.min(self.octaves) < LEAST_OCTAVES {
+        if self.evidence < THRESHOLD || sample.octaves.min(self.octaves) < LEAST_RATIO.log2() {
             self.mark = None;
             return;
         }
