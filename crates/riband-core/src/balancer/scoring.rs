@@ -150,7 +150,8 @@ impl Balancer {
             return None;
         }
         let stats = &mut self.table.stats[slot];
-        let route = Some(finding.ticket.route).filter(|_| finding.evidence != Evidence::Unreachable);
+        let route =
+            Some(finding.ticket.route).filter(|_| finding.evidence != Evidence::Unreachable);
         let blame = self.adaptive.on_failure(&mut stats.record, stats.serial, route, now);
         match finding.evidence {
             Evidence::Rest(wait) => {

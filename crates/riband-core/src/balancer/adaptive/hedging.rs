@@ -50,7 +50,8 @@ impl Hedging {
     /// Whether to pay for hedging an attempt that has `waited` so many mean calls. Where hedges tend
     /// to lose, that takes full savings, a `suspect` instance or an unheard-of wait.
     pub(super) fn can_pay(&self, waited: f32, suspect: bool) -> bool {
-        let is_promising = self.losses <= FUTILE || suspect || waited > OUTLASTED * self.slow_winner;
+        let is_promising =
+            self.losses <= FUTILE || suspect || waited > OUTLASTED * self.slow_winner;
         self.credit >= if is_promising { 1.0 } else { MOST_CREDIT }
     }
 

@@ -207,7 +207,8 @@ impl Adaptive {
         let route = &self.routes[ticket.route];
         let octaves = route.latency.octaves(seconds);
         let limits = route.latency.limits();
-        let within = |limit: fn(Limits) -> f32| limits.is_none_or(|limits| seconds <= limit(limits));
+        let within =
+            |limit: fn(Limits) -> f32| limits.is_none_or(|limits| seconds <= limit(limits));
         let served = wait == Wait::Served;
         if served && within(|limits| limits.prompt) {
             self.tempo.last_prompt = ended;
@@ -215,7 +216,8 @@ impl Adaptive {
         if served && within(|limits| limits.odd) {
             record.timely_up_to = record.timely_up_to.max(began);
         }
-        let is_usual = if within(|limits| limits.prompt.min(limits.typical * slowness::LEAST_RATIO)) {
+        let is_usual = if within(|limits| limits.prompt.min(limits.typical * slowness::LEAST_RATIO))
+        {
             if served {
                 record.slowness.on_usual();
             }

@@ -9,6 +9,8 @@ use crate::Instant;
 pub(super) const DRIFT: f32 = 1.39;
 /// The evidence that marks an instance. One sample reaches it if only 1 in 200 is as slow.
 const THRESHOLD: f32 = 3.9;
+/// The surprise of a sample that only 1 in 3,000 is as slow as.
+const CERTAIN: f32 = 8.0;
 /// An instance that is less than twice as slow is left to the in-flight counts.
 pub(super) const LEAST_RATIO: f32 = 2.0;
 /// The most that slowness multiplies a cost by, so that a crowded fleet still uses every instance.
@@ -20,9 +22,9 @@ const FIRST_HOLD: f32 = 4.0;
 const FIRST_HOLD_CALLS: f32 = 16.0;
 /// Each slow probe multiplies the hold by this, as each costs a caller a slow call.
 const HOLD_GROWTH: f32 = 8.0;
-/// The longest hold in seconds, unless [`LONGEST_HOLD_FACTOR`] first holds are longer.
+/// The longest hold: seconds, or that many calls if they take longer. It is at least the first.
 const LONGEST_HOLD: f32 = 10.0;
-const LONGEST_HOLD_FACTOR: f32 = 8.0;
+const LONGEST_HOLD_CALLS: f32 = 128.0;
 /// A call that must not fail waits this many holds more, so that a read probes first.
 const CAUTIOUS_HOLDS: f32 = 3.0;
 /// The unremarkable answers that wipe out one slow probe.
@@ -121,8 +123,10 @@ impl Slowness {
         }
         let latency = sample.typical * self.octaves.exp2();
         let first = (FIRST_HOLD * latency).max(FIRST_HOLD_CALLS * tempo.gap);
-        let longest = LONGEST_HOLD.max(LONGEST_HOLD_FACTOR * first);
-        let hold = (first * HOLD_GROWTH.powf((self.strikes - 1.0).max(0.0))).min(longest);
+        // A sample that leaves no doubt needs no probe to confirm it.
+        let growths = (self.strikes - 1.0).max(f32::from(sample.surprise >= CERTAIN));
+        let longest = LONGEST_HOLD.max(LONGEST_HOLD_CALLS * tempo.gap).max(first);
+        let hold = (first * HOLD_GROWTH.powf(growths)).min(longest);
         let (since, probed) = (sample.ended, earlier.and_then(|mark| mark.probed));
         // Late answers that come together look like the end of a pause, so the first probe is at once.
         let has_thawed = earlier
