@@ -48,3 +48,8 @@ run_pytest() {
   pip_install pytest
   PYTHONPATH=$ROOT/interop/support "$TOOLS/venv/bin/python" -m pytest -q -p no:cacheprovider "$@"
 }
+
+# build_estate: the Java programs of examples/spring-estate.
+build_estate() {
+  mvn -q -B -f "$ROOT/examples/spring-estate/java" package
+}

@@ -39,6 +39,7 @@ enum Command {
     Proxy(commands::proxy::Args),
     Check(commands::check::Args),
     Simulate(commands::simulate::Args),
+    Instances(commands::instances::Args),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => commands::demo::run(&args),
         Command::Call(args) => commands::call::run(&args),
         Command::Proxy(args) => commands::proxy::run(&args),
+        Command::Instances(args) => commands::instances::run(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Simulate(args) => commands::simulate::run(&args),
     };

@@ -58,7 +58,12 @@ impl Args {
         if self.json {
             writeln!(out, "{}", document(&name, &instances, watch.status()))?;
         } else {
-            writeln!(out, "{name}: {} {}", count(instances.len(), "instance"), basis(watch.status()))?;
+            writeln!(
+                out,
+                "{name}: {} {}",
+                count(instances.len(), "instance"),
+                basis(watch.status())
+            )?;
             for instance in &instances {
                 writeln!(out, "  {instance}{}", details(instance))?;
             }
@@ -113,7 +118,8 @@ fn details(instance: &Instance) -> String {
     labels.extend(instance.zone.as_deref().map(|zone| ("zone", zone)));
     labels.extend((weight != "1").then_some(("weight", weight.as_str())));
     labels.extend((priority != "0").then_some(("priority", priority.as_str())));
-    let label = |(key, value): (&str, &str)| format!("  {}={}", key.escape_debug(), value.escape_debug());
+    let label =
+        |(key, value): (&str, &str)| format!("  {}={}", key.escape_debug(), value.escape_debug());
     labels.into_iter().map(label).collect()
 }
 
@@ -121,7 +127,9 @@ fn details(instance: &Instance) -> String {
 fn masked(metadata: &BTreeMap<String, String>) -> BTreeMap<&str, &str> {
     let is_secret = |key: &str| {
         let key = key.to_ascii_lowercase();
-        ["pass", "pwd", "secret", "token", "credential", "key"].iter().any(|word| key.contains(word))
+        ["pass", "pwd", "secret", "token", "credential", "key"]
+            .iter()
+            .any(|word| key.contains(word))
     };
     (metadata.iter())
         .map(|(key, value)| (key.as_str(), if is_secret(key) { Secret::MASK } else { value }))

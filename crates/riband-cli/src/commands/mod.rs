@@ -3,5 +3,6 @@
 pub(crate) mod call;
 pub(crate) mod check;
 pub(crate) mod demo;
+pub(crate) mod instances;
 pub(crate) mod proxy;
 pub(crate) mod simulate;

@@ -2,6 +2,7 @@
 
 mod call;
 mod check;
+mod instances;
 #[cfg(unix)]
 mod proxy;
 mod simulate;

@@ -188,8 +188,10 @@ impl Directory {
         let origin = self.origins.load().get(&host, socket);
         if is_bare_name(&host) {
             // With a port it may be a plain host. Calls to one do not wait for the registry again.
-            let is_registered = || self.default_registry().and_then(|it| it.peek(&host)).is_some();
-            if address.port.is_none() || origin.is_none() || is_registered() {
+            let may_be_listed = |registry: Arc<Registry>| {
+                !registry.is_dns() && (origin.is_none() || registry.peek(&host).is_some())
+            };
+            if address.port.is_none() || self.default_registry().is_some_and(may_be_listed) {
                 let found = Box::pin(self.discover(address.host, extensions)).await;
                 if found.is_ok() || address.port.is_none() {
                     return found;

@@ -160,7 +160,7 @@ impl Registry {
             own => self.qualify(own.unwrap_or(name.as_str())),
         };
         // With a port, a DNS name stands for its address records and not its SRV records.
-        if let Some(port) = settings.source_port.filter(|_| self.label == "dns")
+        if let Some(port) = settings.source_port.filter(|_| self.is_dns())
             && !name.starts_with('_')
             && !name.contains(':')
         {
@@ -185,6 +185,11 @@ impl Registry {
                 self.catalog.look_up(name, &self.qualify(spelt), patience).await
             }
         }
+    }
+
+    /// DNS has every plain host, so a name's being there does not make it a service.
+    pub(crate) fn is_dns(&self) -> bool {
+        self.label == "dns"
     }
 
     /// The spelling of `name`, if it is among the names at hand.

@@ -2,6 +2,7 @@
 
 mod apache;
 mod calls;
+mod discovery;
 mod faults;
 mod http2;
 mod ordinary;

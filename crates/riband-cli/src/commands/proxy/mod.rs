@@ -1,6 +1,7 @@
 //! `riband proxy`: the sidecar, with its reloads and its shutdown.
 
 mod files;
+mod registry;
 mod reload;
 mod signals;
 
@@ -42,6 +43,10 @@ pub(crate) struct Args {
     /// Where the read-only admin port listens: PORT or IP:PORT [default: nowhere]
     #[arg(long, value_name = "ADDR", value_parser = tcp_address)]
     admin: Option<SocketAddr>,
+
+    /// List the application on this port in Eureka, Nacos or Consul, while it is healthy
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    register: Option<u16>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
@@ -55,6 +60,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
 
 async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCode, Failure> {
     let mut signals = Signals::new()?;
+    registry::start_log();
     let flags = args.clone();
     args.apply(&mut loaded.settings);
     let watch = Watch::new(&loaded.settings)?;
@@ -67,6 +73,9 @@ async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCod
 
     let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone())?;
     let reloader = Reloader::new(args.config.loader(), loaded.files, &client, &sidecar);
+    let registration = args.register.map(|port| client.register_neighbour(port)).transpose()?;
+    // Asking starts the look-ups, so that first calls need not wait for them.
+    client.is_ready();
     log::note(format_args!("listening on {}", sidecar.address()));
 
     tokio::select! {
@@ -75,6 +84,12 @@ async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCod
     }
 
     watching.drain();
+    if let Some(registration) = registration {
+        tokio::select! {
+            () = registry::leave(registration) => {}
+            () = signals.stop.next() => {}
+        }
+    }
     log::note("shutting down once calls have finished");
     let cut = tokio::select! {
         cut = sidecar.shut_down() => cut,

@@ -18,7 +18,9 @@ pub(super) fn start_log() {
 pub(super) async fn leave(registration: Registration) {
     if registration.is_listed() {
         let time = registration.drain_time();
-        log::note(format_args!("proxying for {time:?} more, while callers learn that this has left"));
+        log::note(format_args!(
+            "proxying for {time:?} more, while callers learn that this has left"
+        ));
     }
     registration.drain().await;
 }

@@ -1,0 +1,167 @@
+//! Scripted registries: junk, old and new dialects, and exactly what is asked.
+
+use std::future::ready;
+use std::net::SocketAddr;
+
+use riband::Client;
+use riband::config::{Format, Loader};
+use riband::discovery::ListState;
+use riband_fleet::{Fleet, Reply, Request, eventually};
+use serde_json::{Value, json};
+
+use super::{ports, state};
+
+/// A client of `server`, which is the value of `key`.
+fn client_of(server: &Fleet, key: &str, path: &str, more: &str) -> Client {
+    let text = format!(
+        "riband.discovery.{key}=http://{}{path}
+        riband.discovery.eureka.poll-interval=20ms
+        riband.discovery.nacos.poll-interval=20ms
+        riband.discovery.first-load-wait=30s
+        riband.registration.heartbeat-interval=20ms
+        spring.application.name=me
+        {more}",
+        server[0].address()
+    );
+    let loader = Loader::new().text("test", text, Format::Properties);
+    Client::builder().loader(loader).build().unwrap()
+}
+
+fn reply(body: &Value) -> Reply {
+    Reply::ok().body(body.to_string())
+}
+
+fn asked(server: &Fleet, wanted: impl Fn(&Request) -> bool) -> usize {
+    server.requests().into_iter().filter(wanted).count()
+}
+
+fn eureka_instance(port: u16, action: &str) -> Value {
+    json!({
+        "instanceId": port.to_string(), "hostName": "h", "status": "UP", "actionType": action,
+        "vipAddress": "Orders,legacy", "port": {"$": port.to_string(), "@enabled": true},
+    })
+}
+
+fn eureka_apps(checksum: &str, instances: &Value) -> Reply {
+    let application = json!({"name": "SHOP", "instance": instances});
+    reply(&json!({"applications": {"apps__hashcode": checksum, "application": application}}))
+}
+
+#[tokio::test]
+async fn eureka_applies_deltas_until_the_checksum_disagrees() {
+    let server = Fleet::start(1).unwrap();
+    let answer = |all: Reply, delta: Reply| {
+        server[0].respond(move |it| {
+            ready(if it.path().ends_with("delta") { &delta } else { &all }.clone())
+        });
+    };
+    let malformed = json!({"instanceId": "x", "status": "UP", "vipAddress": "orders", "port": []});
+    let all = eureka_apps("UP_2_", &json!([eureka_instance(1, "ADDED"), malformed]));
+    let changes = json!([eureka_instance(1, "DELETED"), eureka_instance(2, "ADDED")]);
+    answer(all, eureka_apps("UP_2_", &changes));
+    let client = client_of(&server, "eureka.urls", "/eureka", "");
+    client.watch("orders").await.unwrap();
+    eventually(|| ports(&client) == [2]).await;
+    assert_eq!(asked(&server, |it| it.path() == "/eureka/apps/"), 1);
+    assert_eq!(client.discovery_status()[0].skipped, 1);
+
+    answer(eureka_apps("UP_1_", &eureka_instance(3, "ADDED")), eureka_apps("UP_1_", &json!([])));
+    eventually(|| ports(&client) == [3]).await;
+}
+
+#[tokio::test]
+async fn no_fault_of_a_registry_empties_the_list() {
+    let server = Fleet::start(1).unwrap();
+    let good = eureka_apps("UP_1_", &eureka_instance(1, "ADDED"));
+    server.always(good.clone());
+    let client = client_of(&server, "eureka.urls", "", "riband.discovery.read-timeout=1s");
+    client.watch("orders").await.unwrap();
+    let faults = [
+        (Reply::status(401), "401"),
+        (Reply::status(404), "404"),
+        (Reply::status(500).body("line\none"), "line one"),
+        (Reply::ok().body("<html>"), "not the JSON"),
+        (reply(&json!({})), "not the JSON"),
+        (eureka_apps("UP_1_", &json!({"vipAddress": "orders"})), "no instance can be read"),
+        (good.clone().cut_after(10), "127.0.0.1"),
+        (Reply::hang(), "time"),
+    ];
+    for (fault, cause) in faults {
+        server.always(fault);
+        let error = || client.discovery_status().remove(0).last_error;
+        eventually(|| error().is_some_and(|error| error.contains(cause))).await;
+        assert_eq!((state(&client), ports(&client)), (ListState::Stale, vec![1]), "{cause}");
+        server.always(good.clone());
+        eventually(|| error().is_none()).await;
+    }
+}
+
+#[tokio::test]
+async fn nacos_3_is_found_logged_in_to_and_registered_with() {
+    let server = Fleet::start(1).unwrap();
+    let done = |code: u32, data: Value| reply(&json!({"code": code, "message": "", "data": data}));
+    server[0].respond(move |request| {
+        ready(match request.path() {
+            path if path.starts_with("/nacos/v1/") => Reply::status(404),
+            "/nacos/v3/auth/user/login" if request.text() == "username=u&password=p%26" => {
+                reply(&json!({"accessToken": "t"}))
+            }
+            _ if request.header("authorization") != Some("Bearer t") => Reply::status(403),
+            _ if request.target.contains("serviceName=Orders") => {
+                done(0, json!([{"ip": "a", "port": 1}, {"ip": "a", "port": 2, "healthy": false}]))
+            }
+            _ if request.target.contains("heartBeat=true") => done(21003, Value::Null),
+            _ => done(0, json!([])),
+        })
+    });
+    let login = "riband.discovery.nacos.username=u\nriband.discovery.nacos.password=p&";
+    let client = client_of(&server, "nacos.urls", "", login);
+    client.watch("Orders").await.unwrap();
+    assert_eq!(ports(&client), [1]);
+
+    let registration = client.register(&SocketAddr::from(([127, 0, 0, 1], 81))).unwrap();
+    let is_registration = |it: &Request| it.path().contains("v3") && it.text().contains("weight=1");
+    eventually(|| asked(&server, is_registration) > 3).await;
+    drop(registration);
+    eventually(|| asked(&server, |it| it.method == "DELETE" && it.target.contains("port=81")) > 0)
+        .await;
+}
+
+#[tokio::test]
+async fn consul_starts_over_when_its_index_goes_back_and_reports_acl_filtering() {
+    let server = Fleet::start(1).unwrap();
+    let listed = json!([{"Node": {"Address": "node"}, "Service": {"Address": "", "Port": 1}}]);
+    let at = |index: &str| reply(&listed).header("x-consul-index", index);
+    server.script([at("7"), at("3"), at("3")]);
+    let filtered = reply(&json!([])).header("x-consul-results-filtered-by-acls", "true");
+    server.always(filtered.header("x-consul-index", "4"));
+    let client = client_of(&server, "consul.url", "", "riband.services.orders.source=consul");
+    assert_eq!(client.watch("orders").await.unwrap().instances()[0].host, "node");
+    eventually(|| state(&client) == ListState::Stale).await;
+    for (request, index) in server.requests().iter().zip([0, 7, 0, 3]) {
+        assert!(request.target.contains(&format!("index={index}&")), "{}", request.target);
+    }
+    assert!(client.discovery_status()[0].last_error.as_ref().unwrap().contains("token"));
+}
+
+#[tokio::test]
+async fn a_registration_waits_out_a_dead_registry_and_returns_after_a_404() {
+    let server = Fleet::start(1).unwrap();
+    server.always(Reply::status(503));
+    let client = client_of(&server, "consul.url", "", "riband.registration.drain-time=0s");
+    let registration = client.register(&SocketAddr::from(([127, 0, 0, 1], 81))).unwrap();
+    eventually(|| registration.last_error().is_some_and(|error| error.contains("503"))).await;
+
+    server[0]
+        .respond(|it| ready(Reply::status(if it.path().contains("check") { 404 } else { 200 })));
+    registration.listed().await;
+    eventually(|| asked(&server, |it| it.path().contains("check")) > 1).await;
+    registration.drain().await;
+    assert_eq!(asked(&server, |it| it.path().ends_with("deregister/127.0.0.1-me-81")), 1);
+}
+
+#[test]
+fn registering_needs_a_registry() {
+    let error = Client::new().register_neighbour(81).unwrap_err();
+    assert!(error.to_string().contains("no Eureka, Nacos or Consul"), "{error}");
+}

@@ -1,0 +1,107 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+from eureka_server import ESTATE, LOGIN, eureka, java, settings
+from harness import free_port, riband, server, wait_until
+from registries import (
+    follows_health,
+    instances,
+    listing,
+    member,
+    ports,
+    properties,
+    request,
+    rolling_restart,
+    watch,
+)
+
+PORT = free_port()
+APPS = f"http://127.0.0.1:{PORT}/eureka/apps"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def registry(tmp_path_factory):
+    with eureka(PORT, tmp_path_factory.mktemp("eureka")):
+        yield
+
+
+def test_java_rust_and_python_call_one_another(tmp_path):
+    shutil.copy(ESTATE / "application.yml", tmp_path)
+    env = {"EUREKA_PORT": str(PORT)}
+    hello, python, proxy = free_port(), free_port(), free_port()
+    script = [sys.executable, ESTATE / "python_service.py", str(python), f"127.0.0.1:{proxy}"]
+    sidecar = [riband(), "proxy", "--listen", str(proxy), "--register", str(python)]
+    with ExitStack() as stack:
+        rust = subprocess.Popen([os.environ["RUST_SERVICE"]], cwd=tmp_path, env=os.environ | env)
+        stack.callback(rust.kill)
+        stack.enter_context(server(script, python, tmp_path / "python.log"))
+        named = env | {"SERVICE_NAME": "python-service"}
+        stack.enter_context(server(sidecar, proxy, tmp_path / "sidecar.log", named))
+        spring = java("hello-service", hello)
+        stack.enter_context(server(spring, hello, tmp_path / "java.log", env, seconds=240))
+
+        def ask(name):
+            url = f"http://127.0.0.1:{hello}/ask/{name}"
+            return wait_until(lambda: request("GET", url), f"Java to reach {name}", seconds=120)
+
+        assert ask("rust-service") == "Java heard: Rust heard: hello from Java"
+        assert ask("python-service") == "Java heard: Python heard: hello from Java"
+
+        rust.send_signal(signal.SIGINT)
+        assert rust.wait(30) == 0
+        assert "RUST-SERVICE" not in request("GET", APPS, headers=LOGIN)
+
+
+def test_names_match_in_any_case_and_overrides_are_obeyed(tmp_path):
+    config = properties(tmp_path, settings(PORT, "Order_App"))
+    with member(config) as running:
+        for spelling in ["order_app", "ORDER_APP"]:
+            wait_until(lambda it=spelling: ports(listing(config, it)) == [running.port], spelling)
+        assert 'the nearest is "order_app"' in instances(config, "order_ap").stderr
+
+        with watch(config, "order_app") as until:
+            path = f"{APPS}/ORDER_APP/{until(ports)['instances'][0]['id']}"
+            request("PUT", f"{path}/status?value=OUT_OF_SERVICE", headers=LOGIN)
+            assert until(lambda found: not ports(found))["state"] == "current"
+            request("DELETE", f"{path}/status?value=UP", headers=LOGIN)
+            until(ports)
+
+
+def test_a_forgotten_instance_registers_again(tmp_path):
+    config = properties(tmp_path, settings(PORT, "forgotten"))
+    with member(config):
+        found = wait_until(lambda: listing(config, "forgotten")["instances"], "the instance")
+        path = f"{APPS}/FORGOTTEN/{found[0]['id']}"
+        request("DELETE", path, headers=LOGIN)
+        again = wait_until(lambda: request("GET", path, headers=LOGIN), "a new registration")
+        assert json.loads(again)["instance"]["status"] == "UP"
+
+
+def test_a_dead_server_is_passed_over(tmp_path):
+    both = settings(PORT, "second")
+    key = "eureka.client.service-url.defaultZone"
+    both[key] = f"http://127.0.0.1:{free_port()}/eureka/,{both[key]}"
+    config = properties(tmp_path, both)
+    with member(config) as running:
+        wait_until(lambda: ports(listing(config, "second")) == [running.port], "the instance")
+
+
+def test_a_wrong_password_is_reported_and_not_shown(tmp_path):
+    wrong = settings(PORT, "any", "hunter2") | {"riband.discovery.first-load-wait": "2s"}
+    result = instances(properties(tmp_path, wrong), "any")
+    assert result.returncode == 1
+    assert "401" in result.stderr and "hunter2" not in result.stderr
+
+
+def test_the_sidecar_follows_its_applications_health(tmp_path):
+    follows_health(properties(tmp_path, settings(PORT, "moody")), "moody")
+
+
+def test_a_rolling_restart_fails_no_call(tmp_path):
+    rolling_restart(properties(tmp_path, settings(PORT, "rolling")), "rolling")
