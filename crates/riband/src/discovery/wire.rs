@@ -13,6 +13,7 @@ use riband_core::settings::{DiscoverySettings, Protocol, ServerUrl, ServiceSetti
 use riband_core::{FailureKind, Instance};
 use serde::Deserialize;
 
+use crate::body::decode;
 use crate::transport::{Exchange, Failed, Pool, Transport};
 use crate::{Body, BoxError, Error, clock, url};
 
@@ -134,7 +135,9 @@ impl Ask {
         self.body("application/x-www-form-urlencoded", text)
     }
 
-    pub(super) fn compressed(self) -> Self {
+    /// Asks for the compressions that this build can decode.
+    pub(super) fn compressed(mut self) -> Self {
+        decode::offer(&mut self.headers);
         self
     }
 
@@ -172,7 +175,8 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
-    pub(super) async fn read(response: Response<Body>) -> Result<Self, BoxError> {
+    pub(super) async fn read(mut response: Response<Body>) -> Result<Self, BoxError> {
+        decode::apply(&mut response);
         let (head, body) = response.into_parts();
         let body = Limited::new(body, MAX_REPLY).collect().await?.to_bytes();
         Ok(Self { status: head.status, headers: head.headers, body })
