@@ -1,7 +1,6 @@
 //! `riband proxy`: the sidecar, with its reloads and its shutdown.
 
 mod files;
-mod registry;
 mod reload;
 mod signals;
 
@@ -60,7 +59,6 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
 
 async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCode, Failure> {
     let mut signals = Signals::new()?;
-    registry::start_log();
     let flags = args.clone();
     args.apply(&mut loaded.settings);
     let watch = Watch::new(&loaded.settings)?;
@@ -85,8 +83,12 @@ async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCod
 
     watching.drain();
     if let Some(registration) = registration {
+        if registration.is_listed() {
+            let time = registration.drain_time();
+            log::note(format_args!("leaving the registry, then proxying for {time:?} more"));
+        }
         tokio::select! {
-            () = registry::leave(registration) => {}
+            () = registration.drain() => {}
             () = signals.stop.next() => {}
         }
     }
