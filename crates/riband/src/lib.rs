@@ -28,7 +28,21 @@
 //!
 //! Start with [`Client`]. [`settings`] has everything that can be set, and [`Hooks`] takes code of
 //! your own.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `tls` | on | HTTPS |
+//! | `eureka`, `nacos`, `consul`, `file-source` | on | Those sources of instances |
+//! | `kubernetes`, `dns` | off | Those sources of instances |
+//! | `gzip`, `brotli`, `zstd` | off | Decoding of responses |
+//! | `tower` | off | `Client` as a tower service, and the module `tower` for servers |
+//! | `reqwest` | off | `Client` as middleware for `reqwest-middleware` |
+//! | `blocking` | off | The module `blocking` |
 
+#[cfg(feature = "blocking")]
+pub mod blocking;
 mod body;
 mod client;
 mod clock;
@@ -36,12 +50,16 @@ pub mod discovery;
 mod driver;
 mod error;
 mod hooks;
+#[cfg(feature = "reqwest")]
+mod middleware;
 pub mod multipart;
 mod registration;
 mod remote_config;
 mod request;
 mod response;
 pub mod telemetry;
+#[cfg(feature = "tower")]
+pub mod tower;
 mod transport;
 mod url;
 

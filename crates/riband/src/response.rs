@@ -194,6 +194,11 @@ impl Response {
         Some(value.trim_matches([' ', '"']))
     }
 
+    #[cfg(feature = "blocking")]
+    pub(crate) fn body_mut(&mut self) -> &mut Body {
+        self.inner.body_mut()
+    }
+
     /// Says in `error` which call it belongs to.
     fn own(&self, error: Error) -> Error {
         error.with_request(&self.method, &self.url).with_attempts(&self.attempts)

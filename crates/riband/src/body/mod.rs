@@ -106,6 +106,11 @@ impl Body {
         }
     }
 
+    /// A body whose reader gets `error`.
+    pub(crate) fn failing(error: Error) -> Self {
+        Self::of(StreamBody::new(futures_util::stream::iter([Err(error)])))
+    }
+
     pub(crate) fn of(
         body: impl http_body::Body<Data = Bytes, Error = Error> + Send + 'static,
     ) -> Self {

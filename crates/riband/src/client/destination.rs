@@ -165,6 +165,11 @@ impl Destination {
         }))
     }
 
+    /// Whether it is a service, and not an ordinary URL's origin.
+    pub(crate) fn is_service(&self) -> bool {
+        self.origin().is_none()
+    }
+
     pub(super) fn origin(&self) -> Option<&Arc<Origin>> {
         match &self.supply {
             Supply::Origin(origin) => Some(origin),

@@ -314,7 +314,7 @@ fn unusable(name: &ServiceName, error: &Error) -> Error {
 
 /// Whether a registry may answer for `host`. It may not for one that could be on the internet, or
 /// whoever can register a name could take the calls meant for that host.
-fn is_bare_name(host: &str) -> bool {
+pub(super) fn is_bare_name(host: &str) -> bool {
     !host.contains(['.', ':']) && host != "localhost"
 }
 

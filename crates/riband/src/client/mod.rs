@@ -1,6 +1,8 @@
 //! The client.
 
 mod builder;
+#[cfg(feature = "reqwest")]
+mod carried;
 mod destination;
 mod directory;
 mod files;
@@ -56,6 +58,8 @@ macro_rules! methods {
         }
     )*};
 }
+#[cfg(feature = "blocking")]
+pub(crate) use methods;
 
 impl Client {
     /// A client for ordinary URLs, with the default settings.
@@ -84,13 +88,13 @@ impl Client {
     pub async fn execute(&self, request: Request<Body>) -> Result<Response, Error> {
         let (mut head, body) = request.into_parts();
         let address = Address::of(&head.uri)?;
-        let mut trip = Trip { secure: address.secure, is_forwarded: false, deadline: None };
+        let mut trip = Trip { secure: address.secure, ..Trip::default() };
         let result = match self.0.directory.find(address, &head.extensions).await {
             Ok(destination) => {
                 if let Some(credentials) = address.authorization() {
                     head.headers.entry(AUTHORIZATION).or_insert(credentials);
                 }
-                if destination.origin().is_none() {
+                if destination.is_service() {
                     head.headers.remove(HOST);
                 }
                 let follows = destination.dress.follows_redirects;
@@ -122,7 +126,7 @@ impl Client {
         let destination = self.0.directory.service(service, &head.extensions).await?;
         head.headers.remove(HOST);
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
-        let mut trip = Trip { secure, is_forwarded: true, deadline: None };
+        let mut trip = Trip { secure, is_forwarded: true, ..Trip::default() };
         // Reading would tell a caller that waits for leave to send.
         let body = if head.headers.contains_key(EXPECT) { body } else { body.settled() };
         let mut result = driver::call(&destination, &mut head, body, &mut trip).await;

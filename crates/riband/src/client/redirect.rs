@@ -32,7 +32,7 @@ pub(super) async fn follow(
     mut destination: Arc<Destination>,
     head: &mut Parts,
     mut body: Option<Body>,
-    mut trip: Trip,
+    mut trip: Trip<'_>,
     mut response: Response,
 ) -> Result<Response, Error> {
     for _ in 0..MAX_REDIRECTS {

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use futures_util::future::BoxFuture;
 use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, Uri, Version};
@@ -22,6 +23,16 @@ use crate::{Body, BoxError, ErrorKind};
 /// The most that a buffered call holds in memory. The rest of a longer body is streamed.
 const MAX_BUFFERED: usize = 64 << 20;
 
+/// Another HTTP client, which sends a call's attempts in place of our transport.
+pub(crate) trait Carrier: Sync {
+    /// As [`Transport::send`](crate::transport::Transport::send).
+    fn send<'a>(
+        &'a self,
+        exchange: &'a Exchange<'_>,
+        request: Request<Body>,
+    ) -> BoxFuture<'a, Result<Response<Body>, Failed>>;
+}
+
 /// What all the attempts of a call share.
 pub(super) struct Attempts<'a> {
     pub(super) destination: &'a Destination,
@@ -30,6 +41,8 @@ pub(super) struct Attempts<'a> {
     pub(super) policy: &'a CallPolicy,
     pub(super) secure: bool,
     pub(super) decodes: bool,
+    pub(super) carrier: Option<&'a dyn Carrier>,
+    /// Set if instances are to be told of it.
     pub(super) deadline: Option<Instant>,
     /// Unlike the total timeout, it covers the response body too.
     pub(super) grpc_deadline: Option<Instant>,
@@ -75,7 +88,10 @@ impl Attempts<'_> {
                 request = hooked.await.map_err(callers_fault)?;
                 exchange.began = crate::clock::now();
             }
-            let result = self.destination.transport.send(&exchange, request).await;
+            let result = match self.carrier {
+                None => self.destination.transport.send(&exchange, request).await,
+                Some(carrier) => carrier.send(&exchange, request).await,
+            };
             if let Some(trace) = trace {
                 trace.end(result.as_ref().map(Response::status).map_err(|failed| failed.failure));
             }
@@ -165,9 +181,7 @@ async fn read_ahead(body: &mut Body, limit: usize, strict: bool) -> Result<(), F
             };
             return Err(Failed { failure: Failure::sent(kind), cause: Some(error.into()) });
         }
-        Err(error) => {
-            Body::of(http_body_util::StreamBody::new(futures_util::stream::iter([Err(error)])))
-        }
+        Err(error) => Body::failing(error),
     };
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 /// Carries the whole milliseconds that a call has left.
-pub(super) const TIME_LEFT: HeaderName = HeaderName::from_static("riband-time-left");
-pub(super) const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+pub(crate) const TIME_LEFT: HeaderName = HeaderName::from_static("riband-time-left");
+pub(crate) const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
 /// gRPC's units, finest first, in nanoseconds.
 const UNITS: [(char, u64); 6] = [
@@ -20,11 +20,11 @@ const UNITS: [(char, u64); 6] = [
 /// gRPC allows eight digits.
 const MAX_AMOUNT: u64 = 99_999_999;
 
-pub(super) fn time_left(value: &HeaderValue) -> Option<Duration> {
+pub(crate) fn time_left(value: &HeaderValue) -> Option<Duration> {
     value.to_str().ok()?.parse().ok().map(Duration::from_millis)
 }
 
-pub(super) fn grpc_timeout(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn grpc_timeout(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(GRPC_TIMEOUT)?.to_str().ok()?;
     let (amount, nanos) =
         UNITS.iter().find_map(|&(unit, nanos)| Some((text.strip_suffix(unit)?, nanos)))?;
@@ -32,7 +32,7 @@ pub(super) fn grpc_timeout(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// `left` in the finest unit that can hold it, rounded down but never to zero.
-pub(super) fn grpc_timeout_value(left: Duration) -> HeaderValue {
+pub(crate) fn grpc_timeout_value(left: Duration) -> HeaderValue {
     let left = u64::try_from(left.as_nanos()).unwrap_or(u64::MAX).max(1);
     let mut amounts = UNITS.iter().map(|&(unit, nanos)| (left / nanos, unit));
     let (amount, unit) =

@@ -24,7 +24,7 @@ pub(crate) struct Dress {
     /// With a slash at its start and none at its end.
     base_path: Option<String>,
     host: Option<HeaderValue>,
-    propagate_deadline: bool,
+    pub(super) propagate_deadline: bool,
     pub(crate) follows_redirects: bool,
     pub(super) decompresses: bool,
     /// The name of the sticky cookie, if responses are to set it.
@@ -114,7 +114,7 @@ impl Dress {
     ) -> HeaderMap {
         let mut headers = callers.clone();
         headers.entry(HOST).or_insert_with(|| self.host.as_ref().unwrap_or(instance_host).clone());
-        if let Some(left) = time_left.filter(|_| self.propagate_deadline) {
+        if let Some(left) = time_left {
             headers.insert(TIME_LEFT, (left.as_millis() as u64).into());
         }
         headers

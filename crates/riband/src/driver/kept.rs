@@ -10,9 +10,9 @@ use crate::Body;
 use crate::body::Prefetch;
 
 /// The most of a retried response's body that is kept.
-const MAX_KEPT: usize = 64 * 1024;
+pub(crate) const MAX_KEPT: usize = 64 * 1024;
 /// How long into a wait a body that is still arriving may hold its connection.
-const GRACE: Duration = Duration::from_millis(100);
+pub(crate) const GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Kept {
     /// Its body is in `reading` once that has begun.

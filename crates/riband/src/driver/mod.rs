@@ -1,11 +1,11 @@
 //! Runs the core's calls on tokio. It does what the core says, and decides nothing.
 
 mod attempt;
-mod deadline;
+pub(crate) mod deadline;
 mod fallback;
 mod headers;
 mod inspect;
-mod kept;
+pub(crate) mod kept;
 mod leased;
 
 use std::borrow::Cow;
@@ -20,6 +20,7 @@ use riband_core::policy::{CallPolicy, Policy};
 use riband_core::settings::CallSettings;
 use riband_core::{Call, CallRequest, Ending, Instant, Reply, Step};
 
+pub(crate) use attempt::Carrier;
 pub(crate) use fallback::{FALLBACK_HEADER, fallback_of};
 pub(crate) use headers::{Dress, strip_response};
 pub(crate) use inspect::FailureRule;
@@ -31,15 +32,20 @@ use crate::body::Replay;
 use crate::client::Destination;
 use crate::clock::{self, Alarm};
 use crate::error::Causes;
+#[cfg(feature = "tower")]
+use crate::tower::inherit;
 use crate::transport::{Failed, is_grpc};
 use crate::{Body, Error, Response};
 
 /// How a request is being sent.
-pub(crate) struct Trip {
+#[derive(Default)]
+pub(crate) struct Trip<'a> {
     /// Whether its URL asks for TLS.
     pub(crate) secure: bool,
     /// Whether it is passed on for someone else, who is to get the body unaltered.
     pub(crate) is_forwarded: bool,
+    /// What sends its attempts, if not the destination's own transport.
+    pub(crate) carrier: Option<&'a dyn Carrier>,
     /// Set by the call: when its total timeout passes.
     pub(crate) deadline: Option<Instant>,
 }
@@ -49,15 +55,16 @@ pub(crate) async fn call(
     destination: &Destination,
     head: &mut Parts,
     body: Body,
-    trip: &mut Trip,
+    trip: &mut Trip<'_>,
 ) -> Result<Response, Error> {
     let mut now = clock::now();
     let time_left = destination.dress.prepare(head, &body)?;
+    let inherited = inherit(destination, &mut head.headers, now);
     destination.reporter.begin_call(destination.service.name(), head);
     let head = &*head;
     let grpc_timeout =
         is_grpc(&head.headers).then(|| deadline::grpc_timeout(&head.headers)).flatten();
-    let patience = time_left.into_iter().chain(grpc_timeout).min();
+    let patience = time_left.into_iter().chain(inherited).chain(grpc_timeout).min();
     let policy = policy_for(destination.service.policy(), head, patience)?;
 
     let body_bytes = body.as_bytes().map_or(0, |bytes| bytes.len() as u64);
@@ -80,8 +87,11 @@ pub(crate) async fn call(
         body: &body,
         policy: &policy,
         secure: trip.secure,
-        decodes: destination.dress.decompresses && !trip.is_forwarded,
-        deadline: trip.deadline,
+        decodes: destination.dress.decompresses && !trip.is_forwarded && trip.carrier.is_none(),
+        carrier: trip.carrier,
+        deadline: trip
+            .deadline
+            .filter(|_| destination.dress.propagate_deadline || inherited.is_some()),
         grpc_deadline,
         sent: &sent,
     };
@@ -117,6 +127,12 @@ pub(crate) async fn call(
     }
     destination.dress.finish(response.headers_mut(), attempts[answer].instance());
     Ok(Response::new(response, attempts, ending))
+}
+
+/// Without the layer for servers, a call inherits nothing.
+#[cfg(not(feature = "tower"))]
+fn inherit(_: &Destination, _: &mut http::HeaderMap, _: Instant) -> Option<Duration> {
+    None
 }
 
 /// The policy for one request. `patience`, which its headers gave, can shorten the total timeout

@@ -208,7 +208,7 @@ fn content_length(headers: &HeaderMap) -> Option<u64> {
 
 /// The length that a request should state, if it is known. Some servers answer 411 to an empty POST
 /// without one.
-fn length_to_state(request: &Request<Body>) -> Option<u64> {
+pub(crate) fn length_to_state(request: &Request<Body>) -> Option<u64> {
     let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
     request.body().size_hint().exact().filter(|&length| length > 0 || expects_body)
 }

@@ -1,5 +1,7 @@
 //! The library, over real sockets.
 
+#[cfg(all(feature = "blocking", feature = "reqwest", feature = "tower"))]
+mod adapters;
 mod apache;
 mod calls;
 mod discovery;

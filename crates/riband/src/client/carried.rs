@@ -1,0 +1,45 @@
+//! Calls whose attempts another HTTP client sends.
+
+use std::sync::Arc;
+
+use http::header::HOST;
+use http::request::Parts;
+use http::uri::Scheme;
+
+use super::directory::is_bare_name;
+use super::{Client, Destination, name_request};
+use crate::driver::{self, Carrier, Trip};
+use crate::url::Address;
+use crate::{Body, Error, Response};
+
+impl Client {
+    /// False for a `host`, in lower case, that can only be an ordinary URL's.
+    pub(crate) fn may_be_service(&self, host: &str) -> bool {
+        is_bare_name(host) || self.0.directory.known(host).is_some()
+    }
+
+    /// The service that a request is for, or `None` if its URL is an ordinary one.
+    pub(crate) async fn service_for(
+        &self,
+        head: &Parts,
+    ) -> Result<Option<Arc<Destination>>, Error> {
+        match self.0.directory.find(Address::of(&head.uri)?, &head.extensions).await {
+            Ok(found) => Ok(Some(found).filter(|found| found.is_service())),
+            Err(error) => Err(error.with_request(&head.method, &head.uri)),
+        }
+    }
+
+    /// Makes a call to `service`, leaving redirects and content codings to `carrier`.
+    pub(crate) async fn execute_by(
+        carrier: &dyn Carrier,
+        service: &Destination,
+        mut head: Parts,
+        body: Body,
+    ) -> Result<Response, Error> {
+        head.headers.remove(HOST);
+        let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
+        let mut trip = Trip { secure, carrier: Some(carrier), ..Trip::default() };
+        let result = driver::call(service, &mut head, body, &mut trip).await;
+        name_request(result.map_err(|error| service.explain(error)), head)
+    }
+}

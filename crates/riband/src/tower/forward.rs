@@ -1,0 +1,228 @@
+//! Passes the headers of a request that is being served on to the calls made for it.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, HeaderName, Request, header};
+use riband_core::{Instant, ServiceName};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::client::Destination;
+use crate::driver::deadline::{self, GRPC_TIMEOUT, TIME_LEFT};
+use crate::transport::is_grpc;
+use crate::{Error, clock};
+
+/// W3C Trace Context and B3. Baggage can hold anything, so it has to be named.
+const TRACE_HEADERS: [&str; 8] = [
+    "traceparent",
+    "tracestate",
+    "b3",
+    "x-b3-traceid",
+    "x-b3-spanid",
+    "x-b3-parentspanid",
+    "x-b3-sampled",
+    "x-b3-flags",
+];
+
+tokio::task_local! {
+    static SERVING: Option<Arc<Inbound>>;
+}
+
+/// A layer for servers that does what a Feign `RequestInterceptor` usually does: while a request is
+/// handled, its listed headers are added to the calls that any [`Client`](crate::Client) makes.
+///
+/// They go to services only, never to ordinary URLs. A header that the call or the service's
+/// settings already have is left as it is. A task that the handler spawns needs
+/// [`for_current_request`].
+///
+/// ```
+/// use riband::tower::ForwardHeaders;
+///
+/// let forward = ForwardHeaders::new(["authorization", "x-tenant-id"])?.trace().time_left();
+/// let app: axum::Router = axum::Router::new().layer(forward);
+/// # Ok::<(), riband::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct ForwardHeaders(Arc<Rules>);
+
+#[derive(Debug, Clone, Default)]
+struct Rules {
+    names: Vec<HeaderName>,
+    trace: bool,
+    time_left: bool,
+    /// `None` means every service.
+    services: Option<Vec<ServiceName>>,
+}
+
+/// A service inside the [`ForwardHeaders`] layer.
+#[derive(Debug, Clone)]
+pub struct Forwarding<S> {
+    inner: S,
+    rules: Arc<Rules>,
+}
+
+/// What the request being served hands down.
+struct Inbound {
+    rules: Arc<Rules>,
+    headers: HeaderMap,
+    deadline: Option<Instant>,
+}
+
+impl ForwardHeaders {
+    /// Forwards the headers with these names, in any case.
+    ///
+    /// # Errors
+    /// If one is no header name, or describes a single message or connection, as `Host` does.
+    pub fn new(names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+        let names = names.into_iter().map(|name| forwardable(name.as_ref()));
+        Ok(Self(Arc::new(Rules { names: names.collect::<Result<_, _>>()?, ..Rules::default() })))
+    }
+
+    /// Also forwards the W3C and B3 trace headers, to calls that have none of their own.
+    #[must_use]
+    pub fn trace(mut self) -> Self {
+        Arc::make_mut(&mut self.0).trace = true;
+        self
+    }
+
+    /// Also obeys the request's `riband-time-left` or `grpc-timeout`: calls end when the caller
+    /// stops waiting, and each attempt is told what is left.
+    ///
+    /// A short time makes calls time out, and circuit breakers count those, so use it only where
+    /// callers are trusted.
+    #[must_use]
+    pub fn time_left(mut self) -> Self {
+        Arc::make_mut(&mut self.0).time_left = true;
+        self
+    }
+
+    /// Forwards to these services alone, for when some others belong to third parties.
+    ///
+    /// # Errors
+    /// If one is no service name.
+    pub fn only_to(mut self, services: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+        let services = services.into_iter().map(|name| name.as_ref().parse::<ServiceName>());
+        let services = services.collect::<Result<_, _>>();
+        let services = services.map_err(|invalid| Error::config(invalid.to_string()))?;
+        Arc::make_mut(&mut self.0).services = Some(services);
+        Ok(self)
+    }
+}
+
+fn forwardable(text: &str) -> Result<HeaderName, Error> {
+    let name = HeaderName::try_from(text)
+        .map_err(|_| Error::config(format!("{text:?} is not a header name")))?;
+    let refusal = || Error::config(format!("the header {name} cannot be forwarded"));
+    match name {
+        header::HOST
+        | header::CONNECTION
+        | header::CONTENT_LENGTH
+        | header::CONTENT_ENCODING
+        | header::TRANSFER_ENCODING
+        | header::EXPECT
+        | header::TE
+        | header::UPGRADE
+        | header::PROXY_AUTHORIZATION => {
+            Err(refusal().with_hint("it describes one message or connection, so leave it out"))
+        }
+        _ if name == TIME_LEFT || name == GRPC_TIMEOUT => {
+            Err(refusal().with_hint("`time_left()` forwards it, counted down"))
+        }
+        _ => Ok(name),
+    }
+}
+
+impl<S> Layer<S> for ForwardHeaders {
+    type Service = Forwarding<S>;
+
+    fn layer(&self, inner: S) -> Forwarding<S> {
+        Forwarding { inner, rules: self.0.clone() }
+    }
+}
+
+impl<S, B> Service<Request<B>> for Forwarding<S>
+where
+    S: Service<Request<B>, Future: Send + 'static>,
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let inbound = Some(Arc::new(Inbound::of(request.headers(), &self.rules)));
+        let handling = SERVING.sync_scope(inbound.clone(), || self.inner.call(request));
+        Box::pin(SERVING.scope(inbound, handling))
+    }
+}
+
+/// Lets `work` forward the headers of the request being served, wherever it is then run. The
+/// request's [time left](ForwardHeaders::time_left) holds for it too.
+///
+/// ```
+/// # async fn handle(client: riband::Client) {
+/// let audit = client.post("http://audit-service/events").send();
+/// tokio::spawn(riband::tower::for_current_request(audit));
+/// # }
+/// ```
+pub fn for_current_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    SERVING.scope(SERVING.try_with(Clone::clone).ok().flatten(), work)
+}
+
+/// Adds what the request being served hands down to the `headers` of a call, and returns how long
+/// that request has left.
+#[inline]
+pub(crate) fn inherit(to: &Destination, headers: &mut HeaderMap, now: Instant) -> Option<Duration> {
+    SERVING.try_with(|inbound| inbound.as_ref()?.hand_down(to, headers, now)).ok()?
+}
+
+impl Inbound {
+    fn of(given: &HeaderMap, rules: &Arc<Rules>) -> Self {
+        let mut headers = HeaderMap::new();
+        for (name, value) in given {
+            if rules.names.contains(name) || (rules.trace && is_trace(name)) {
+                let mut value = value.clone();
+                // That also keeps it from following a redirect to another origin.
+                value.set_sensitive(true);
+                headers.append(name, value);
+            }
+        }
+        let left = rules.time_left.then(|| {
+            let own = given.get(TIME_LEFT).and_then(deadline::time_left);
+            own.into_iter().chain(deadline::grpc_timeout(given)).min()
+        });
+        let deadline = left.flatten().map(|left| clock::now() + left);
+        Self { rules: rules.clone(), headers, deadline }
+    }
+
+    fn hand_down(&self, to: &Destination, call: &mut HeaderMap, now: Instant) -> Option<Duration> {
+        let services = self.rules.services.as_ref();
+        if !to.is_service() || services.is_some_and(|only| !only.contains(to.service.name())) {
+            return None;
+        }
+        // Headers of two traces would contradict each other.
+        let has_trace = call.keys().any(is_trace);
+        for name in self.headers.keys().filter(|name| !(has_trace && is_trace(name))) {
+            if !call.contains_key(name) {
+                for value in self.headers.get_all(name) {
+                    call.append(name, value.clone());
+                }
+            }
+        }
+        let left = self.deadline? - now;
+        if is_grpc(call) && deadline::grpc_timeout(call).is_none_or(|own| own > left) {
+            call.insert(GRPC_TIMEOUT, deadline::grpc_timeout_value(left));
+        }
+        Some(left)
+    }
+}
+
+fn is_trace(name: &HeaderName) -> bool {
+    TRACE_HEADERS.contains(&name.as_str())
+}

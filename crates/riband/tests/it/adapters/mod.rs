@@ -1,0 +1,25 @@
+//! The ways to make a call other than the plain client.
+
+mod blocking;
+mod forwarding;
+mod middleware;
+mod safety;
+mod tower;
+
+use reqwest_middleware::ClientBuilder;
+
+/// A reqwest client that ignores the environment's proxies.
+fn plain_reqwest() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy()
+}
+
+fn stack(http: reqwest::ClientBuilder, client: &riband::Client) -> ClientBuilder {
+    ClientBuilder::new(http.build().unwrap()).with(client.clone())
+}
+
+fn riband_error(error: reqwest_middleware::Error) -> riband::Error {
+    match error {
+        reqwest_middleware::Error::Middleware(error) => error.downcast().unwrap(),
+        other => panic!("not riband's error: {other}"),
+    }
+}
