@@ -40,6 +40,8 @@ enum Command {
     Check(commands::check::Args),
     Simulate(commands::simulate::Args),
     Instances(commands::instances::Args),
+    Completions(commands::completions::Args),
+    Man(commands::man::Args),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +52,8 @@ fn main() -> ExitCode {
         Command::Instances(args) => commands::instances::run(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Simulate(args) => commands::simulate::run(&args),
+        Command::Completions(args) => commands::completions::run(&args),
+        Command::Man(args) => commands::man::run(&args),
     };
     outcome.unwrap_or_else(failure::Failure::report)
 }

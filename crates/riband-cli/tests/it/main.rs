@@ -3,6 +3,7 @@
 mod call;
 mod check;
 mod instances;
+mod manual;
 #[cfg(unix)]
 mod proxy;
 mod simulate;
