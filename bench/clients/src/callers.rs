@@ -13,11 +13,15 @@ use reqwest_retry::RetryTransientMiddleware;
 use reqwest_retry::policies::ExponentialBackoff;
 use riband_bench_load::{LeanClient, Protocol, Target, Workload, service_name, write_request};
 
+use crate::adapters;
 use crate::worker::{self, Caller};
 
 pub fn work(client: &str, workload: &Workload, target: &Target) -> Result<()> {
     match client {
         "riband" => worker::work::<Riband>(workload, target),
+        "tower" => worker::work::<adapters::Tower>(workload, target),
+        "middleware" => worker::work::<adapters::Middleware>(workload, target),
+        "blocking" => adapters::blocking(workload, target),
         "reqwest" => worker::work::<Reqwest>(workload, target),
         "hyper-util" => worker::work::<HyperUtil>(workload, target),
         "http2-load" => worker::work::<Http2Load>(workload, target),
@@ -27,13 +31,13 @@ pub fn work(client: &str, workload: &Workload, target: &Target) -> Result<()> {
 }
 
 /// The requests of a workload. Every library is given its URL as text, call by call.
-struct Requests {
+pub struct Requests {
     urls: Vec<String>,
-    method: Method,
+    pub method: Method,
     /// The instances speak both versions, so a client could use the wrong one unnoticed.
-    version: Version,
-    headers: HeaderMap,
-    body: Option<Bytes>,
+    pub version: Version,
+    pub headers: HeaderMap,
+    pub body: Option<Bytes>,
 }
 
 impl Requests {
@@ -69,7 +73,28 @@ impl Requests {
         })
     }
 
-    fn url(&self, call: usize) -> &str {
+    pub fn request(&self, call: usize) -> Result<http::Request<Bytes>> {
+        let mut request = http::Request::new(self.body.clone().unwrap_or_default());
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.url(call).parse()?;
+        *request.headers_mut() = self.headers.clone();
+        Ok(request)
+    }
+
+    /// The status, and the length of the body.
+    pub async fn read<B>(&self, mut response: http::Response<B>) -> Result<(u16, usize)>
+    where
+        B: BodyExt<Data = Bytes, Error: std::error::Error + Send + Sync + 'static> + Unpin,
+    {
+        ensure!(response.version() == self.version, "a call used {:?}", response.version());
+        let mut length = 0;
+        while let Some(frame) = response.frame().await {
+            length += frame?.data_ref().map_or(0, Bytes::len);
+        }
+        Ok((response.status().as_u16(), length))
+    }
+
+    pub fn url(&self, call: usize) -> &str {
         &self.urls[call % self.urls.len()]
     }
 }
@@ -93,8 +118,9 @@ macro_rules! send {
         Ok((response.status().as_u16(), length))
     }};
 }
+pub(crate) use send;
 
-struct Riband(riband::Client, Requests);
+pub struct Riband(pub riband::Client, pub Requests);
 
 impl Caller for Riband {
     fn new(workload: &Workload, target: &Target) -> Result<Self> {
@@ -162,17 +188,7 @@ impl Caller for HyperUtil {
 
     async fn call(&self, call: usize) -> Result<(u16, usize)> {
         let Self(client, requests) = self;
-        let mut request = http::Request::new(Full::new(requests.body.clone().unwrap_or_default()));
-        *request.method_mut() = requests.method.clone();
-        *request.uri_mut() = requests.url(call).parse()?;
-        *request.headers_mut() = requests.headers.clone();
-        let mut response = client.request(request).await?;
-        ensure!(response.version() == requests.version, "a call used {:?}", response.version());
-        let mut length = 0;
-        while let Some(frame) = response.frame().await {
-            length += frame?.data_ref().map_or(0, Bytes::len);
-        }
-        Ok((response.status().as_u16(), length))
+        requests.read(client.request(requests.request(call)?.map(Full::new)).await?).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! The Rust clients under test, all on one allocator. bench/README.md describes the protocols.
 
+mod adapters;
 mod callers;
 mod relay;
 mod worker;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use riband_bench_load::{Target, Workload};
@@ -19,10 +19,43 @@ pub trait Caller: Sized + Send + Sync + 'static {
 pub fn work<C: Caller>(workload: &Workload, target: &Target) -> Result<()> {
     let runtime = crate::runtime(workload.threads)?;
     let caller = Arc::new(runtime.block_on(async { C::new(workload, target) })?);
+    obey(|duration, first| runtime.block_on(round(&caller, workload, duration, first)))
+}
+
+/// As [`work`], for a client whose `call` blocks.
+pub fn work_on_threads(
+    workload: &Workload,
+    call: impl Fn(usize) -> Result<(u16, usize)> + Sync,
+) -> Result<()> {
+    obey(|duration, first| {
+        let end = Instant::now() + duration;
+        let keep_calling = || {
+            let mut calls = 0;
+            while calls == 0 || Instant::now() < end {
+                check(call(first + calls)?, workload.download)?;
+                calls += 1;
+            }
+            Ok(calls)
+        };
+        std::thread::scope(|scope| {
+            let threads: Vec<_> =
+                (0..workload.in_flight).map(|_| scope.spawn(keep_calling)).collect();
+            threads.into_iter().map(|thread| thread.join().expect("a caller panicked")).sum()
+        })
+    })
+}
+
+fn check(answer: (u16, usize), download: usize) -> Result<()> {
+    ensure!(answer == (200, download), "a call got (status, bytes) {answer:?}");
+    Ok(())
+}
+
+/// Runs a `round` for each line of input, telling it how many calls came before.
+fn obey(round: impl Fn(Duration, usize) -> Result<usize>) -> Result<()> {
     let mut made = 0;
     for line in std::io::stdin().lines() {
         let duration = Duration::from_millis(line?.parse()?);
-        let calls = runtime.block_on(round(&caller, workload, duration, made))?;
+        let calls = round(duration, made)?;
         made += calls;
         println!("{calls}");
     }
@@ -45,8 +78,7 @@ async fn round<C: Caller>(
         tasks.spawn(async move {
             let mut calls = 0;
             while calls == 0 || !is_over.load(Ordering::Relaxed) {
-                let answer = caller.call(first + calls).await?;
-                ensure!(answer == (200, download), "a call got (status, bytes) {answer:?}");
+                check(caller.call(first + calls).await?, download)?;
                 calls += 1;
             }
             Ok(calls)

@@ -44,7 +44,9 @@ impl Case {
 
 pub fn all() -> Vec<Case> {
     vec![
-        case(HEADLINE, "Small GET, 64 in flight", |_| {}).with(&[Apache, Ribbon, Call, Curl]),
+        case(HEADLINE, "Small GET, 64 in flight", |_| {})
+            .with(&[Apache, Ribbon, Call, Curl])
+            .with(&Subject::ADAPTERS),
         case("one", "1 in flight", |load| load.in_flight = 1),
         case("thousand", "1,000 in flight", |load| load.in_flight = 1000),
         case("post", "POST of 1 KB", |load| load.upload = Some(KB)),

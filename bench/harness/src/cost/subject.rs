@@ -28,6 +28,9 @@ pub enum Interface {
 #[serde(rename_all = "kebab-case")]
 pub enum Subject {
     Library,
+    Tower,
+    Middleware,
+    Blocking,
     Reqwest,
     HyperUtil,
     Apache,
@@ -73,9 +76,15 @@ impl Interface {
 }
 
 impl Subject {
+    /// The library through each of its adapters. They are not its peers.
+    pub const ADAPTERS: [Self; 3] = [Self::Tower, Self::Middleware, Self::Blocking];
+
     pub fn title(self) -> &'static str {
         match self {
             Self::Library => "riband library",
+            Self::Tower => "riband as a tower service",
+            Self::Middleware => "riband as reqwest middleware",
+            Self::Blocking => "riband, blocking on 64 threads",
             Self::Reqwest => "reqwest with reqwest-retry",
             Self::HyperUtil => "bare hyper-util",
             Self::Apache => "Apache HttpClient",
@@ -94,6 +103,7 @@ impl Subject {
             Self::Library | Self::Reqwest | Self::HyperUtil | Self::Apache | Self::Ribbon => {
                 Interface::Library
             }
+            Self::Tower | Self::Middleware | Self::Blocking => Interface::Library,
             Self::Sidecar | Self::Nginx | Self::Haproxy | Self::Envoy => Interface::Sidecar,
             Self::Call | Self::Curl => Interface::Call,
         }
@@ -130,6 +140,9 @@ impl Subject {
         }
         let command = match self {
             Self::Library => rust_worker("riband", workload, target)?,
+            Self::Tower => rust_worker("tower", workload, target)?,
+            Self::Middleware => rust_worker("middleware", workload, target)?,
+            Self::Blocking => rust_worker("blocking", workload, target)?,
             Self::Reqwest => rust_worker("reqwest", workload, target)?,
             Self::HyperUtil => rust_worker("hyper-util", workload, target)?,
             Self::Apache => java_worker("apache", workload, target),

@@ -99,8 +99,11 @@ fn wide(samples: &Samples) -> String {
 
 fn against_cheapest(samples: &Samples, case: &Case, interface: Interface) -> Option<Vec<String>> {
     let cost = |subject| samples.median(case.name, subject, TotalMicros);
-    let is_peer =
-        |subject: &Subject| subject.interface() == interface && *subject != interface.riband();
+    let is_peer = |subject: &Subject| {
+        subject.interface() == interface
+            && *subject != interface.riband()
+            && !Subject::ADAPTERS.contains(subject)
+    };
     let peers =
         case.subjects.iter().copied().filter(is_peer).filter_map(|peer| Some((peer, cost(peer)?)));
     let (peer, peer_cost) = peers.min_by(|a, b| a.1.total_cmp(&b.1))?;
