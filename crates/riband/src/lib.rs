@@ -37,6 +37,7 @@
 //! | `eureka`, `nacos`, `consul`, `file-source` | on | Those sources of instances |
 //! | `kubernetes`, `dns` | off | Those sources of instances |
 //! | `gzip`, `brotli`, `zstd` | off | Decoding of responses |
+//! | `metrics` | off | Metrics, through the `metrics` facade |
 //! | `tower` | off | `Client` as a tower service, and the module `tower` for servers |
 //! | `reqwest` | off | `Client` as middleware for `reqwest-middleware` |
 //! | `blocking` | off | The module `blocking` |
