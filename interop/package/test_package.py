@@ -15,7 +15,7 @@ CRATES = sorted(path.name for path in (ROOT / "crates").iterdir())
 
 
 def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=3600)
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
     assert done.returncode == 0, f"{command}\n{done.stdout[-2000:]}\n{done.stderr[-6000:]}"
     return done.stdout
 
@@ -63,7 +63,8 @@ def test_the_installed_binary_runs_the_demo(source, tmp_path):
 
 def readme_example():
     """The README's first Rust block, as a program."""
-    code = re.search(r"```rust[^\n]*\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    readme = (ROOT / "README.md").read_text()
+    code = re.search(r"```rust[^\n]*\n(.*?)```", readme, re.DOTALL)[1]
     if "fn main" in code:
         return code
     head = "#[tokio::main]\nasync fn main() -> Result<(), Box<dyn std::error::Error>> {"

@@ -23,7 +23,7 @@ impl Rule for ByVersion {
 async fn main() -> Result<(), riband::BoxError> {
     let fleet = Fleet::start(2)?;
     let instances = fleet.addresses().into_iter().zip(["1", "2"]).map(|(address, version)| {
-        let mut instance = Instance::new(&address.ip().to_string(), address.port());
+        let mut instance = Instance::new(address.ip().to_string(), address.port());
         instance.metadata.insert("version".to_owned(), version.to_owned());
         instance
     });

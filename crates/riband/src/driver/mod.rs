@@ -79,6 +79,11 @@ pub(crate) async fn call(
         now = clock::now();
     }
 
+    // The shortest timeout is 1 ns. A caller with no time left has had even that, so nothing is sent.
+    if patience.is_some_and(|left| left.is_zero()) {
+        now = now + Duration::from_nanos(1);
+    }
+
     let sent = AtomicBool::new(false);
     trip.deadline = call.deadline();
     let attempts = Attempts {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
 use futures_util::future::BoxFuture;
+use http::header::{CONTENT_LENGTH, HOST};
 use http::{Extensions, Request, Response, StatusCode, Uri, Version};
 use parking_lot::Mutex;
 use reqwest_middleware::Next;
@@ -84,9 +85,13 @@ impl<'a, 'b> Stack<'a, 'b> {
         let length = length_to_state(&request);
         let (mut head, body) = request.into_parts();
         if let Some(length) = length {
-            head.headers.insert(http::header::CONTENT_LENGTH, length.into());
+            head.headers.insert(CONTENT_LENGTH, length.into());
         }
         let url = url_of(exchange.instance, exchange.secure, &head.uri)?;
+        // reqwest would carry a stated `Host` along a redirect to another one.
+        if head.headers.get(HOST).is_some_and(|host| host == url.authority()) {
+            head.headers.remove(HOST);
+        }
         let mut request = reqwest::Request::new(head.method, url);
         *request.headers_mut() = head.headers;
         *request.version_mut() = self.version;

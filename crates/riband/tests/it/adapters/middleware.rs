@@ -67,6 +67,18 @@ async fn an_error_of_later_middleware_ends_the_call_and_masks_the_query() {
 }
 
 #[tokio::test]
+async fn reqwest_follows_a_services_redirect_under_the_new_host() {
+    let (fleet, other) = (Fleet::start(1).unwrap(), Fleet::start(1).unwrap());
+    fleet.always(Reply::status(307).header("location", other[0].url("/moved")));
+    let stack = stack(plain_reqwest(), &client(&fleet, in_turn())).build();
+    let response = stack.get(URL).bearer_auth("token").send().await.unwrap();
+    assert_eq!(response.url().as_str(), other[0].url("/moved"));
+    let got = &other.requests()[0];
+    assert_eq!(got.header("host"), Some(other[0].address().to_string().as_str()));
+    assert_eq!(got.header("authorization"), None);
+}
+
+#[tokio::test]
 async fn ordinary_urls_pass_through_untouched() {
     let fleet = Fleet::start(1).unwrap();
     fleet.always(Reply::status(503));
