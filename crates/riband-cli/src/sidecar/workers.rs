@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
@@ -12,6 +13,9 @@ use tokio::sync::oneshot;
 /// The most threads that are started unasked. One serves tens of thousands of calls a second, and
 /// each keeps connections of its own to every instance.
 const DEFAULT_THREADS: usize = 4;
+
+/// How often a thread considers giving its free memory back.
+const TIDY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Dropping this ends the threads and all their tasks.
 pub(super) struct Workers {
@@ -37,6 +41,7 @@ impl Workers {
         for number in 0..count.max(1) {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let worker = Worker { runtime: runtime.handle().clone(), connections: Arc::default() };
+            runtime.spawn(release_memory_when_idle());
             let (stop, stopped) = oneshot::channel();
             let thread = thread::Builder::new().name(format!("riband-{number}")).spawn(|| {
                 let _ = runtime.block_on(stopped);
@@ -59,6 +64,19 @@ impl Workers {
 
     pub(super) fn connections(&self) -> usize {
         self.workers.iter().map(Worker::connections).sum()
+    }
+}
+
+/// The allocator returns freed memory only in the course of further work, so an idle thread would
+/// keep what its busiest moment needed.
+async fn release_memory_when_idle() {
+    let metrics = Handle::current().metrics();
+    loop {
+        let before = metrics.worker_total_busy_duration(0);
+        tokio::time::sleep(TIDY_INTERVAL).await;
+        if metrics.worker_total_busy_duration(0) - before < TIDY_INTERVAL / 50 {
+            mimalloc::collect(true);
+        }
     }
 }
 

@@ -181,11 +181,12 @@ async fn random_faults_repeat_no_post_mix_up_no_body_and_leak_nothing() {
 
     #[cfg(target_os = "linux")]
     {
-        riband_fleet::eventually(|| usage(proxy.id()).0 <= descriptors).await;
-        let after = usage(proxy.id()).1;
-        println!(
-            "{descriptors} descriptors before and after; resident {resident} KB, then {after}"
-        );
-        assert!(after < resident + 24 * 1024);
+        // The code that has run since the start accounts for a few megabytes.
+        let is_at_rest = |(open, used)| open <= descriptors && used < resident + 8 * 1024;
+        println!("descriptors and resident KB: {:?} at the start", (descriptors, resident));
+        println!("{:?} when the calls ended", usage(proxy.id()));
+        sleep(Duration::from_secs(seconds / 30)).await;
+        riband_fleet::eventually(|| is_at_rest(usage(proxy.id()))).await;
+        println!("{:?} at rest", usage(proxy.id()));
     }
 }
