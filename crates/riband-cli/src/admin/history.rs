@@ -41,8 +41,8 @@ pub(super) struct ServicePast {
 pub(super) struct InstancePast {
     /// The attempts, by the label of their outcome.
     outcomes: HashMap<String, Rises<WINDOW>>,
-    /// The balancer's marks fade within a second, which would make the page flicker.
-    slowdowns: Recent<f32, 4>,
+    /// The balancer marks an instance for a single slow call, which is no news.
+    slowdowns: Recent<f32, 5>,
 }
 
 #[derive(Clone, serde::Serialize)]
@@ -180,8 +180,11 @@ impl InstancePast {
         counts.filter(move |(count, name)| *count > 0 && !harmless.contains(name))
     }
 
+    /// The slowdown that at least three of the last samples show.
     pub(super) fn slowdown(&self) -> f32 {
-        self.slowdowns.iter().copied().fold(1.0, f32::max)
+        let mut samples: Vec<_> = self.slowdowns.iter().copied().collect();
+        samples.sort_by(|a, b| b.total_cmp(a));
+        samples.get(2).copied().unwrap_or(1.0)
     }
 }
 

@@ -52,7 +52,7 @@ pub(super) fn of_instance(
     past: &InstancePast,
     stands_by: bool,
 ) -> (State, Option<String>) {
-    let (attempts, slowdown) = (past.attempts(), past.slowdown().max(status.slowdown));
+    let (attempts, slowdown) = (past.attempts(), past.slowdown());
     let failed: u64 = past.failures().map(|(count, _)| count).sum();
     let failures = past.failures().max().map(|(_, commonest)| {
         format!("{failed} of {attempts} attempts failed: {}", outcome_in_words(commonest))
@@ -65,7 +65,7 @@ pub(super) fn of_instance(
     } else if f64::from(status.excess_failures) >= FAILING_SHARE {
         (State::Failing, Some(failures.unwrap_or("its latest attempts failed".to_owned())))
     } else if slowdown >= NOTABLE_SLOWDOWN {
-        (State::Slow, Some(format!("about {slowdown:.0} times slower than the others, or silent")))
+        (State::Slow, Some(format!("it takes about {slowdown:.0} times as long as the others")))
     } else if stands_by && attempts == 0 {
         (State::Standby, Some("instances of a better priority come first".to_owned()))
     } else if status.warm_share < 1.0 {

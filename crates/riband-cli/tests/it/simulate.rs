@@ -62,6 +62,14 @@ fn shows_repeated_posts_and_names_the_line_that_causes_them() {
 }
 
 #[test]
+fn repeated_posts_show_even_when_balancing_avoids_one_hung_instance() {
+    let project = Project::new("ribbon.ReadTimeout=1000\nribbon.OkToRetryOnAllOperations=true");
+    let all_hang = &project.json("--scenario all-hang --rate 100")["scenarios"][0];
+    assert!(all_hang["yours"]["repeated_writes"].as_u64() > Some(5), "{all_hang}");
+    assert_eq!(all_hang["other"]["repeated_writes"], 0);
+}
+
+#[test]
 fn a_long_read_timeout_gets_a_run_that_outlasts_it() {
     let project = Project::new(&RETRY_EVERYTHING.replace("=1000", "=20000"));
     let hang = &project.json("--scenario hang --rate 30")["scenarios"][0];

@@ -189,7 +189,7 @@ impl fmt::Display for EventKind {
             }
             Self::OverloadChanged { overloaded: false } => f.write_str("the overload is over"),
             Self::InstancesChanged { added, removed, total } => {
-                write!(f, "the list of instances has {total}: {added} new, {removed} gone")
+                write!(f, "instances listed: {total} ({added} new, {removed} gone)")
             }
         }
     }

@@ -12,7 +12,7 @@ const TRACEPARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-00000000000000ab-
 /// Two instances, of which the first answers 503 once.
 fn stumbling(telemetry: &Telemetry) -> (Fleet, Client) {
     let fleet = Fleet::start(2).unwrap();
-    fleet[0].script([Reply::status(503)]);
+    fleet[0].script([Reply::status(503), Reply::ok()]);
     let client = builder(&fleet, in_turn()).telemetry(telemetry.clone()).build().unwrap();
     (fleet, client)
 }

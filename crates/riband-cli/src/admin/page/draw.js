@@ -113,8 +113,8 @@ export function sparkline(allSeries) {
 }
 
 export function chart(allSeries, format) {
-  const seconds = [60, 120, 180, 240, 300].find((limit) => limit >= allSeries[0].values.length);
-  const top = ceiling(highest(allSeries, seconds));
+  const seconds = [30, 60, 90, 120, 180, 240, 300].find((limit) => limit >= allSeries[0].values.length);
+  const top = ceiling(highest(allSeries, seconds) * 1.1);
   return html("div", "chart",
     html("div", "scale", [format(top), format(top / 2), "0"].map((text) => html("span", "", text))),
     box(svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }), paths(allSeries, seconds, top)),

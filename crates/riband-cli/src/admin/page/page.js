@@ -11,10 +11,12 @@ let latestRequest = 0;
 // The order of the list stands still under the pointer, so that a click hits what it aimed at.
 let order = new Map();
 
-/** The service in the address, or else the one that needs attention most. */
+/** The service in the address, or else the one that needs attention most. A tie moves nothing. */
 function selected() {
-  const named = status?.services.find(({ name }) => `#${name}` === location.hash);
-  return named ?? status?.services.toSorted(byUrgency)[0];
+  const services = status?.services ?? [];
+  const named = services.find(({ name }) => `#${name}` === location.hash);
+  const shown = services.filter(({ instances }) => instances);
+  return named ?? [...shown, ...services].sort(byUrgency)[0];
 }
 
 function byUrgency(a, b) {

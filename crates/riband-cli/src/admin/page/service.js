@@ -34,7 +34,7 @@ function tiles(service, recently) {
     tile("Calls a second", number(service.calls_per_second), recently),
     tile("Failed", percent(failed), "after retries", failed >= 0.001 && "bad"),
     tile("Latency, p99", millis(service.p99_ms), `median ${millis(service.p50_ms)}`),
-    tile("Attempts a call", attempts?.toFixed(2) ?? "–", "1 adds no load", attempts >= 1.2 && "warn"),
+    tile("Attempts a call", attempts?.toFixed(2) ?? "–", "1.00 is no retries", attempts >= 1.2 && "warn"),
     budget === null
       ? tile("Retry budget", "Off", "retries are unlimited", "dim")
       : tile("Retry budget", number(budget), "retries left", budget < 1 && "warn"),
@@ -123,5 +123,5 @@ function failedCall(call) {
 }
 
 function change({ time, what, times }) {
-  return entry(time, html("span", "", what, times > 1 && html("span", "dim", ` (${times} times)`)));
+  return entry(time, html("p", "", what, times > 1 && html("span", "dim", ` (${times} times)`)));
 }

@@ -14,6 +14,9 @@ use serde::Serialize;
 use super::report::{Figures, Report};
 use super::words::{number, percent, time};
 
+/// Any other change stops repeated writes only by luck, and this one is due even if luck spared them.
+const ALL_METHODS: &[&str] = &["retry.all-methods"];
+
 /// A change to the settings.
 pub(super) struct Change {
     /// The keys it concerns, by riband's own names.
@@ -89,7 +92,7 @@ impl Change {
 fn retry_changes(settings: &ServiceSettings, policy: &Policy) -> Vec<Change> {
     let mut changes = vec![
         Change::remove(
-            &["retry.all-methods"],
+            ALL_METHODS,
             "It resends a POST that timed out, although the first may have run.",
             |s| s.call.retry_all_methods = s.call.retry_all_methods.filter(|on| !on),
         ),
@@ -254,7 +257,7 @@ pub(super) fn judge(
             after: Figures::new(run, &both.scenario),
         });
         let Effects { sentences, stops_repeated_writes, saved } =
-            Effects::of(&shifts.collect::<Vec<_>>())?;
+            Effects::of(&shifts.collect::<Vec<_>>(), change.keys == ALL_METHODS)?;
         let (words, location) = change.in_words(&report.service, origins);
         let why = change.why.clone();
         Some((
@@ -275,21 +278,21 @@ struct Effects {
 
 impl Effects {
     /// `None` if the change does not help on the whole.
-    fn of(shifts: &[Shift<'_>]) -> Option<Self> {
+    fn of(shifts: &[Shift<'_>], stops_repeated_writes: bool) -> Option<Self> {
         let writes_before: u64 = shifts.iter().map(|shift| shift.before.repeated_writes).sum();
         let writes_after: u64 = shifts.iter().map(|shift| shift.after.repeated_writes).sum();
-        let stops_repeated_writes = writes_before > 0 && writes_after == 0;
         let saved: i64 = shifts.iter().map(Shift::saved).sum();
         let lighter = shifts.iter().max_by(|a, b| a.load_shed().total_cmp(&b.load_shed()));
         let lighter = lighter.filter(|shift| shift.load_shed() >= 0.1);
         let helps = saved > 0 || (saved == 0 && lighter.is_some());
-        if !(stops_repeated_writes || helps) || (writes_before == 0 && writes_after > 0) {
+        if !(stops_repeated_writes || helps) {
             return None;
         }
 
         let mut sentences = Vec::new();
-        if stops_repeated_writes {
-            sentences.push(format!("Repeated writes fall from {} to 0.", number(writes_before)));
+        if stops_repeated_writes && writes_after < writes_before {
+            let [before, after] = [writes_before, writes_after].map(number);
+            sentences.push(format!("Repeated writes fall from {before} to {after}."));
         }
         let mut by_gain: Vec<_> = shifts.iter().collect();
         by_gain.sort_by_key(|shift| Reverse(shift.saved()));

@@ -26,7 +26,7 @@ impl Display for Timeline<'_> {
         let top_label = words::percent(top);
         write!(
             f,
-            r#"<div class="plot"><div class="scale"><span>{top_label}</span><span>of calls</span><span>0</span></div>"#
+            r#"<div class="plot"><div class="scale"><span>{top_label}</span><span>bad calls</span><span>0</span></div>"#
         )?;
         self.write_bad_calls(f, top)?;
         write!(f, r#"<div class="scale middle">by instance</div>"#)?;

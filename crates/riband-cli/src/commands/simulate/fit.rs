@@ -8,6 +8,7 @@ use std::time::Duration;
 use riband_core::settings::ServiceSettings;
 use riband_sim::scenario::{Group, Scenario, parse_time};
 
+use super::built_in::{self, is_general};
 use super::words;
 use crate::failure::Failure;
 
@@ -63,17 +64,20 @@ impl Fleet {
         settings: &ServiceSettings,
     ) -> Result<Vec<Scenario>, Failure> {
         let inferred = self.completed_from(settings);
-        let built_in =
-            |scenario: Scenario| if is_general(&scenario) { inferred } else { self }.fit(scenario);
+        let known = built_in::all();
+        let fitted = |scenario: &Scenario| {
+            let fleet = if is_general(scenario) { inferred } else { self };
+            fleet.fit(scenario)
+        };
         let mut scenarios = Vec::new();
         if names.is_empty() {
-            scenarios.extend(Scenario::all_built_in().filter(is_general).map(built_in));
+            scenarios.extend(known.iter().filter(|scenario| is_general(scenario)).map(fitted));
         }
         for name in names {
-            match Scenario::built_in(name) {
-                Some(scenario) => scenarios.push(built_in(scenario)),
-                None if name == "all" => scenarios.extend(Scenario::all_built_in().map(built_in)),
-                None => scenarios.push(self.fit(read(name)?)),
+            match known.iter().find(|scenario| scenario.name == *name) {
+                Some(scenario) => scenarios.push(fitted(scenario)),
+                None if name == "all" => scenarios.extend(known.iter().map(fitted)),
+                None => scenarios.push(self.fit(&read(name)?)),
             }
         }
         scenarios.into_iter().collect()
@@ -116,7 +120,7 @@ impl Fleet {
         }
     }
 
-    fn fit(self, original: Scenario) -> Result<Scenario, Failure> {
+    fn fit(self, original: &Scenario) -> Result<Scenario, Failure> {
         let mut scenario = original.clone();
         scenario.rate = self.rate.unwrap_or(original.rate);
         if let Some(instances) = self.instances {
@@ -132,8 +136,8 @@ impl Fleet {
         if let Some(duration) = self.duration {
             stretch(&mut scenario, duration.div_duration_f64(original.duration));
         }
-        scenario.workers = workers(&scenario, &original);
-        if scenario != original && !scenario.faults.is_empty() {
+        scenario.workers = workers(&scenario, original);
+        if scenario != *original && !scenario.faults.is_empty() {
             scenario.description = words::faults(&scenario);
         }
         scenario.give_up = self.give_up.unwrap_or(original.give_up);
@@ -143,11 +147,6 @@ impl Fleet {
         })?;
         Ok(scenario)
     }
-}
-
-/// Whether a built-in scenario is about faults that any service can have, not about a workload.
-fn is_general(scenario: &Scenario) -> bool {
-    scenario.group != Group::NoHarm || scenario.name == "healthy"
 }
 
 /// Gives the fleet another size. A fault strikes the same part of it, and at least one instance.
@@ -194,7 +193,7 @@ fn workers(scenario: &Scenario, original: &Scenario) -> usize {
 fn read(name: &str) -> Result<Scenario, Failure> {
     let path = Path::new(name);
     if path.extension().is_none() && !path.is_file() {
-        return Err(no_such_scenario(name));
+        return Err(built_in::unknown(name));
     }
     let mut text = String::new();
     let length = File::open(path)
@@ -214,10 +213,4 @@ fn read(name: &str) -> Result<Scenario, Failure> {
         scenario.description = words::faults(&scenario);
     }
     Ok(scenario)
-}
-
-pub(super) fn no_such_scenario(name: &str) -> Failure {
-    let names: Vec<_> = Scenario::all_built_in().map(|scenario| scenario.name).collect();
-    Failure::usage(format!("there is no scenario named {name:?}"))
-        .hint(format!("give a TOML file, or one of: {}", names.join(", ")))
 }

@@ -104,12 +104,11 @@ fn write_advice(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
 }
 
 fn write_table(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
-    let differs = report.differs();
-    let legend = if differs { "yours, and in grey" } else { "the same as for" };
+    let legend = if report.differs() { "in grey, where they differ:" } else { "the same as for" };
     write_card_head(f, "results", "Results", &format!("{legend} {}", report.other_in_full()))?;
     write!(f, r#"<div class="scroll"><table><tr><th>Scenario</th>"#)?;
     for title in COLUMNS {
-        write!(f, r#"<th class="title" colspan="2">{title}</th>"#)?;
+        write!(f, r#"<th class="number yours">{title}</th><th></th>"#)?;
     }
     for (index, both) in report.scenarios.iter().enumerate() {
         let (name, description) = (Text(&both.name), Text(&both.description));
@@ -120,7 +119,7 @@ fn write_table(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
                 Standing::Better => "good",
                 Standing::Level => "",
             };
-            let other = if differs { &cell.other } else { "" };
+            let other = cell.other.unwrap_or_default();
             write!(f, r#"<td class="number yours {class}">{}</td>"#, cell.yours)?;
             writeln!(f, r#"<td class="other">{other}</td>"#)?;
         }

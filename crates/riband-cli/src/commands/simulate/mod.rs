@@ -1,6 +1,7 @@
 //! `riband simulate`.
 
 mod advice;
+mod built_in;
 mod charts;
 mod fit;
 mod gate;
@@ -16,7 +17,6 @@ use std::process::ExitCode;
 
 use riband_config::Loaded;
 use riband_core::settings::{ServiceSettings, Settings};
-use riband_sim::scenario::Scenario;
 
 use crate::config::ConfigArgs;
 use crate::failure::{Failure, count, print_diagnostics};
@@ -161,10 +161,10 @@ fn file_name(path: &Path) -> String {
 fn list(name: Option<&str>) -> Result<ExitCode, Failure> {
     let mut stdout = io::stdout().lock();
     if let Some(name) = name {
-        let text = Scenario::built_in_text(name).ok_or_else(|| fit::no_such_scenario(name))?;
+        let text = built_in::text(name).ok_or_else(|| built_in::unknown(name))?;
         stdout.write_all(text.as_bytes())?;
     } else {
-        for scenario in Scenario::all_built_in() {
+        for scenario in built_in::all() {
             writeln!(stdout, "{:<14}{}", scenario.name, scenario.description)?;
         }
     }

@@ -61,7 +61,8 @@ pub(super) struct Figures {
 /// A figure of both runs, as the text and the page show it.
 pub(super) struct Cell {
     pub(super) yours: String,
-    pub(super) other: String,
+    /// `None` if it reads the same.
+    pub(super) other: Option<String>,
     pub(super) standing: Standing,
 }
 
@@ -169,7 +170,8 @@ impl Comparison {
             (_, true) => Standing::Better,
             _ => Standing::Level,
         };
-        Cell { yours: show(&self.yours), other: show(&self.other), standing }
+        let (yours, other) = (show(&self.yours), show(&self.other));
+        Cell { other: (other != yours).then_some(other), yours, standing }
     }
 }
 

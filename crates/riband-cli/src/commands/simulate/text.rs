@@ -30,7 +30,9 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 
     let other = report.other_in_full();
     let legend = match report.differs() {
-        true => format!("In brackets: {other}. A ! marks where yours are clearly worse."),
+        true => format!(
+            "In brackets, where they differ: {other}. A ! marks where yours are clearly worse."
+        ),
         false => format!("The figures are the same for {other}."),
     };
     writeln!(out, "\n{DIM}{}{DIM:#}", wrap(&format!("{legend} {GLOSSARY}"), ""))?;
@@ -39,20 +41,18 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 
 fn write_table(out: &mut impl Write, report: &Report, name_width: usize) -> io::Result<()> {
     let rows: Vec<_> = report.scenarios.iter().map(|both| both.cells()).collect();
-    let differs = report.differs();
-    let other = |cell: &Cell| if differs { format!("({})", cell.other) } else { String::new() };
+    let other = |cell: &Cell| cell.other.as_ref().map_or(String::new(), |it| format!("({it})"));
     let widths: [_; 6] = std::array::from_fn(|column| {
         let cells = || rows.iter().map(|row| &row[column]);
-        let others = cells().map(|cell| other(cell).len()).max().unwrap_or(0);
-        let under_title = COLUMNS[column].len().saturating_sub(others);
-        (cells().map(|cell| cell.yours.len()).fold(under_title, usize::max), others)
+        let yours = cells().map(|cell| cell.yours.len()).fold(COLUMNS[column].len(), usize::max);
+        (yours, cells().map(|cell| other(cell).len()).fold(0, usize::max))
     });
 
-    write!(out, "{BOLD}{:<name_width$}", "Scenario")?;
+    let mut head = format!("{:<name_width$}", "Scenario");
     for (title, (yours, others)) in COLUMNS.iter().zip(widths) {
-        write!(out, " {title:>0$} ", yours + others + usize::from(differs))?;
+        head += &format!(" {title:>yours$} {:others$}", "");
     }
-    writeln!(out, "{BOLD:#}")?;
+    writeln!(out, "{BOLD}{}{BOLD:#}", head.trim_end())?;
     for (both, row) in report.scenarios.iter().zip(&rows) {
         write!(out, "{:<name_width$}", both.name)?;
         for (cell, (yours, others)) in row.iter().zip(widths) {
@@ -62,9 +62,7 @@ fn write_table(out: &mut impl Write, report: &Report, name_width: usize) -> io::
                 Standing::Level => (Style::new(), ' '),
             };
             write!(out, " {style}{:>yours$}{mark}{style:#}", cell.yours)?;
-            if differs {
-                write!(out, "{DIM}{:>others$}{DIM:#} ", other(cell))?;
-            }
+            write!(out, "{DIM}{:<others$}{DIM:#}", other(cell))?;
         }
         writeln!(out)?;
     }

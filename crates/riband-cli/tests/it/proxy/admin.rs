@@ -202,7 +202,7 @@ async fn exported_spans_are_the_parents_that_instances_were_given() {
     let endpoint =
         format!("riband.telemetry.otlp.endpoint=http://me:pw@{}", collector[0].address());
     let (fleet, mut proxy) = start(2, &endpoint).await;
-    fleet.script([Reply::status(503)]);
+    fleet.script([Reply::status(503), Reply::ok()]);
     proxy.send(request("GET", "/a", &[TRACEPARENT], ())).await;
     proxy.signal(Signal::TERM);
     proxy.exit().await;
