@@ -48,7 +48,8 @@ def test_java_rust_and_python_call_one_another(tmp_path):
 
         def ask(name):
             url = f"http://127.0.0.1:{hello}/ask/{name}"
-            return wait_until(lambda: request("GET", url), f"Java to reach {name}", seconds=120)
+            text = {"Accept": "text/plain"}
+            return wait_until(lambda: request("GET", url, headers=text), name, seconds=120)
 
         assert ask("rust-service") == "Java heard: Rust heard: hello from Java"
         assert ask("python-service") == "Java heard: Python heard: hello from Java"

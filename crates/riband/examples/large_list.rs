@@ -12,15 +12,20 @@ const INSTANCES: u32 = 10_000;
 const CHANGES: u32 = 200;
 
 /// Replaces one instance at a time, and reports how long each list took to apply.
-struct Rolling(mpsc::Sender<Duration>);
+struct Rolling {
+    /// The one that is called. The others stand by, and are never dialled.
+    real: Instance,
+    times: mpsc::Sender<Duration>,
+}
 
 impl Discovery for Rolling {
     async fn watch(&self, _: &str, updates: &Updates) -> Result<(), BoxError> {
         for first in 0..=CHANGES {
-            let list = (first..first + INSTANCES).map(instance).collect();
+            let standing_by = (first..first + INSTANCES - 1).map(instance);
+            let list = standing_by.chain([self.real.clone()]).collect();
             let began = Instant::now();
             updates.list(list);
-            self.0.send(began.elapsed())?;
+            self.times.send(began.elapsed())?;
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         std::future::pending().await
@@ -28,7 +33,8 @@ impl Discovery for Rolling {
 }
 
 fn instance(number: u32) -> Instance {
-    let mut instance = Instance::new(format!("host-{number}.test"), 8080);
+    let mut instance = Instance::new(format!("host-{number}.invalid"), 8080);
+    instance.priority = 1;
     instance.id = Some(format!("orders-{number}"));
     instance.zone = Some(format!("zone-{}", number % 3));
     instance.metadata.insert("version".to_owned(), "1".to_owned());
@@ -37,15 +43,35 @@ fn instance(number: u32) -> Instance {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
-    let (sender, times) = mpsc::channel();
-    let client = Client::builder()
-        .discovery(Rolling(sender))
-        .service("orders", riband::ServiceSettings::new().zone("zone-0"))
-        .build()?;
-    client.warm_up().await?;
-    let mut times: Vec<_> = times.iter().skip(1).take(CHANGES as usize).collect();
-    times.sort();
-    let percentile = |percent: usize| times[(times.len() - 1) * percent / 100];
-    println!("median {:?}, p99 {:?}, worst {:?}", percentile(50), percentile(99), percentile(100));
+    let fleet = riband_fleet::Fleet::start(1)?;
+    let (times, applied) = mpsc::channel();
+    let source = Rolling { real: fleet[0].address().into(), times };
+    let client =
+        Client::builder().discovery(source).service("orders", Default::default()).build()?;
+    let timed_call = async || {
+        let began = Instant::now();
+        client.get("http://orders/").send().await.map(|_| began.elapsed())
+    };
+    timed_call().await?;
+    applied.recv()?;
+
+    let (mut changes, mut during, mut after) = (Vec::new(), Vec::new(), Vec::new());
+    while changes.len() < CHANGES as usize {
+        during.push(timed_call().await?);
+        changes.extend(applied.try_iter());
+    }
+    while after.len() < during.len() {
+        after.push(timed_call().await?);
+    }
+    report("applying a change", changes);
+    report("a call meanwhile", during);
+    report("a call afterwards", after);
     Ok(())
+}
+
+fn report(what: &str, mut times: Vec<Duration>) {
+    times.sort();
+    let [median, p99, worst] =
+        [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
+    println!("{what}: median {median:.2?}, p99 {p99:.2?}, worst {worst:.2?}");
 }

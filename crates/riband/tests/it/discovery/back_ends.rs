@@ -132,9 +132,8 @@ async fn consul_starts_over_when_its_index_goes_back_and_reports_acl_filtering()
     let server = Fleet::start(1).unwrap();
     let listed = json!([{"Node": {"Address": "node"}, "Service": {"Address": "", "Port": 1}}]);
     let at = |index: &str| reply(&listed).header("x-consul-index", index);
-    server.script([at("7"), at("3"), at("3")]);
     let filtered = reply(&json!([])).header("x-consul-results-filtered-by-acls", "true");
-    server.always(filtered.header("x-consul-index", "4"));
+    server.script([at("7"), at("3"), at("3"), filtered.header("x-consul-index", "4")]);
     let client = client_of(&server, "consul.url", "", "riband.services.orders.source=consul");
     assert_eq!(client.watch("orders").await.unwrap().instances()[0].host, "node");
     eventually(|| state(&client) == ListState::Stale).await;
@@ -142,6 +141,32 @@ async fn consul_starts_over_when_its_index_goes_back_and_reports_acl_filtering()
         assert!(request.target.contains(&format!("index={index}&")), "{}", request.target);
     }
     assert!(client.discovery_status()[0].last_error.as_ref().unwrap().contains("token"));
+}
+
+#[cfg(feature = "kubernetes")]
+#[tokio::test]
+async fn kubernetes_resumes_a_watch_and_lists_again_after_a_410() {
+    let server = Fleet::start(1).unwrap();
+    let slice = |port: u16, version: &str| {
+        let metadata = json!({"name": "s", "resourceVersion": version});
+        json!({"metadata": metadata, "ports": [{"port": port}], "endpoints": [{"addresses": ["a"]}]})
+    };
+    let list =
+        |port| reply(&json!({"metadata": {"resourceVersion": "5"}, "items": [slice(port, "5")]}));
+    let event = |kind: &str, object: Value| {
+        let line = format!("{}\n", json!({"type": kind, "object": object}));
+        Reply::ok().body(line).chunked().trickle(40, std::time::Duration::from_millis(1))
+    };
+    let gone = event("ERROR", json!({"code": 410}));
+    server.script([list(1), event("MODIFIED", slice(2, "6")), gone, list(3), Reply::hang()]);
+    let client =
+        client_of(&server, "kubernetes.url", "", "riband.services.orders.source=kubernetes");
+    client.watch("orders").await.unwrap();
+    eventually(|| ports(&client) == [3]).await;
+    let requests = server.requests();
+    assert!(
+        requests[2].target.contains("resourceVersion=6") && !requests[3].target.contains("watch")
+    );
 }
 
 #[tokio::test]
