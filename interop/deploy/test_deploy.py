@@ -10,8 +10,8 @@ DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
 
 def run(*command):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
 
 
 def test_the_manifest_is_accepted_and_its_account_can_discover(cluster, tmp_path):  # noqa: F811

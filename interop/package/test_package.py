@@ -25,6 +25,8 @@ def packages(tmp_path_factory):
     """The folder of each package, unpacked."""
     archives = Path(os.environ["CARGO_TARGET_DIR"]) / "package"
     shutil.rmtree(archives, ignore_errors=True)
+    # Cargo takes a package's version as proof that an earlier build of it is current.
+    run("cargo", "clean", *(f"--package={name}" for name in CRATES), cwd=ROOT)
     run("cargo", "package", "--workspace", "--locked", "--allow-dirty", cwd=ROOT)
     folder = tmp_path_factory.mktemp("packages")
     for archive in archives.glob("*.crate"):
