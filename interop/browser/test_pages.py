@@ -98,13 +98,17 @@ def test_among_200_services_the_failing_one_comes_first_and_any_can_be_found(pag
 def test_the_report_stands_alone_and_gives_its_advice(page, tmp_path):
     settings = "ribbon.ReadTimeout=1000\nribbon.OkToRetryOnAllOperations=true\n"
     (tmp_path / "application.properties").write_text(settings)
-    (tmp_path / "own.toml").write_text('name = "<b>bold</b>"\n[[fault]]\nkind = "hang"\ninstances = [0]\nfrom = "3s"')
+    (tmp_path / "own.toml").write_text(
+        'name = "<b>bold</b>"\n[[fault]]\nkind = "hang"\ninstances = [0]\nfrom = "3s"'
+    )
     command = [riband(), "simulate", "--scenario", "many-clients,own.toml", "--html", "report.html"]
     subprocess.run(command, cwd=tmp_path, check=True)
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("#advice li").first).to_contain_text("Remove ribbon.OkToRetryOnAllOperations")
+    expect(page.locator("#advice li").first).to_contain_text(
+        "Remove ribbon.OkToRetryOnAllOperations"
+    )
     expect(page.locator("#results a").last).to_have_text("<b>bold</b>")
     expect(page.get_by_role("img", name="Failed and late calls over time")).to_have_count(4)
     assert len(fetched) == 1

@@ -55,7 +55,9 @@ def run(tmp_path_factory):
         config = {
             "global": {"scrape_interval": "200ms"},
             "rule_files": [str(DEPLOY / "alerts.yml")],
-            "scrape_configs": [{"job_name": "riband", "static_configs": [{"targets": [proxy.admin]}]}],
+            "scrape_configs": [
+                {"job_name": "riband", "static_configs": [{"targets": [proxy.admin]}]}
+            ],
         }
         (folder / "prometheus.yml").write_text(json.dumps(config))
         command = ["prometheus", f"--web.listen-address=127.0.0.1:{port}"]

@@ -60,6 +60,14 @@ impl CallView {
             attempts: call.attempts.iter().map(attempt).collect(),
         }
     }
+
+    /// Whether both met the same outcomes on the same instances, and stopped for the same reason.
+    pub(super) fn ended_like(&self, other: &Self) -> bool {
+        let mut pairs = self.attempts.iter().zip(&other.attempts);
+        (self.stop_reason, self.attempts.len()) == (other.stop_reason, other.attempts.len())
+            && pairs
+                .all(|(a, b)| (&a.address, a.status, a.error) == (&b.address, b.status, b.error))
+    }
 }
 
 pub(super) fn status_or_error(outcome: Outcome) -> (Option<u16>, Option<&'static str>) {

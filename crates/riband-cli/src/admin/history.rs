@@ -33,7 +33,7 @@ pub(super) struct ServicePast {
     latencies: Recent<Counts, { WINDOW + 1 }>,
     /// By address.
     pub(super) instances: HashMap<String, InstancePast>,
-    pub(super) failed_calls: Recent<CallView, FAILED_CALLS>,
+    pub(super) failed_calls: Recent<FailedCall, FAILED_CALLS>,
     pub(super) changes: Recent<Change, CHANGES>,
 }
 
@@ -43,6 +43,14 @@ pub(super) struct InstancePast {
     outcomes: HashMap<String, Rises<WINDOW>>,
     /// The balancer marks an instance for a single slow call, which is no news.
     slowdowns: Recent<f32, 5>,
+}
+
+/// The latest of the calls that ended alike, so that a flood of one kind hides no other.
+#[derive(Clone, serde::Serialize)]
+pub(super) struct FailedCall {
+    #[serde(flatten)]
+    latest: CallView,
+    times: u64,
 }
 
 #[derive(Clone, serde::Serialize)]
@@ -157,7 +165,10 @@ impl ServicePast {
 
     fn note(&mut self, event: &Event) {
         if let EventKind::CallEnded(call) = &event.kind {
-            return self.failed_calls.push(CallView::new(event, call));
+            let (latest, kept) = (CallView::new(event, call), &mut self.failed_calls);
+            let alike = kept.iter().position(|earlier| earlier.latest.ended_like(&latest));
+            let before = alike.and_then(|index| kept.0.remove(index)).map_or(0, |it| it.times);
+            return kept.push(FailedCall { latest, times: before + 1 });
         }
         let (time, what) = (timestamp(event.time), event.kind.to_string());
         match self.changes.0.back_mut().filter(|last| last.what == what) {

@@ -6,8 +6,8 @@ use riband::discovery::DiscoveryStatus;
 use riband::{Client, InstanceStatus, ServiceName, ServiceStatus};
 use serde::Serialize;
 
-use super::call_view::{CallView, millis};
-use super::history::{Change, History, InstancePast, ServicePast, WINDOW};
+use super::call_view::millis;
+use super::history::{Change, FailedCall, History, InstancePast, ServicePast, WINDOW};
 use super::verdict::{self, Health, State};
 
 /// The ticks of history that a service without detail gets.
@@ -65,7 +65,7 @@ struct Detail {
     discovery: Option<Discovery>,
     instances: Vec<Instance>,
     /// Newest first, as are the changes.
-    failed_calls: Vec<CallView>,
+    failed_calls: Vec<FailedCall>,
     changes: Vec<Change>,
 }
 

@@ -57,15 +57,18 @@ pub(super) fn of_instance(
     let failures = past.failures().max().map(|(_, commonest)| {
         format!("{failed} of {attempts} attempts failed: {}", outcome_in_words(commonest))
     });
+    let evidence = failures.as_ref().map(|failures| format!("; {failures}")).unwrap_or_default();
     if let Some(cause) = status.out_of_service {
-        let evidence = failures.map(|failures| format!("; {failures}")).unwrap_or_default();
         (State::Out, Some(format!("{cause}{evidence}")))
     } else if failed > 0 && failed as f64 >= attempts as f64 * FAILING_SHARE {
         (State::Failing, failures)
     } else if f64::from(status.excess_failures) >= FAILING_SHARE {
         (State::Failing, Some(failures.unwrap_or("its latest attempts failed".to_owned())))
     } else if slowdown >= NOTABLE_SLOWDOWN {
-        (State::Slow, Some(format!("it takes about {slowdown:.0} times as long as the others")))
+        (
+            State::Slow,
+            Some(format!("it takes about {slowdown:.0} times as long as the others{evidence}")),
+        )
     } else if stands_by && attempts == 0 {
         (State::Standby, Some("instances of a better priority come first".to_owned()))
     } else if status.warm_share < 1.0 {
@@ -145,6 +148,9 @@ fn instance_trouble(instances: &[Instance]) -> Option<String> {
     Some(match troubled.collect::<Vec<_>>()[..] {
         [] => return None,
         [(address, trouble)] => format!("{address} is {trouble}."),
+        [(first, its), (second, others)] if its == others => {
+            format!("{first} and {second} are {its}.")
+        }
         [(first, its), (second, others)] => format!("{first} is {its} and {second} is {others}."),
         ref many => format!("{} of {} instances are in trouble.", many.len(), instances.len()),
     })

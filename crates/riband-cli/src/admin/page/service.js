@@ -34,7 +34,7 @@ function tiles(service, recently) {
     tile("Calls a second", number(service.calls_per_second), recently),
     tile("Failed", percent(failed), "after retries", failed >= 0.001 && "bad"),
     tile("Latency, p99", millis(service.p99_ms), `median ${millis(service.p50_ms)}`),
-    tile("Attempts a call", attempts?.toFixed(2) ?? "–", "1.00 is no retries", attempts >= 1.2 && "warn"),
+    tile("Attempts a call", attempts?.toFixed(2) ?? "–", "with retries", attempts >= 1.2 && "warn"),
     budget === null
       ? tile("Retry budget", "Off", "retries are unlimited", "dim")
       : tile("Retry budget", number(budget), "retries left", budget < 1 && "warn"),
@@ -114,9 +114,11 @@ function failedCall(call) {
     hedge && ", a hedge",
     !sent && ", not sent");
   const request = `${call.method} ${call.path}`;
+  const unanswered = call.attempts.length ? "No response" : "Refused";
   const why = call.stop_reason === "answered" ? "this status is not retried" : call.why;
   return entry(call.time,
-    html("div", "request", html("code", { title: request }, request), pill("failing", call.status ?? "No response")),
+    html("div", "request", html("code", { title: request }, request), pill("failing", call.status ?? unanswered),
+      call.times > 1 && html("span", "note", `and ${number(call.times - 1)} like it`)),
     html("p", "", `stopped after ${millis(call.duration_ms)}: ${why}.`),
     call.attempts.length > 0 && html("ol", "", call.attempts.map(attempt)),
     call.trace_id && html("span", "note", "Trace ", html("code", "", call.trace_id)));

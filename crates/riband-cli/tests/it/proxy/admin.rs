@@ -99,6 +99,11 @@ async fn the_status_names_the_bad_instance_and_tells_why_a_call_failed() {
     assert_eq!([&call["path"], &call["trace_id"]], ["/orders", TRACE]);
     assert_eq!(call["attempts"][0]["address"], address);
     await_text(&proxy, "/status.json", &format!("100% of calls fail. {address} is failing.")).await;
+
+    fleet[1].kill();
+    proxy.send(request("POST", "/orders", &[], ())).await;
+    proxy.send(request("POST", "/orders", &[], ())).await;
+    await_text(&proxy, "/status.json", r#""times":2"#).await;
     assert!(!fetch(&proxy, "/status.json?detail=other").await.1.contains("failed_calls"));
 }
 
