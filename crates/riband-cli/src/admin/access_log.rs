@@ -70,7 +70,7 @@ impl AccessLog {
                 match self.format {
                     LogFormat::Text => write_text(&mut lines, &event, call)?,
                     LogFormat::Json => {
-                        serde_json::to_writer(&mut lines, &CallView::new(&event, call))?
+                        serde_json::to_writer(&mut lines, &CallView::new(&event, call))?;
                     }
                 }
                 lines.push(b'\n');

@@ -116,7 +116,7 @@ fn simulate(args: &Args, loaded: &Loaded, service: &str) -> Result<Report, Failu
     let mut trials = trials::run(&all_settings, &scenarios, args.seed)?;
     let changed = trials.split_off(2);
     let mut report =
-        Report::new(service, args.seed, other_name, &scenarios, &trials[0], &trials[1]);
+        Report::new(service, args.seed, &other_name, &scenarios, &trials[0], &trials[1]);
     report.compared_with_defaults = args.vs.is_none();
     report.advice = advice::judge(&changes, &changed, &report, &loaded.origins);
     report.breaches = args.limits.breaches(&report);

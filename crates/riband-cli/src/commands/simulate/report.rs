@@ -86,7 +86,7 @@ impl Report {
     pub(super) fn new(
         service: &str,
         seed: u64,
-        compared_with: String,
+        compared_with: &str,
         scenarios: &[Scenario],
         yours: &[Run],
         other: &[Run],
@@ -106,7 +106,7 @@ impl Report {
         Self {
             service: service.to_owned(),
             seed,
-            compared_with: words::printable(&compared_with),
+            compared_with: words::printable(compared_with),
             compared_with_defaults: false,
             scenarios: scenarios.iter().zip(yours).zip(other).map(compare).collect(),
             advice: Vec::new(),
