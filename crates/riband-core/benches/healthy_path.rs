@@ -4,7 +4,6 @@
 
 use std::collections::VecDeque;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
@@ -13,23 +12,24 @@ use riband_core::policy::Policy;
 use riband_core::settings::{RuleKind, ServiceSettings};
 use riband_core::{Call, CallRequest, Instance, Instant, Reply, Service};
 
-const CALLS: u32 = 200_000;
+const CALLS: u32 = 100_000;
 const IN_FLIGHT: usize = 16;
-/// Each figure is the best of this many runs, which leaves out what other processes cost.
-const RUNS: usize = 15;
+/// A call's figure is the best of this many runs, which leaves out what other processes cost.
+const ROUNDS: usize = 20;
+/// A replacement's figures are the medians of this many.
+const REPLACEMENTS: usize = 21;
 
 fn main() {
+    let rules = [RuleKind::Adaptive, RuleKind::RoundRobin, RuleKind::ConsistentHash];
     // A call that finds no instance does all the rest: it is admitted, locks twice and is settled.
-    let rest = nanos_per_call(&service(RuleKind::Adaptive, 0));
-    println!(
-        "A call with {IN_FLIGHT} in flight: in all, and less the {rest} ns that a refused call takes:"
-    );
-    for rule in [RuleKind::Adaptive, RuleKind::RoundRobin, RuleKind::ConsistentHash] {
-        for size in [10, 10_000] {
-            let whole = nanos_per_call(&service(rule, size));
-            let (name, own) = (rule.name(), whole.saturating_sub(rest));
-            println!("  {name:16} {size:6} instances {whole:5} ns {own:5} ns");
-        }
+    let mut cases = vec![(RuleKind::Adaptive, 0)];
+    cases.extend(rules.into_iter().flat_map(|rule| [(rule, 10), (rule, 10_000)]));
+    let nanos = nanos_per_call(&cases);
+    let rest = nanos[0];
+    println!("A call with {IN_FLIGHT} in flight: in all, and less a refused call's {rest} ns:");
+    for ((rule, size), whole) in cases.iter().zip(nanos).skip(1) {
+        let (name, own) = (rule.name(), whole.saturating_sub(rest));
+        println!("  {name:16} {size:6} instances {whole:5} ns {own:5} ns");
     }
 
     println!("Replacing a list of 10,000 instances, and the longest that a call took meanwhile:");
@@ -53,13 +53,21 @@ fn instances(first: u32, count: u32) -> Vec<Instance> {
     (first..first + count).map(|number| Instance::new(address(number), 8080)).collect()
 }
 
-fn best(mut run: impl FnMut() -> Duration) -> Duration {
-    (0..RUNS).map(|_| run()).min().unwrap_or_default()
+/// The cases take turns, so that a busy moment does not strike only one of them.
+fn nanos_per_call(cases: &[(RuleKind, u32)]) -> Vec<u128> {
+    let start = |&(rule, size)| (service(rule, size), Instant::ZERO, Duration::MAX);
+    let mut runs: Vec<_> = cases.iter().map(start).collect();
+    for _ in 0..ROUNDS {
+        for (service, now, best) in &mut runs {
+            *best = make_calls(service, CALLS, now).min(*best);
+        }
+    }
+    runs.iter().map(|(.., best)| best.as_nanos() / u128::from(CALLS)).collect()
 }
 
-fn nanos_per_call(service: &Service) -> u128 {
-    let mut now = Instant::ZERO;
-    best(|| make_calls(service, CALLS, &mut now)).as_nanos() / u128::from(CALLS)
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
 }
 
 fn make_calls(service: &Service, count: u32, now: &mut Instant) -> Duration {
@@ -88,24 +96,21 @@ fn make_calls(service: &Service, count: u32, now: &mut Instant) -> Duration {
 
 /// The time that one replacement takes, and that of the slowest call on another thread meanwhile.
 fn replace(service: &Service, changed: u32) -> (Duration, Duration) {
-    let (mut first, mut shortest_stall) = (0, Duration::MAX);
-    let took = best(|| {
-        first += changed;
-        let (list, done) = (instances(first, 10_000), AtomicBool::new(false));
+    let once = |round: usize| {
+        let list = instances((round as u32 + 1) * changed, 10_000);
         std::thread::scope(|scope| {
             let replacing = scope.spawn(|| {
                 let started = std::time::Instant::now();
                 service.set_instances(list, Instant::ZERO);
-                done.store(true, Ordering::Relaxed);
                 started.elapsed()
             });
             let (mut now, mut stall) = (Instant::ZERO, Duration::ZERO);
-            while !done.load(Ordering::Relaxed) {
+            while !replacing.is_finished() {
                 stall = stall.max(make_calls(service, 1, &mut now));
             }
-            shortest_stall = shortest_stall.min(stall);
-            replacing.join().expect("replacing does not panic")
+            (replacing.join().expect("replacing does not panic"), stall)
         })
-    });
-    (took, shortest_stall)
+    };
+    let (took, stalls) = (0..REPLACEMENTS).map(once).unzip();
+    (median(took), median(stalls))
 }
