@@ -100,6 +100,8 @@ impl Choice<'_> {
                 }
             }
         }
+        // The next instance joins the next pick. Reading it now hides the wait for memory.
+        std::hint::black_box(std::sync::Arc::strong_count(self.view.member(slots[at])));
         // Credit that could not be spent is not saved up.
         walk.credit = lesser(walk.credit, self.tier.max_weight);
         self.tier.walk.set(Some(walk));

@@ -1,4 +1,4 @@
-//! Guards the engine's results in the built-in scenarios. `docs/balancer.md` has the full figures.
+//! Guards the engine's results in the built-in scenarios.
 
 use std::time::Duration;
 
