@@ -37,7 +37,6 @@ pub(crate) fn check(binder: &mut Binder<'_>) {
             }
         }
         found.extend(subject.plain_text_to_tls_port());
-        found.extend(subject.ribbon_over_feign());
         if !subject.has_instances() {
             unreachable.push(name(level).to_owned());
         }
@@ -90,9 +89,15 @@ impl Subject<'_> {
             // Nobody asked for this plan's count, so room for one retry will do.
             Plan::Adaptive { .. } | Plan::Once => call.max_attempts().min(2),
         };
-        let needed = call.time_for(attempts).filter(|&needed| needed > total)?;
         let (connect, read) = (call.connect_timeout?, call.read_timeout?);
-        let pauses = if needed > (connect + read) * attempts { " + pauses" } else { "" };
+        let unpaused = (connect + read) * attempts;
+        // Users size the timeout by their own numbers, so only pauses that they asked for count.
+        let has_pauses = call.backoff.is_some() || call.unavailable.is_some();
+        let needed = if has_pauses { call.time_for(attempts)? } else { unpaused };
+        if needed <= total {
+            return None;
+        }
+        let pauses = if needed > unpaused { " + pauses" } else { "" };
         let [needed, connect, read] = [needed, connect, read].map(|time| time.as_millis());
         let message = format!(
             "the total timeout, {}, ends a call before its last attempt can finish",
@@ -166,18 +171,6 @@ impl Subject<'_> {
         let note = "Spring switches to TLS on ports 443 and 8443; riband does not guess";
         let help = "put https:// or http:// in front of it";
         Some(Diagnostic::warning("tls-port", message).at_value(entry).note(note).help(help))
-    }
-
-    fn ribbon_over_feign(&self) -> impl Iterator<Item = Diagnostic> {
-        ["connect-timeout", "read-timeout"].into_iter().filter_map(|key| {
-            let own =
-                self.binder.origin(self.level, key).filter(|own| own.key.contains(".ribbon."))?;
-            let default = self.binder.origin(&Level::Default, key)?;
-            let message = format!("riband obeys {}, but Java applications may not", quoted(own));
-            let note = format!("under Feign, {} beats it", quoted(default));
-            let warning = Diagnostic::warning("ignored-in-java", message).at_key(own).note(note);
-            default.key.contains("feign.client.").then_some(warning)
-        })
     }
 
     fn has_instances(&self) -> bool {

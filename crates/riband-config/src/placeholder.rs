@@ -6,7 +6,8 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use crate::diagnostic::{Diagnostic, quoted};
-use crate::entry::{Document, Entry};
+use crate::entry::{Document, Entry, Style};
+use crate::key;
 
 const MAX_DEPTH: usize = 128;
 /// The bytes that all the placeholders of a configuration may expand to.
@@ -104,7 +105,7 @@ impl Properties {
             return Err(Failure::Cycle(name));
         }
         let Some(found) = self.find(&name) else {
-            return match (random(&name, trail), default) {
+            return match (random(&name, trail).or_else(|| own_host(&name, trail)), default) {
                 (Some(value), _) => Ok(value),
                 (None, Some(default)) => self.expand(default, trail, depth),
                 (None, None) => Err(Failure::Missing(name)),
@@ -119,7 +120,7 @@ impl Properties {
 
 impl Trail<'_> {
     fn text_of<'e>(&self, entry: &'e Entry) -> &'e str {
-        if self.verbatim && entry.style == crate::entry::Style::Line {
+        if self.verbatim && entry.style == Style::Line {
             entry.value.trim_end()
         } else {
             entry.meant()
@@ -138,6 +139,13 @@ fn find_outside_braces(text: &str, wanted: char) -> Option<usize> {
         }
     }
     None
+}
+
+/// A JVM fills `${spring.cloud.client.*}` in with its own host. In the address of Eureka that means
+/// this machine; in what is published to others, `localhost` would be wrong.
+fn own_host(name: &str, trail: &Trail<'_>) -> Option<String> {
+    let is_called = || key::fold(&trail.entry.key).starts_with("eurekaclientserviceurl");
+    (name.starts_with("spring.cloud.client.") && is_called()).then(|| "localhost".to_owned())
 }
 
 /// Spring's `${random.*}`. A key keeps its value while the process lives, so that reloading a file

@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use crate::name::is_host_name;
+use crate::settings::mask;
 
 /// One instance of a service.
 ///
@@ -18,7 +19,7 @@ use crate::name::is_host_name;
 /// assert_eq!(instance.to_string(), "https://[::1]:443");
 /// # Ok::<(), riband_core::InvalidInstance>(())
 /// ```
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Instance {
     /// A host name or an IP address, in lower case and without brackets.
@@ -39,6 +40,23 @@ pub struct Instance {
     pub zone: Option<String>,
     /// The registry's labels, such as `version` or `hint`.
     pub metadata: BTreeMap<String, String>,
+}
+
+/// Masks the credentials that metadata may hold.
+impl fmt::Debug for Instance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Instance")
+            .field("host", &self.host)
+            .field("port", &self.port)
+            .field("secure", &self.secure)
+            .field("addresses", &self.addresses)
+            .field("id", &self.id)
+            .field("weight", &self.weight)
+            .field("priority", &self.priority)
+            .field("zone", &self.zone)
+            .field("metadata", &mask::labels(&self.metadata))
+            .finish()
+    }
 }
 
 /// The text does not give an instance's address.

@@ -61,7 +61,7 @@ impl<'a> Binder<'a> {
         Some(Level::Service(service))
     }
 
-    pub(super) fn is_settled(&self, level: &Level, key: &'static str) -> bool {
+    pub(crate) fn is_settled(&self, level: &Level, key: &'static str) -> bool {
         self.settled.contains_key(&(level.clone(), key))
     }
 
@@ -176,6 +176,11 @@ impl<'a> Binder<'a> {
             format!("riband obeys {}, but Java applications may not", quoted(&node.entry));
         self.reader
             .report(Diagnostic::warning("ignored-in-java", message).at_key(&node.entry).note(why));
+    }
+
+    pub(crate) fn overridden(&mut self, loser: &Entry, winner: &Entry, why: &str) {
+        let message = format!("{} has no effect beside {}", quoted(loser), quoted(winner));
+        self.reader.report(Diagnostic::warning("overridden", message).at_key(loser).note(why));
     }
 
     pub(crate) fn unread(&mut self, entry: &Entry, instead: &str) {

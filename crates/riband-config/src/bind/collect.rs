@@ -41,6 +41,14 @@ pub(super) fn collect(binder: &mut Binder<'_>) -> Vec<BTreeMap<Level, Said>> {
             }
         }
     }
+    // A key without a value must not count as a mention of its library, which can imply a breaker
+    // or a retry plan.
+    for levels in &mut collector.by_family {
+        levels.retain(|_, said| {
+            said.retain(|_, node| !node.is_unset(properties));
+            !said.is_empty()
+        });
+    }
     collector.by_family
 }
 

@@ -59,8 +59,8 @@ impl Strays {
             Lookup::Unknown { family, prefix } => Some((family, prefix)),
             _ => None,
         };
-        let is_mistake =
-            under.is_some_and(|(family, prefix)| family.is_complete && prefix < segments.len());
+        let is_mistake = is_misplaced_block(segments)
+            || under.is_some_and(|(family, prefix)| family.is_complete && prefix < segments.len());
         let wants_help = self.warnings < MAX_SUGGESTIONS && segments.len() <= MAX_SEGMENTS;
         let help = wants_help.then(|| suggest(entry, segments, under)).flatten();
         if help.is_some() || is_mistake {
@@ -80,6 +80,14 @@ pub(super) fn judge_variable(entry: &Entry, binder: &mut Binder<'_>) {
 fn unknown(entry: &Entry) -> Diagnostic {
     let message = format!("{} is not a known key, and has no effect", quoted(entry));
     Diagnostic::warning("unknown-key", message).at_key(entry)
+}
+
+/// Feign and Zuul's routes have no Ribbon or Hystrix block of their own, whatever is in it.
+fn is_misplaced_block(segments: &[&str]) -> bool {
+    matches!(
+        segments,
+        ["feign", "ribbon" | "hystrix", _, ..] | ["zuul", "routes", _, "ribbon" | "hystrix", _, ..]
+    )
 }
 
 fn is_gateway_setting(entry: &Entry, segments: &[&str]) -> bool {
@@ -113,10 +121,13 @@ fn suggest(entry: &Entry, segments: &[&str], under: Option<Under>) -> Option<Str
         return Some("YAML needs a colon and then a blank between a key and its value".to_owned());
     }
     let likely = under
-        .and_then(|under| misspelt_row(segments, under))
+        .and_then(|under| misspelt_row(segments, under).or_else(|| missing_name(segments, under)))
+        .or_else(|| missing_cloud(segments))
+        .or_else(|| swapped_service(segments))
         .or_else(|| misspelt_prefix(segments))
         .or_else(|| misplaced_whole(entry, segments))
         .or_else(|| dotted_service(segments))
+        .or_else(|| feign_timeout(segments))
         .or_else(|| misplaced_row(segments, under?))
         .or_else(|| unmistakable(segments))?;
     Some(format!("did you mean `{}`?", mask::urls(&likely)))
@@ -156,6 +167,38 @@ fn misspelt_row(segments: &[&str], (family, prefix): Under) -> Option<String> {
     };
     let row = key::nearest(&written, keys(false), max_edits).or_else(switch);
     Some(key::join(&before.join("."), &row.map(str::to_owned).or_else(map_entry)?))
+}
+
+/// A key that lacks the service's name at the end of its prefix.
+fn missing_name(segments: &[&str], (_, prefix): Under) -> Option<String> {
+    let (before, rest) = segments.split_at(prefix.checked_sub(1)?);
+    let corrected = [before, &["default"], rest].concat();
+    let found = used(&corrected).filter(|found| found.scope.text.ends_with('}'));
+    found.map(|_| corrected.join("."))
+}
+
+fn missing_cloud(segments: &[&str]) -> Option<String> {
+    let ["spring", "loadbalancer" | "openfeign" | "nacos" | "consul", ..] = segments else {
+        return None;
+    };
+    let corrected = [&["spring", "cloud"], &segments[1..]].concat();
+    used(&corrected).map(|_| corrected.join("."))
+}
+
+/// `ribbon.<service>.key` for `<service>.ribbon.key`.
+fn swapped_service(segments: &[&str]) -> Option<String> {
+    let ["ribbon", service, key] = segments else { return None };
+    let corrected = [*service, "ribbon", key];
+    used(&corrected).map(|_| corrected.join("."))
+}
+
+/// A timeout that is somewhere under Feign's prefix, but not under a client.
+fn feign_timeout(segments: &[&str]) -> Option<String> {
+    let at = segments.iter().position(|word| matches!(*word, "feign" | "openfeign"))?;
+    let (root, rest) = segments.split_at(at + 1);
+    let corrected = [root, &["client", "config", "default", rest.last()?]].concat();
+    let found = used(&corrected).filter(|found| found.row.key.ends_with("-timeout"));
+    found.map(|_| corrected.join("."))
 }
 
 /// The key with one word of its prefix corrected.

@@ -70,6 +70,16 @@ pub(super) fn simple_discovery() -> Family {
 
 fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
     backoff(binder, group);
+    if let Some(switch) = group.own("retry.enabled")
+        && *group.level != Level::Default
+        && binder.settings.default.call.retry_enabled == Some(false)
+        && binder.reader.read::<Flag>(Some(switch)) == Some(true)
+    {
+        binder.ignored_in_java(
+            switch,
+            "Spring lets no client switch on retries that are off for all",
+        );
+    }
     for (level, hint) in by_service(binder, group, "hint") {
         binder.set(&level, "hint", hint);
     }

@@ -2,7 +2,6 @@
 
 use super::{Effect, Family, Row, all, combined, sets, unread};
 use crate::bind::{BASE_CONFIG, Binder, Group, Level};
-use crate::diagnostic::{Diagnostic, quoted};
 use crate::value::{Codec, Flag, IsTimeBased, Kind, Positive};
 
 macro_rules! scopes {
@@ -117,10 +116,8 @@ fn breaker(binder: &mut Binder<'_>, group: &Group<'_>) {
 fn plan(binder: &mut Binder<'_>, group: &Group<'_>) {
     let (level, cause) = (group.level, group.first());
     if let Some(count) = binder.ribbon_count(level) {
-        let message = format!("{} has no effect beside {}", quoted(&cause.entry), quoted(&count));
-        let warning = Diagnostic::warning("overridden", message).at_key(&cause.entry);
         let note = "riband follows one retry plan, and counts per instance come first";
-        return binder.reader.report(warning.note(note));
+        return binder.overridden(&cause.entry, &count, note);
     }
     let attempts = group.get("max-attempts").or(group.get("max-retry-attempts"));
     binder.set_or(level, "retry.max-attempts", attempts, cause, "3");

@@ -4,6 +4,7 @@ use riband_core::settings::{RuleKind, Source};
 
 use super::{Conversion, Effect, Family, all, combined, converts, seconds, sets, unread};
 use crate::bind::{Binder, Group, Level};
+use crate::key;
 use crate::value::{Flag, Kind, Text, unquote};
 
 const PEM: &str = "convert the store to PEM and set riband.default.tls.*";
@@ -102,6 +103,7 @@ fn rule_of_class(class: &str) -> Result<String, String> {
 
 fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
     let level = group.level;
+    yield_to_feign(binder, group);
     if let Some(ping) = group.own("NFLoadBalancerPingClassName")
         && let Some(class) = binder.reader.read::<Text>(Some(ping))
     {
@@ -130,5 +132,20 @@ fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
         ["listOfServers", "retryableStatusCodes"].into_iter().filter_map(|key| group.own(key));
     for list in lists.filter(|list| !list.children.is_empty()) {
         binder.ignored_in_java(list, "Ribbon reads only a comma-separated text, not a list");
+    }
+}
+
+/// Feign's `default` timeouts beat even a service's own Ribbon ones, as they do in Spring Cloud.
+fn yield_to_feign(binder: &mut Binder<'_>, group: &Group<'_>) {
+    for (key, ours) in [("ConnectTimeout", "connect-timeout"), ("ReadTimeout", "read-timeout")] {
+        if let Some(own) = group.own(key)
+            && !binder.is_settled(group.level, ours)
+            && let Some(default) = binder.origin(&Level::Default, ours).cloned()
+            && key::fold(&default.key).contains("feignclientconfig")
+        {
+            binder.leave_unset(group.level, ours);
+            let why = "Feign's timeouts beat Ribbon's; set it under Feign's name for the service";
+            binder.overridden(&own.entry, &default, why);
+        }
     }
 }

@@ -164,12 +164,17 @@ impl Pass<'_> {
     }
 }
 
-/// The commas in `configserver:http://a,http://b` separate servers, not imports.
+/// The commas in `configserver:http://a,http://b` separate servers, not imports. Neither does
+/// one in a password, whose first half would then be printed.
 fn join_servers(items: Vec<String>) -> Vec<String> {
+    let last_with_credentials = items.iter().rposition(|item| {
+        item.split_once('@').is_some_and(|(credentials, _)| !credentials.contains("://"))
+    });
     let mut locations = Vec::<String>::new();
-    for item in items {
+    for (at, item) in items.into_iter().enumerate() {
+        let continues = item.starts_with("http") || Some(at) <= last_with_credentials;
         match locations.last_mut() {
-            Some(last) if item.starts_with("http") && last.contains("configserver:") => {
+            Some(last) if last.contains("configserver:") && continues => {
                 last.extend([",", &item]);
             }
             _ => locations.push(item),

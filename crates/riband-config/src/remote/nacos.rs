@@ -184,20 +184,26 @@ impl Client {
             query.extend(self.token.as_ref().map(|token| ("accessToken", token.expose())));
             query.retain(|(_, value)| !value.is_empty());
             let request = Request::get(format!("{server}/{path}?{}", encode(&query)));
-            let response = session.send(request, Vec::new())?;
-            match response.status() {
-                StatusCode::OK => Ok(Some(response.into_body())),
-                _ if is_missing(&response) => Ok(None),
-                status => Err(format!("it answered {status}")),
-            }
+            session.send(request, Vec::new())
         };
-        if let Some(content) = get("v1/cs/configs", ["group", "tenant"])? {
-            return Ok(Some(content));
+        let response = get("v1/cs/configs", ["group", "tenant"])?;
+        match response.status() {
+            StatusCode::OK => return Ok(Some(response.into_body())),
+            _ if is_missing(&response) => {}
+            status => return Err(format!("it answered {status}")),
         }
         // A 404 is either a missing data id or a server that has dropped v1. An older server may
-        // refuse v3 in any way.
-        let body = get("v3/client/cs/config", ["groupName", "namespaceId"]).unwrap_or_default();
-        let answer: Value = serde_json::from_slice(&body.unwrap_or_default()).unwrap_or_default();
+        // refuse v3 in any way, but if it wanted a login it would have refused v1 too.
+        let response = get("v3/client/cs/config", ["groupName", "namespaceId"])?;
+        let has_token = self.token.as_ref().is_some_and(|token| !token.expose().is_empty());
+        match response.status() {
+            StatusCode::OK => {}
+            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) if !has_token => {
+                return Err(format!("it answered {status}"));
+            }
+            _ => return Ok(None),
+        }
+        let answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         match (answer["code"].as_u64(), answer["data"]["content"].as_str()) {
             (Some(0), Some(content)) => Ok(Some(content.into())),
             (Some(0 | NO_SUCH_DATA_ID) | None, _) => Ok(None),

@@ -114,6 +114,14 @@ fn fields(lines: &[Line]) -> Map<String, Value> {
         }
         fields.insert(name, value.as_ref().map_or(Value::Null, Shown::to_json));
     }
+    // Programs can rely on `instances` being URLs, whatever else is known about them.
+    if let Some(Value::Array(instances)) = fields.get_mut("instances")
+        && instances.iter().any(Value::is_object)
+    {
+        let urls = instances.iter().map(|it| it.get("url").unwrap_or(it).clone()).collect();
+        let details = std::mem::replace(instances, urls);
+        fields.insert("instance_details".into(), Value::Array(details));
+    }
     fields.insert("origins".into(), Value::Object(origins));
     fields
 }

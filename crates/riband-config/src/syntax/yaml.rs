@@ -53,7 +53,7 @@ fn read_nodes(text: &str, output: &Output) -> Parsed<(Vec<Node>, Vec<usize>)> {
         let original = at.saturating_sub(growth * stand_ins.partition_point(|&other| other < at));
         text.floor_char_boundary(original)
     };
-    let disguised = text.replace('@', AT_SIGN);
+    let disguised = with_plain_separators(text).replace('@', AT_SIGN);
     let options = granit_parser::options! { emit_comments: false };
 
     let (mut nodes, mut roots) = (Vec::<Node>::new(), Vec::new());
@@ -69,6 +69,12 @@ fn read_nodes(text: &str, output: &Output) -> Parsed<(Vec<Node>, Vec<usize>)> {
             (nodes.len() - 1, anchor)
         };
         let (node, anchor) = match event {
+            // To YAML, the `!dev` of a profile condition is a tag on no value at all.
+            Event::Scalar { value, tag: Some(tag), anchor_id, .. }
+                if tag.original_handle() == "!" && matches!(&*value, "" | "~") =>
+            {
+                add(Content::Scalar(tag.original(), Style::Plain), anchor_id)
+            }
             Event::Scalar { value, style, anchor_id, .. } => {
                 let style = if matches!(style, ScalarStyle::Plain { .. }) {
                     Style::Plain
@@ -106,6 +112,20 @@ fn read_nodes(text: &str, output: &Output) -> Parsed<(Vec<Node>, Vec<usize>)> {
         }
     }
     Ok((nodes, roots))
+}
+
+/// Turns the no-break space that a web page leaves after a key's colon into as many bytes of
+/// plain blanks, so that offsets stay true.
+fn with_plain_separators(text: &str) -> String {
+    let is_key = |c: char| c.is_ascii_alphanumeric() || " -_.".contains(c);
+    let mut plain = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        match line.split_once(":\u{a0}") {
+            Some((key, value)) if key.chars().all(is_key) => plain.extend([key, ":  ", value]),
+            _ => plain.push_str(line),
+        }
+    }
+    plain
 }
 
 fn refusal(error: &ScanError, offset: usize, output: &Output) -> Box<crate::Diagnostic> {

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use riband_core::settings::Secret;
 
 use super::{Codec, Header, HeaderSecret, Kind, Node, Reader, Scalar, Shown, Status, Text};
+use crate::mask;
 
 /// A comma-separated text, or a list of texts.
 pub(crate) struct List<S>(PhantomData<S>);
@@ -69,6 +70,28 @@ impl<S: Scalar> Codec for Map<S> {
     fn show(map: &Self::Value) -> Shown {
         let entry = |(name, value): (&String, _)| (name.clone(), <S as Scalar>::show(value));
         Shown::Map(map.iter().map(entry).collect())
+    }
+}
+
+/// Labels, some of which may be credentials.
+pub(crate) struct Metadata;
+
+impl Codec for Metadata {
+    type Value = BTreeMap<String, String>;
+    const KIND: Kind = Map::<Text>::KIND;
+
+    fn read(node: &Node, reader: &mut Reader<'_>) -> Option<Self::Value> {
+        Map::<Text>::read(node, reader)
+    }
+
+    fn show(labels: &Self::Value) -> Shown {
+        let label = |(name, value): (&String, &String)| {
+            let is_secret = mask::is_sensitive(name);
+            let shown =
+                if is_secret { Shown::Secret(value.as_str().into()) } else { Shown::text(value) };
+            (name.clone(), shown)
+        };
+        Shown::Map(labels.iter().map(label).collect())
     }
 }
 

@@ -83,6 +83,12 @@ impl Node {
         self.children.get(&Step::Name(name.to_owned()))
     }
 
+    /// Whether the key was left without a value, or with placeholders that come to nothing.
+    pub(crate) fn is_unset(&self, properties: &Properties) -> bool {
+        let is_blank = || properties.resolve(&self.entry, true).is_ok_and(|text| text.is_empty());
+        self.children.is_empty() && !self.is_explicitly_empty() && is_blank()
+    }
+
     /// Whether the user wrote `""` or `[]`, rather than nothing. Only our own keys tell them apart.
     fn is_explicitly_empty(&self) -> bool {
         let Entry { key, value, style, .. } = &*self.entry;
@@ -219,6 +225,8 @@ fn flaw(text: &str, style: Style, kind: Kind) -> Option<&'static str> {
         Some("it is a token that Maven fills in; use the built file, under target/classes")
     } else if text.starts_with("{cipher}") || (text.starts_with("ENC(") && text.ends_with(')')) {
         Some("it is encrypted, and riband cannot decrypt it; override the key in the environment")
+    } else if text.contains('，') && !matches!(kind, Kind::Text | Kind::Secret) {
+        Some("it holds a full-width comma; retype it as a plain one")
     } else if is_octal {
         Some("Spring reads a YAML number with a leading zero as octal; drop the zero")
     } else {

@@ -7,7 +7,7 @@ use riband_core::settings::{
 };
 
 use super::scalars::{parsed, textual};
-use super::{Header, Interval, Kind, Positive, Scalar, Shown, format_time, unquote};
+use super::{Header, Interval, Kind, Scalar, Shown, WindowCalls, format_time, unquote};
 use crate::key;
 
 /// Declares a type of value that is one of a few words.
@@ -127,11 +127,10 @@ textual! {
     Kind::Text,
     |text| {
         let text = unquote(text.trim());
-        let window = match text.strip_suffix("calls") {
+        match text.strip_suffix("calls") {
             None if text.contains(char::is_alphabetic) => Interval::parse(text).map(BreakerWindow::Time),
-            calls => Positive::parse(calls.unwrap_or(text).trim()).map(BreakerWindow::Calls),
-        };
-        window.map_err(|_| "write a number of calls, or a time such as 10s".to_owned())
+            calls => WindowCalls::parse(calls.unwrap_or(text).trim()).map(BreakerWindow::Calls),
+        }
     },
     |window| Shown::Text(match window {
         BreakerWindow::Calls(calls) => format!("{calls} calls"),

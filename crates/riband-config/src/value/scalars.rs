@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use http::{HeaderName, HeaderValue, Method};
+use riband_core::policy::{BreakerPolicy, CallPolicy};
 use riband_core::settings::{Listen, Secret, ServerUrl};
 
 use super::{Kind, Scalar, Shown, unquote};
@@ -41,6 +42,9 @@ pub(crate) fn whole_number(text: &str) -> Option<u64> {
 pub(crate) struct Whole<T, const MIN: u64, const MAX: u64>(PhantomData<T>);
 pub(crate) type Count = Whole<u32, 0, { u32::MAX as u64 }>;
 pub(crate) type Positive = Whole<u32, 1, { u32::MAX as u64 }>;
+pub(crate) type Retries = Whole<u32, 0, { CallPolicy::MAX_RETRIES as u64 }>;
+pub(crate) type Attempts = Whole<u32, 1, { CallPolicy::MAX_RETRIES as u64 }>;
+pub(crate) type WindowCalls = Whole<u32, 1, { BreakerPolicy::MAX_WINDOW_CALLS as u64 }>;
 pub(crate) type Port = Whole<u16, 1, 65535>;
 pub(crate) type Status = Whole<u16, 100, 599>;
 

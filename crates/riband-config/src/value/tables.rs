@@ -7,8 +7,8 @@ use riband_core::settings::{CallSettings, RouteSettings};
 
 use super::collections::items;
 use super::{
-    Codec, Flag, HttpMethod, Kind, List, Map, Node, Pattern, Port, Reader, Shown, Text, Weight,
-    Whole,
+    Codec, Flag, HttpMethod, Kind, List, Metadata, Node, Pattern, Port, Reader, Shown, Text,
+    Weight, Whole,
 };
 use crate::keys::CALL_FIELDS;
 
@@ -59,7 +59,7 @@ impl Instances {
 
         instance.port = reader.read::<Port>(item.member("port")).unwrap_or(instance.port);
         instance.id = reader.read::<Text>(item.member("instance-id"));
-        instance.metadata = reader.read::<Map<Text>>(item.member("metadata")).unwrap_or_default();
+        instance.metadata = reader.read::<Metadata>(item.member("metadata")).unwrap_or_default();
         let label = |name| item.member(name).or_else(|| item.member("metadata")?.member(name));
         instance.zone = reader.read::<Text>(label("zone"));
         instance.weight = reader.read::<Weight>(label("weight")).unwrap_or(instance.weight);
@@ -80,7 +80,7 @@ impl Instances {
                 "priority",
                 (*priority != plain.priority).then_some(Shown::Number((*priority).into())),
             ),
-            ("metadata", (!metadata.is_empty()).then(|| Map::<Text>::show(metadata))),
+            ("metadata", (!metadata.is_empty()).then(|| Metadata::show(metadata))),
         ];
         let mut members = vec![("url", Shown::text(instance))];
         members.extend(details.into_iter().filter_map(|(key, value)| Some((key, value?))));

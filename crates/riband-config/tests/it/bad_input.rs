@@ -12,6 +12,14 @@ fn all_errors_come_in_one_run_with_key_file_and_line() {
 }
 
 #[test]
+fn every_value_that_is_out_of_range_is_reported() {
+    let text = "ribbon.MaxAutoRetries=5000\nribbon.MaxAutoRetriesNextServer=5000\n\
+                riband.default.breaker.window=2000000\nriband.default.retry.unavailable.max-retries=5000\n\
+                riband.default.routes[0].path=/a\nriband.default.routes[0].retry.max-attempts=5000";
+    assert_eq!(errors(&properties(text)).lines().count(), 5);
+}
+
+#[test]
 fn broken_syntax_names_its_line() {
     assert!(errors(&yaml("a:\n  b: 1\n c: 2")).contains("app.yml:3"));
     assert!(errors(&yaml("ribbon.ReadTimeout=5")).contains("holds no keys"));
@@ -73,6 +81,11 @@ fn passwords_are_never_printed() {
         ),
         properties("ribbon.ReadTimeout=${db.password} # hunter2\ndb.password=hunter2"),
         properties("riband.services.a.url=http://u:hunter2@h"),
+        properties("riband.registration.health-url=up?token=hunter2"),
+        properties("riband.default.health-check.path=/up?token=hunter2"),
+        properties("eureka.instance.metadata-map.user.password=hunter2"),
+        yaml("riband.services.a.instances: [{url: h, metadata: {apiKey: hunter2}}]"),
+        properties("spring.config.import=configserver:http://u:hunter2,hunter2,x@h"),
         properties("spring.config.import=configserver:http://u:hunter2@h,vault://u:hunter2@h"),
         yaml(
             "a: {password: hunter2}\nribbon: {KeyStorePassword: hunter2, ReadTimeout: x, b: hunter2}",
@@ -90,13 +103,6 @@ fn passwords_are_never_printed() {
         let output = output(&loader);
         assert!(!output.contains("hunter2"), "{output}");
     }
-}
-
-#[test]
-fn a_query_stays_out_of_reports_and_native_files() {
-    let loaded = properties("riband.registration.health-url=/up?token=hunter2").load().unwrap();
-    let (report, native) = (report(&loaded), NativeFile::new(&loaded.settings).text);
-    assert!(!format!("{report} {} {native}", report.to_json()).contains("hunter2"));
 }
 
 #[test]

@@ -81,6 +81,43 @@ fn ribbons_counts_shut_resilience4js_pauses_out() {
 }
 
 #[test]
+fn only_our_own_attempts_key_displaces_default_ribbon_counts() {
+    let text = "ribbon.MaxAutoRetries=1\nresilience4j.retry.instances.a.maxAttempts=9\n\
+                riband.services.b.retry.max-attempts=9";
+    expect(
+        &properties(text),
+        &json!({ "a": { "max_attempts": 4, "retry_wait_ms": null }, "b": { "max_attempts": 9 } }),
+    );
+}
+
+#[test]
+fn feigns_default_timeouts_beat_even_a_services_ribbon_ones() {
+    let text = "feign.client.config.default.readTimeout=1\na.ribbon.ReadTimeout=2\n\
+                a.ribbon.ConnectTimeout=3\nriband.services.b.read-timeout=4\nb.ribbon.ReadTimeout=5";
+    expect(
+        &properties(text),
+        &json!({ "a": { "read_timeout_ms": 1, "connect_timeout_ms": 3 }, "b": { "read_timeout_ms": 4 } }),
+    );
+}
+
+#[test]
+fn a_key_without_a_value_switches_nothing_on() {
+    let text = "hystrix.command.default.circuitBreaker.forceOpen:\nspring.cloud.consul.host: ''\n\
+                resilience4j.retry.configs.default.maxAttempts: ${UNSET:}";
+    assert_eq!(yaml(text).load().unwrap().settings, Default::default());
+}
+
+#[test]
+fn the_jvms_own_host_is_localhost_only_where_riband_calls_it() {
+    let text = "eureka.instance.hostname=${spring.cloud.client.ip-address}\n\
+                eureka.client.serviceUrl.defaultZone=http://${eureka.instance.hostname}:1/e";
+    expect(
+        &properties(text),
+        &json!({ "global": { "discovery_eureka_urls": ["http://localhost:1/e"], "registration_host": null } }),
+    );
+}
+
+#[test]
 fn loadbalancer_backoff_implies_its_counts() {
     let text = "spring.cloud.loadbalancer:\n  retry.backoff.enabled: true\n  configurations: health-check\n\
                 \x20 hint: {default: blue, a: green}\n  health-check.path: {default: /up, b: ''}";
@@ -161,7 +198,8 @@ fn native_tables_and_routes() {
         &toml(include_str!("../samples/riband.toml")),
         &json!({
             "search": {
-                "instances": ["http://localhost:8081", { "url": "http://localhost:8082", "weight": 2.5, "zone": "b" }],
+                "instances": ["http://localhost:8081", "http://localhost:8082"],
+                "instance_details": ["http://localhost:8081", { "url": "http://localhost:8082", "weight": 2.5, "zone": "b" }],
                 "routes": [{ "path": "/reports/**", "methods": ["GET"], "read_timeout_ms": 30000 }],
                 "headers": { "X-Team": "***" },
                 "hedge_enabled": true,

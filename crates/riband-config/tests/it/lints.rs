@@ -17,6 +17,13 @@ fn a_short_total_timeout_is_shown_with_its_sum() {
 }
 
 #[test]
+fn a_total_timeout_that_fits_two_attempts_suits_the_default_plan() {
+    let file = |total| properties(format!("ribbon.ReadTimeout=2000\n{TOTAL}={total}"));
+    assert_eq!(warnings(&file(6000)), []);
+    assert_eq!(warnings(&file(5999))[0].code, "short-total-timeout");
+}
+
+#[test]
 fn the_report_tells_plans_and_origins() {
     insta::assert_snapshot!(report(
         &properties(include_str!("../samples/application.properties")).load().unwrap()
@@ -31,7 +38,13 @@ fn each_lint_has_its_code() {
         ("ribbon.retryableStatusCodes=404,503", "futile-retry"),
         ("ribbon.readTimeout=5", "ignored-in-java"),
         ("ribbon.NFLoadBalancerRuleClassName=RandomRule", "ignored-in-java"),
-        ("feign.client.config.default.readTimeout=1\na.ribbon.ReadTimeout=2", "ignored-in-java"),
+        ("feign.client.config.default.readTimeout=1\na.ribbon.ReadTimeout=2", "overridden"),
+        (
+            "spring.cloud.loadbalancer.retry.enabled=false\nspring.cloud.loadbalancer.clients.a.retry.enabled=true",
+            "ignored-in-java",
+        ),
+        ("feign.hystrix.threadpool.default.coreSize=5", "unknown-key"),
+        ("zuul.routes.x.ribbon.ConnectionTimeout=5", "unknown-key"),
         (
             "hystrix.threadpool.default.coreSize=5\nhystrix.threadpool.default.maxQueueSize=5",
             "jvm-only",
@@ -62,6 +75,14 @@ fn a_stray_key_comes_with_the_likely_one() {
     for (key, likely) in [
         ("ribbon.ConnectionTimeout", "ribbon.ConnectTimeout"),
         ("a.ribon.ReadTimeout", "a.ribbon.ReadTimeout"),
+        ("ribbon.a.listOfServers", "a.ribbon.listOfServers"),
+        (
+            "hystrix.command.execution.timeout.enabled",
+            "hystrix.command.default.execution.timeout.enabled",
+        ),
+        ("feign.client.config.readTimeout", "feign.client.config.default.readTimeout"),
+        ("feign.client.default.readTimeout", "feign.client.config.default.readTimeout"),
+        ("spring.loadbalancer.retry.enabled", "spring.cloud.loadbalancer.retry.enabled"),
         ("a.listOfServers", "a.ribbon.listOfServers"),
         ("spring.ribbon.ReadTimeout", "ribbon.ReadTimeout"),
         ("zuul.routes.x.ribbon.ReadTimeout", "x.ribbon.ReadTimeout"),

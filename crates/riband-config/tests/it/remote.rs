@@ -116,3 +116,10 @@ fn nacos_3_is_read_through_its_own_api() {
         "spring.cloud.nacos.server-addr=up\nspring.config.import=nacos:a.yml?group=G&refresh=true";
     assert_eq!(read_timeout(&served(properties(file), answers).0), 6);
 }
+
+#[test]
+fn a_refusal_by_nacos_3_is_not_taken_for_a_missing_data_id() {
+    let file = properties("spring.cloud.nacos.server-addr=up\nspring.config.import=nacos:a.yml");
+    let (loader, _) = served(file, &[("http://up:8848/nacos/v3/", 403, "")]);
+    assert!(errors(&loader).contains("403"));
+}

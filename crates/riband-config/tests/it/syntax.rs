@@ -99,6 +99,7 @@ fn quotes_and_odd_blanks_are_not_part_of_a_name() {
     for loader in [
         properties("spring.application.name=\"shop\""),
         yaml("spring.application.name\u{a0}: shop"),
+        yaml("spring:\u{a0}\n  application.name:\u{a0}shop\n  other: 1"),
     ] {
         assert_eq!(loader.load().unwrap().settings.registration.name.unwrap(), "shop");
     }
@@ -108,4 +109,11 @@ fn quotes_and_odd_blanks_are_not_part_of_a_name() {
 fn a_password_keeps_what_looks_like_a_comment() {
     let settings = properties("spring.cloud.nacos.password=ab #1").load().unwrap().settings;
     assert_eq!(settings.discovery.nacos.password.unwrap().expose(), "ab #1");
+}
+
+#[test]
+fn an_unquoted_negated_profile_is_a_condition() {
+    let loader = yaml("ribbon.ReadTimeout: 1\n---\nspring.profiles: !dev\nribbon.ReadTimeout: 2");
+    assert_eq!(read_timeout(&loader), 2);
+    assert_eq!(read_timeout(&loader.profiles(["dev"])), 1);
 }

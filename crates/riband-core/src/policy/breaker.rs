@@ -30,6 +30,9 @@ pub struct BreakerPolicy {
 }
 
 impl BreakerPolicy {
+    /// The most calls in a window.
+    pub const MAX_WINDOW_CALLS: u32 = 1_000_000;
+
     const HYSTRIX: Self = Self {
         window: BreakerWindow::Time(Duration::from_secs(10)),
         min_calls: 20,
@@ -73,7 +76,7 @@ impl BreakerPolicy {
         };
         match policy.window {
             BreakerWindow::Calls(calls) => {
-                within("breaker_window", Some(calls), 1..=1_000_000)?;
+                within("breaker_window", Some(calls), 1..=Self::MAX_WINDOW_CALLS)?;
             }
             BreakerWindow::Time(Duration::ZERO) => {
                 return Err(InvalidSetting::new("breaker_window", "must be positive"));

@@ -7,9 +7,6 @@ use super::{Backoff, InvalidSetting, within};
 use crate::ServiceUnavailableRetry;
 use crate::settings::CallSettings;
 
-/// The most retries that any one count may ask for.
-const MAX_RETRIES: u32 = 1000;
-
 /// What one call does. See the [`CallSettings`] of the same names.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -79,10 +76,11 @@ impl Plan {
     }
 
     fn new(settings: &CallSettings) -> Result<Self, InvalidSetting> {
-        let count = |field, value| within(field, value, 0..=MAX_RETRIES);
+        let count = |field, value| within(field, value, 0..=CallPolicy::MAX_RETRIES);
         let same = count("retries_same_instance", settings.retries_same_instance)?;
         let next = count("retries_next_instance", settings.retries_next_instance)?;
-        let attempts = within("max_attempts", settings.max_attempts, 1..=MAX_RETRIES)?.unwrap_or(3);
+        let attempts = within("max_attempts", settings.max_attempts, 1..=CallPolicy::MAX_RETRIES)?
+            .unwrap_or(3);
         Ok(if settings.retry_enabled == Some(false) {
             Self::Once
         } else if settings.has_ribbon_counts() {
@@ -96,6 +94,9 @@ impl Plan {
 }
 
 impl CallPolicy {
+    /// The most retries that any one count may ask for.
+    pub const MAX_RETRIES: u32 = 1000;
+
     /// The longest single wait in a call that has no total timeout.
     pub const MAX_WAIT: Duration = Duration::from_secs(30);
 
@@ -152,8 +153,9 @@ impl CallPolicy {
             planned.max(strategy.map(|retry| retry.retry_interval())).unwrap_or_default()
         };
         // Ribbon's counts multiply, so the pauses past this many are not added one by one.
-        let pauses = (0..attempts.saturating_sub(1).min(MAX_RETRIES)).map(pause);
-        let later = pause(MAX_RETRIES).saturating_mul(attempts.saturating_sub(MAX_RETRIES + 1));
+        let pauses = (0..attempts.saturating_sub(1).min(Self::MAX_RETRIES)).map(pause);
+        let later =
+            pause(Self::MAX_RETRIES).saturating_mul(attempts.saturating_sub(Self::MAX_RETRIES + 1));
         Some(
             pauses.fold(
                 attempt.saturating_mul(attempts).saturating_add(later),
@@ -181,7 +183,7 @@ fn unavailable(settings: &CallSettings) -> Result<Option<ServiceUnavailableRetry
         retries.unwrap_or(usual.max_retries()),
         interval.unwrap_or(usual.retry_interval()),
     )?;
-    within("unavailable_max_retries", retries, 1..=MAX_RETRIES)?;
+    within("unavailable_max_retries", retries, 1..=CallPolicy::MAX_RETRIES)?;
     let enabled = settings.unavailable_retry.unwrap_or(retries.is_some() || interval.is_some());
     Ok(enabled.then_some(retry))
 }

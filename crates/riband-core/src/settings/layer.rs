@@ -48,9 +48,18 @@ macro_rules! layer {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let mut said = f.debug_struct(stringify!($layer));
                 $( said.field(stringify!($inner), &self.$inner); )?
-                $( if let Some(value) = &self.$field { said.field(stringify!($field), value); } )*
+                $( debug_field!(said, $field, self.$field.as_ref()); )*
                 said.finish()
             }
+        }
+    };
+}
+
+/// Adds a field to a `DebugStruct` if it is set, with any credentials in it masked.
+macro_rules! debug_field {
+    ($said:ident, $name:ident, $value:expr) => {
+        if let Some(value) = $value {
+            $said.field(stringify!($name), &$crate::settings::mask::Masked(value));
         }
     };
 }
@@ -106,11 +115,20 @@ macro_rules! section {
         }
     ) => {
         $(#[$meta])*
-        #[derive(Debug, Clone, PartialEq)]
+        #[derive(Clone, PartialEq)]
         #[non_exhaustive]
         pub struct $section {
             $( $(#[doc = $doc])* pub $field: $type, )*
             $( $(#[doc = $maybe_doc])* pub $maybe: Option<$maybe_type>, )*
+        }
+
+        impl std::fmt::Debug for $section {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let mut said = f.debug_struct(stringify!($section));
+                $( debug_field!(said, $field, Some(&self.$field)); )*
+                $( debug_field!(said, $maybe, self.$maybe.as_ref()); )*
+                said.finish()
+            }
         }
 
         impl Default for $section {

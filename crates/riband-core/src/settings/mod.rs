@@ -8,6 +8,7 @@
 mod layer;
 mod call;
 mod discovery;
+pub mod mask;
 mod registration;
 mod route;
 mod secret;
