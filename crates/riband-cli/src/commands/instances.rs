@@ -1,11 +1,10 @@
 //! `riband instances`: what discovery returns for a name.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use riband::discovery::{DiscoveryStatus, ListState, Watch};
-use riband::settings::Secret;
+use riband::settings::mask;
 use riband::{Client, Instance};
 use serde_json::{Value, json};
 
@@ -83,7 +82,7 @@ fn document(name: &str, instances: &[Instance], status: Option<&DiscoveryStatus>
             "weight": instance.weight,
             "priority": instance.priority,
             "zone": instance.zone,
-            "metadata": masked(&instance.metadata),
+            "metadata": mask::labels(&instance.metadata),
         })
     };
     json!({
@@ -113,25 +112,12 @@ fn basis(status: Option<&DiscoveryStatus>) -> String {
 }
 
 fn details(instance: &Instance) -> String {
-    let mut labels = masked(&instance.metadata);
+    let mut labels = mask::labels(&instance.metadata);
     let (weight, priority) = (instance.weight.to_string(), instance.priority.to_string());
-    labels.extend(instance.zone.as_deref().map(|zone| ("zone", zone)));
-    labels.extend((weight != "1").then_some(("weight", weight.as_str())));
-    labels.extend((priority != "0").then_some(("priority", priority.as_str())));
+    labels.extend(instance.zone.clone().map(|zone| ("zone", zone)));
+    labels.extend((weight != "1").then_some(("weight", weight)));
+    labels.extend((priority != "0").then_some(("priority", priority)));
     let label =
-        |(key, value): (&str, &str)| format!("  {}={}", key.escape_debug(), value.escape_debug());
+        |(key, value): (&str, String)| format!("  {}={}", key.escape_debug(), value.escape_debug());
     labels.into_iter().map(label).collect()
-}
-
-/// Spring Boot Admin, for one, has instances publish their passwords as metadata.
-fn masked(metadata: &BTreeMap<String, String>) -> BTreeMap<&str, &str> {
-    let is_secret = |key: &str| {
-        let key = key.to_ascii_lowercase();
-        ["pass", "pwd", "secret", "token", "credential", "key"]
-            .iter()
-            .any(|word| key.contains(word))
-    };
-    (metadata.iter())
-        .map(|(key, value)| (key.as_str(), if is_secret(key) { Secret::MASK } else { value }))
-        .collect()
 }

@@ -16,7 +16,7 @@ pub(crate) use binder::Binder;
 
 use crate::diagnostic::{Diagnostic, quoted};
 use crate::keys::{Effect, FAMILIES, Family, Row};
-use crate::value::{Node, Reader, Text};
+use crate::value::{Flag, Node, Reader, Text};
 
 /// resilience4j's key for inheriting from a named set of keys.
 pub(crate) const BASE_CONFIG: &str = "base-config";
@@ -76,11 +76,16 @@ pub(crate) fn bind(reader: Reader<'_>) -> Binder<'_> {
 }
 
 fn bind_group(family: &Family, group: &Group<'_>, binder: &mut Binder<'_>) {
+    let reported = binder.reader.diagnostics.len();
     (family.combine)(binder, group);
     for row in &family.rows {
         if let Some(node) = group.own(row.key) {
             bind_row(row, group.level, node, binder);
         }
+    }
+    let is_off = |switch: &&str| binder.reader.read::<Flag>(group.own(switch)) == Some(false);
+    if family.switches.iter().any(is_off) {
+        binder.reader.diagnostics.truncate(reported);
     }
 }
 

@@ -120,10 +120,10 @@ fn suggest(entry: &Entry, segments: &[&str], under: Option<Under>) -> Option<Str
     {
         return Some("YAML needs a colon and then a blank between a key and its value".to_owned());
     }
-    let likely = under
-        .and_then(|under| misspelt_row(segments, under).or_else(|| missing_name(segments, under)))
+    let likely = swapped_service(segments)
+        .or_else(|| missing_name(segments, under?))
+        .or_else(|| misspelt_row(segments, under?))
         .or_else(|| missing_cloud(segments))
-        .or_else(|| swapped_service(segments))
         .or_else(|| misspelt_prefix(segments))
         .or_else(|| misplaced_whole(entry, segments))
         .or_else(|| dotted_service(segments))

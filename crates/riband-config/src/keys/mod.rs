@@ -73,6 +73,8 @@ pub(crate) struct Family {
     /// Reads the keys of one level that only mean something together. It runs before the rows that
     /// set a key directly, and so beats them.
     pub(crate) combine: fn(&mut Binder<'_>, &Group<'_>),
+    /// Rows whose `false` switches the library off, so that nothing in its keys is a fault.
+    pub(crate) switches: &'static [&'static str],
     by_folded_key: HashMap<String, usize>,
 }
 
@@ -88,6 +90,7 @@ impl Family {
             is_complete: false,
             is_exact: false,
             combine: |_, _| {},
+            switches: &[],
             by_folded_key,
         }
     }
@@ -102,6 +105,10 @@ impl Family {
 
     fn exact(self) -> Self {
         Self { is_exact: true, ..self }
+    }
+
+    fn switched_by(self, switches: &'static [&'static str]) -> Self {
+        Self { switches, ..self }
     }
 
     fn combined_by(self, combine: fn(&mut Binder<'_>, &Group<'_>)) -> Self {

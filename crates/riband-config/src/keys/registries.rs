@@ -56,7 +56,9 @@ pub(super) fn eureka() -> Family {
     ];
     rows.extend(registration.map(Row::lenient));
     rows.extend(all(Effect::None, "client.register-with-eureka client.healthcheck"));
-    Family::new("Eureka", &["eureka"], rows).combined_by(combine_eureka)
+    Family::new("Eureka", &["eureka"], rows)
+        .switched_by(&["client.enabled"])
+        .combined_by(combine_eureka)
 }
 
 /// A map's entry in any spelling, the exact one first.
@@ -152,12 +154,14 @@ pub(super) fn nacos() -> Family {
         sets("discovery.heart-beat-timeout", "registration.lease"),
     ];
     rows.extend(registration.map(Row::lenient));
-    Family::new("Nacos discovery", &["spring.cloud.nacos"], rows).combined_by(|binder, group| {
-        let address = group.own("discovery.server-addr").or(group.own("server-addr"));
-        if group.has_any("discovery.") && address.is_none() {
-            binder.imply(group.level, "discovery.nacos.urls", group.first(), "127.0.0.1");
-        }
-    })
+    Family::new("Nacos discovery", &["spring.cloud.nacos"], rows)
+        .switched_by(&["discovery.enabled"])
+        .combined_by(|binder, group| {
+            let address = group.own("discovery.server-addr").or(group.own("server-addr"));
+            if group.has_any("discovery.") && address.is_none() {
+                binder.imply(group.level, "discovery.nacos.urls", group.first(), "127.0.0.1");
+            }
+        })
 }
 
 pub(super) fn consul() -> Family {
@@ -199,7 +203,9 @@ pub(super) fn consul() -> Family {
         seconds("discovery.heartbeat.ttl", "registration.lease"),
     ];
     rows.extend(registration.map(Row::lenient));
-    Family::new("Consul discovery", &["spring.cloud.consul"], rows).combined_by(combine_consul)
+    Family::new("Consul discovery", &["spring.cloud.consul"], rows)
+        .switched_by(&["enabled", "discovery.enabled"])
+        .combined_by(combine_consul)
 }
 
 fn combine_consul(binder: &mut Binder<'_>, group: &Group<'_>) {

@@ -10,6 +10,7 @@ use crate::value::{List, Node, Reader, Text, unquote};
 
 const MAX_PROFILES: usize = 256;
 const MAX_NESTING: usize = 32;
+const NO_PROFILE: &str = "it selects no profile";
 
 /// The texts of a list. An item that only a build would fill in is left out.
 pub(super) fn texts<'e>(
@@ -46,7 +47,8 @@ pub(super) fn active(chosen: &[String], reader: &mut Reader<'_>) -> Vec<String> 
 /// What any document asks to include.
 pub(super) fn included(reader: &mut Reader<'_>) -> Vec<String> {
     let documents = reader.properties.documents.iter().rev();
-    texts(documents.flat_map(|document| document.find_list("spring.profiles.include")), reader)
+    let entries = documents.flat_map(|document| document.find_list("spring.profiles.include"));
+    optional_texts(entries, NO_PROFILE, reader)
 }
 
 /// Adds each new name, followed by its group.
@@ -62,11 +64,20 @@ pub(super) fn add(names: Vec<String>, profiles: &mut Vec<String>, reader: &mut R
 
 /// Builds also fill in `${name}`, so one that is not set selects no profile.
 fn named(key: &str, reader: &mut Reader<'_>) -> Vec<String> {
+    optional_texts(reader.properties.find_list(key), NO_PROFILE, reader)
+}
+
+/// Like [`texts`], but an unusable item is only a warning, which tells the `consequence`.
+pub(super) fn optional_texts<'e>(
+    entries: impl IntoIterator<Item = &'e Rc<Entry>>,
+    consequence: &str,
+    reader: &mut Reader<'_>,
+) -> Vec<String> {
     let before = reader.diagnostics.len();
-    let names = texts(reader.properties.find_list(key), reader);
+    let names = texts(entries, reader);
     for diagnostic in &mut reader.diagnostics[before..] {
         diagnostic.severity = Severity::Warning;
-        diagnostic.note = Some("it selects no profile".to_owned());
+        diagnostic.note = Some(consequence.to_owned());
     }
     names
 }

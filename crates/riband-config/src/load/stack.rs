@@ -117,7 +117,16 @@ impl Pass<'_> {
                     .diagnostics
                     .push(Diagnostic::error("limit", message).at_key(entry));
             }
-            for location in join_servers(self.read(|reader| profiles::texts([entry], reader))) {
+            let is_optional =
+                entry.meant().split(',').all(|item| item.trim().starts_with("optional:"));
+            let locations = self.read(|reader| {
+                if is_optional {
+                    profiles::optional_texts([entry], "the import was not read", reader)
+                } else {
+                    profiles::texts([entry], reader)
+                }
+            });
+            for location in join_servers(locations) {
                 self.import(&location, entry, folder, depth + 1);
             }
         }

@@ -111,6 +111,11 @@ impl Import {
         match self.location.as_str() {
             config_server::SCHEME => "the Config Server".to_owned(),
             nacos::SCHEME => "the configuration in Nacos".to_owned(),
+            // An `@` in a data id is a build's token, not the end of a password.
+            location if location.starts_with(nacos::SCHEME) => {
+                let data_id = location.split('?').next().unwrap_or(location);
+                format!("the import {}", mask::urls_in(data_id))
+            }
             location => format!("the import {}", mask::urls(location)),
         }
     }

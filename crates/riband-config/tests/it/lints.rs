@@ -136,3 +136,27 @@ fn unrelated_keys_never_matter() {
                 spring.datasource.password={cipher}x\nzuul.ribbon.eager-load.enabled=true\nfeign.sentinel.enabled=false";
     assert_eq!(warnings(&properties(text)), []);
 }
+
+#[test]
+fn a_registry_that_is_switched_off_needs_no_usable_address() {
+    for text in [
+        "spring.cloud.nacos.discovery: {enabled: false, server-addr: '${UNSET}'}",
+        "spring.cloud.consul: {discovery.enabled: false, host: '${UNSET}'}",
+        "eureka.client: {enabled: false, registry-fetch-interval-seconds: '@seconds@'}",
+    ] {
+        assert_eq!(warnings(&yaml(text)), [], "{text}");
+        assert!(yaml(text.replace("false", "true")).load().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn what_is_optional_and_cannot_be_named_is_a_warning() {
+    for (text, part) in [
+        ("spring.profiles.include=${UNSET}", "selects no profile"),
+        ("spring.config.import=optional:configserver:${UNSET}", "was not read"),
+        ("spring.config.import=optional:nacos:app-@env@.yml?group=G", "nacos:app-@env@.yml"),
+    ] {
+        assert!(warnings(&properties(text))[0].to_string().contains(part), "{text}");
+    }
+    assert!(errors(&properties("spring.config.import=configserver:${UNSET}")).contains("UNSET"));
+}
