@@ -95,6 +95,9 @@ impl Telemetry {
     /// W3C and B3 headers. With `tracing-opentelemetry`:
     ///
     /// ```ignore
+    /// use opentelemetry::trace::TraceContextExt;
+    /// use tracing_opentelemetry::OpenTelemetrySpanExt;
+    ///
     /// Telemetry::new().span_context(|span| {
     ///     let ids = span.context().span().span_context().clone();
     ///     TraceContext::new(ids.trace_id().to_bytes(), ids.span_id().to_bytes(), ids.is_sampled())
