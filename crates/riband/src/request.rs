@@ -15,13 +15,14 @@ use crate::{Body, BoxError, Client, Error, Response, url};
 #[must_use = "a request does nothing until it is sent"]
 pub struct RequestBuilder {
     client: Client,
-    request: Result<Request<Body>, Error>,
+    /// Boxed, because each step moves the builder.
+    request: Result<Box<Request<Body>>, Error>,
 }
 
 impl RequestBuilder {
     pub(crate) fn new(client: Client, method: Method, url: &str) -> Self {
         let request = url::parse(url).map(|url| {
-            let mut request = Request::new(Body::empty());
+            let mut request = Box::<Request<Body>>::default();
             (*request.method_mut(), *request.uri_mut()) = (method, url);
             request
         });
@@ -139,7 +140,7 @@ impl RequestBuilder {
         *request.uri_mut() = own.uri().clone();
         *request.headers_mut() = own.headers().clone();
         *request.extensions_mut() = own.extensions().clone();
-        Some(Self { client: self.client.clone(), request: Ok(request) })
+        Some(Self { client: self.client.clone(), request: Ok(Box::new(request)) })
     }
 
     /// The request, for [`Client::execute`].
@@ -147,7 +148,7 @@ impl RequestBuilder {
     /// # Errors
     /// With the first step that failed.
     pub fn build(self) -> Result<Request<Body>, Error> {
-        self.request
+        self.request.map(|request| *request)
     }
 
     /// Makes the call, and returns at the head of the response, whatever its status.
@@ -155,7 +156,7 @@ impl RequestBuilder {
     /// # Errors
     /// If a step failed, if the last attempt that was sent got no response, or if none was sent.
     pub async fn send(self) -> Result<Response, Error> {
-        self.client.execute(self.request?).await
+        self.client.call(self.request?).await
     }
 
     fn encoded(
@@ -183,7 +184,7 @@ impl RequestBuilder {
         problem: &'static str,
         edit: impl FnOnce(&mut Request<Body>) -> Result<(), BoxError>,
     ) -> Self {
-        if let Ok(Err(cause)) = self.request.as_mut().map(edit) {
+        if let Ok(Err(cause)) = self.request.as_deref_mut().map(edit) {
             self.request = Err(Error::request(problem).with_source(cause));
         }
         self

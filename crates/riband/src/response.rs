@@ -20,8 +20,11 @@ use crate::{Body, Error, ErrorKind, url};
 /// The answer to a call, and the attempts it took.
 ///
 /// A body that is cut off, or stalls for the read timeout, is an error and never a clean end.
-pub struct Response {
-    inner: http::Response<Body>,
+pub struct Response(Box<Inner>);
+
+/// Boxed, because a response is moved many times on its way to the caller.
+struct Inner {
+    message: http::Response<Body>,
     attempts: SmallVec<[Attempt; 1]>,
     ending: Ending,
     method: Method,
@@ -30,72 +33,78 @@ pub struct Response {
 
 impl Response {
     pub(crate) fn new(
-        inner: http::Response<Body>,
+        message: http::Response<Body>,
         attempts: SmallVec<[Attempt; 1]>,
         ending: Ending,
     ) -> Self {
-        Self { inner, attempts, ending, method: Method::GET, url: Uri::default() }
+        Self(Box::new(Inner {
+            message,
+            attempts,
+            ending,
+            method: Method::GET,
+            url: Uri::default(),
+        }))
     }
 
     pub(crate) fn with_request(mut self, method: Method, url: Uri) -> Self {
-        (self.method, self.url) = (method, url);
+        (self.0.method, self.0.url) = (method, url);
         self
     }
 
     /// The status.
     pub fn status(&self) -> StatusCode {
-        self.inner.status()
+        self.0.message.status()
     }
 
     /// The HTTP version.
     pub fn version(&self) -> Version {
-        self.inner.version()
+        self.0.message.version()
     }
 
     /// The headers.
     pub fn headers(&self) -> &HeaderMap {
-        self.inner.headers()
+        self.0.message.headers()
     }
 
     /// The headers, to change.
     pub fn headers_mut(&mut self) -> &mut HeaderMap {
-        self.inner.headers_mut()
+        self.0.message.headers_mut()
     }
 
     /// The extensions.
     pub fn extensions(&self) -> &Extensions {
-        self.inner.extensions()
+        self.0.message.extensions()
     }
 
     /// The URL that answered: the last, if redirects were followed.
     pub fn url(&self) -> &Uri {
-        &self.url
+        &self.0.url
     }
 
     /// The length of what is left of the body, if it is known.
     pub fn content_length(&self) -> Option<u64> {
-        self.inner.body().size_hint().exact()
+        self.0.message.body().size_hint().exact()
     }
 
     /// The call's attempts, in the order they began.
     pub fn attempts(&self) -> &[Attempt] {
-        &self.attempts
+        &self.0.attempts
     }
 
     /// Why the call made no further attempt.
     pub fn stop_reason(&self) -> StopReason {
-        self.ending.reason
+        self.0.ending.reason
     }
 
     /// The instance that answered, unless a fallback did.
     pub fn instance(&self) -> Option<&Instance> {
-        let answer = self.ending.answer.filter(|_| !self.is_fallback())?;
-        Some(self.attempts[answer].instance())
+        let answer = self.0.ending.answer.filter(|_| !self.is_fallback())?;
+        Some(self.0.attempts[answer].instance())
     }
 
     /// Whether a fallback answered in the service's place. Its `riband-fallback` header says why.
     pub fn is_fallback(&self) -> bool {
-        self.ending.wants_fallback() && self.headers().contains_key(FALLBACK_HEADER)
+        self.0.ending.wants_fallback() && self.headers().contains_key(FALLBACK_HEADER)
     }
 
     /// Turns a 4xx or a 5xx into an error.
@@ -154,7 +163,7 @@ impl Response {
     /// # Errors
     /// If it is cut off or stalls.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        while let Some(frame) = self.inner.body_mut().frame().await {
+        while let Some(frame) = self.0.message.body_mut().frame().await {
             if let Ok(data) = frame.map_err(|error| self.own(error))?.into_data() {
                 return Ok(Some(data));
             }
@@ -164,7 +173,7 @@ impl Response {
 
     /// The body as a stream of pieces.
     pub fn bytes_stream(self) -> impl Stream<Item = Result<Bytes, Error>> + Send + Unpin {
-        self.inner.into_body().into_data_stream()
+        self.0.message.into_body().into_data_stream()
     }
 
     /// The connection itself, after `101 Switching Protocols`, as a WebSocket needs. No timeout
@@ -176,13 +185,13 @@ impl Response {
         if self.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Err(self.own(Error::of_status(self.status())));
         }
-        hyper::upgrade::on(&mut self.inner).await.map(TokioIo::new).map_err(|cause| {
+        hyper::upgrade::on(&mut self.0.message).await.map(TokioIo::new).map_err(|cause| {
             self.own(Error::new(ErrorKind::Connection, "the upgrade failed").with_source(cause))
         })
     }
 
     async fn read(&mut self) -> Result<Bytes, Error> {
-        let body = std::mem::take(self.inner.body_mut());
+        let body = std::mem::take(self.0.message.body_mut());
         body.into_bytes().await.map_err(|error| self.own(error))
     }
 
@@ -196,33 +205,33 @@ impl Response {
 
     #[cfg(feature = "blocking")]
     pub(crate) fn body_mut(&mut self) -> &mut Body {
-        self.inner.body_mut()
+        self.0.message.body_mut()
     }
 
     /// Says in `error` which call it belongs to.
     fn own(&self, error: Error) -> Error {
-        error.with_request(&self.method, &self.url).with_attempts(&self.attempts)
+        error.with_request(&self.0.method, &self.0.url).with_attempts(&self.0.attempts)
     }
 }
 
 impl From<Response> for http::Response<Body> {
     fn from(response: Response) -> Self {
-        response.inner
+        response.0.message
     }
 }
 
 impl From<Response> for Body {
     fn from(response: Response) -> Self {
-        response.inner.into_body()
+        response.0.message.into_body()
     }
 }
 
 impl fmt::Debug for Response {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Response")
-            .field("url", &url::masked(&self.url))
+            .field("url", &url::masked(&self.0.url))
             .field("status", &self.status())
-            .field("attempts", &self.attempts.len())
+            .field("attempts", &self.0.attempts.len())
             .finish_non_exhaustive()
     }
 }

@@ -19,7 +19,12 @@ const UNSENDABLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').
 const HINT: &str = "a URL looks like http://hello-service/hello";
 
 pub(crate) fn parse(text: &str) -> Result<Uri, Error> {
-    let text: Cow<'_, str> = utf8_percent_encode(text.trim_ascii(), UNSENDABLE).into();
+    // Nearly every URL needs no encoding, and this test of all its bytes at once is the quicker.
+    let is_plain = |byte| matches!(byte, b'!'..=b'~') & !matches!(byte, b'"' | b'<' | b'>' | b'`');
+    let text: Cow<'_, str> = match text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+        true => text.into(),
+        false => utf8_percent_encode(text.trim_ascii(), UNSENDABLE).into(),
+    };
     Uri::try_from(&*text).map_err(malformed)
 }
 
@@ -88,12 +93,13 @@ impl<'a> Address<'a> {
             _ => return Err(malformed("it must start with http:// or https://")),
         };
         let authority = url.authority().map_or("", |authority| authority.as_str());
-        let (user_info, rest) = match authority.rsplit_once('@') {
-            Some((user_info, rest)) => (Some(user_info), rest),
+        let last = |text: &str, mark| text.bytes().rposition(|byte| byte == mark);
+        let (user_info, rest) = match last(authority, b'@') {
+            Some(at) => (Some(&authority[..at]), &authority[at + 1..]),
             None => (None, authority),
         };
-        let (host, port) = match rest.rsplit_once(':') {
-            Some((host, port)) if !rest.ends_with(']') => (host, port),
+        let (host, port) = match last(rest, b':') {
+            Some(colon) if !rest.ends_with(']') => (&rest[..colon], &rest[colon + 1..]),
             _ => (rest, ""),
         };
         let port = match port.parse() {

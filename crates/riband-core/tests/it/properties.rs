@@ -163,7 +163,7 @@ proptest! {
                     Step::Done(_) => break true,
                 }
             });
-            leases.extend(ended.filter_map(|(call, ..)| call.finish().1));
+            leases.extend(ended.filter_map(|(mut call, ..)| call.finish().1));
         }
 
         drop((calls, leases));

@@ -85,7 +85,11 @@ impl Client {
     ///
     /// # Errors
     /// If the last attempt that was sent got no response, or none was sent.
-    pub async fn execute(&self, request: Request<Body>) -> Result<Response, Error> {
+    pub fn execute(&self, request: Request<Body>) -> impl Future<Output = Result<Response, Error>> {
+        self.call(Box::new(request))
+    }
+
+    pub(crate) async fn call(&self, request: Box<Request<Body>>) -> Result<Response, Error> {
         let (mut head, body) = request.into_parts();
         let address = Address::of(&head.uri)?;
         let mut trip = Trip { secure: address.secure, ..Trip::default() };
@@ -121,7 +125,15 @@ impl Client {
     ///
     /// # Errors
     /// As [`execute`](Self::execute).
-    pub async fn forward(&self, service: &str, request: Request<Body>) -> Result<Response, Error> {
+    pub fn forward(
+        &self,
+        service: &str,
+        request: Request<Body>,
+    ) -> impl Future<Output = Result<Response, Error>> {
+        self.pass_on(service, Box::new(request))
+    }
+
+    async fn pass_on(&self, service: &str, request: Box<Request<Body>>) -> Result<Response, Error> {
         let (mut head, body) = request.into_parts();
         let destination = self.0.directory.service(service, &head.extensions).await?;
         head.headers.remove(HOST);

@@ -75,7 +75,7 @@ impl Bare {
             began: clock::now(),
             sent: &AtomicBool::new(false),
         };
-        self.transport.send(&exchange, request).await
+        self.transport.send(&exchange, &mut { request }).await
     }
 }
 

@@ -84,36 +84,50 @@ impl Attempts<'_> {
             let mut request = self.request(peer, began).map_err(callers_fault)?;
             let trace = AttemptTrace::begin(self.head, instance, exchange.secure, &mut request);
             if let Some(hook) = &self.destination.before_attempt {
-                let hooked = Box::pin(pass_through(&**hook, request, exchange.secure));
-                request = hooked.await.map_err(callers_fault)?;
+                let hooked = Box::pin(pass_through(&**hook, &mut request, exchange.secure));
+                hooked.await.map_err(callers_fault)?;
                 exchange.began = crate::clock::now();
             }
             let result = match self.carrier {
-                None => self.destination.transport.send(&exchange, request).await,
-                Some(carrier) => carrier.send(&exchange, request).await,
+                None => self.destination.transport.send(&exchange, &mut request).await,
+                Some(carrier) => carrier.send(&exchange, std::mem::take(&mut request)).await,
             };
             if let Some(trace) = trace {
                 trace.end(result.as_ref().map(Response::status).map_err(|failed| failed.failure));
             }
-            let mut response = result?;
-            if self.decodes {
-                decode::apply(&mut response);
+            let received = self.receive(result?);
+            if self.policy.buffer_response || self.destination.failure_rule.is_some() {
+                Box::pin(self.look_into(received)).await
+            } else {
+                Ok(received)
             }
-
-            let rule = (self.destination.failure_rule.as_ref())
-                .filter(|_| response.status().is_success())
-                .filter(|_| FailureRule::applies_to(response.headers()));
-            let buffered = (self.policy.buffer_response
-                && !inspect::is_live_stream(response.headers()))
-            .then_some(MAX_BUFFERED);
-            if let Some(limit) = buffered.or(rule.map(|_| FailureRule::MAX_BODY)) {
-                Box::pin(read_ahead(response.body_mut(), limit, buffered.is_some())).await?;
-            }
-            let in_body = rule.zip(response.body().as_bytes()).is_some_and(|(r, b)| r.matches(b));
-            let in_head = response.version() == Version::HTTP_2
-                && inspect::is_grpc_failure(response.headers());
-            Ok(Received { response, reports_failure: in_body || in_head })
         }
+    }
+
+    fn receive(&self, mut response: Response<Body>) -> Received {
+        if self.decodes {
+            decode::apply(&mut response);
+        }
+        let reports_failure =
+            response.version() == Version::HTTP_2 && inspect::is_grpc_failure(response.headers());
+        Received { response, reports_failure }
+    }
+
+    /// Reads as much of the body as the buffered mode or the failure rule needs.
+    async fn look_into(&self, mut received: Received) -> Result<Received, Failed> {
+        let response = &mut received.response;
+        let rule = (self.destination.failure_rule.as_ref())
+            .filter(|_| response.status().is_success())
+            .filter(|_| FailureRule::applies_to(response.headers()));
+        let buffered = self.policy.buffer_response && !inspect::is_live_stream(response.headers());
+        if let Some(limit) =
+            buffered.then_some(MAX_BUFFERED).or(rule.map(|_| FailureRule::MAX_BODY))
+        {
+            read_ahead(response.body_mut(), limit, buffered).await?;
+        }
+        let in_body = rule.zip(response.body().as_bytes()).is_some_and(|(r, b)| r.matches(b));
+        received.reports_failure |= in_body;
+        Ok(received)
     }
 
     fn request(&self, peer: &Peer, now: Instant) -> Result<Request<Body>, BoxError> {
@@ -146,10 +160,10 @@ impl Peer {
 
 async fn pass_through(
     hook: &BeforeAttempt,
-    request: Request<Body>,
+    outgoing: &mut Request<Body>,
     secure: bool,
-) -> Result<Request<Body>, BoxError> {
-    let (mut head, body) = request.into_parts();
+) -> Result<(), BoxError> {
+    let (mut head, body) = std::mem::take(outgoing).into_parts();
     let scheme = if secure { "https" } else { "http" };
     head.uri = format!("{scheme}://{}{}", head.headers[HOST].to_str()?, head.uri).parse()?;
     let method = head.method.clone();
@@ -159,7 +173,8 @@ async fn pass_through(
     *request.uri_mut() = Uri::from(target.clone());
     // What may be sent again was decided by the caller's method.
     *request.method_mut() = method;
-    Ok(request.map(|_| body))
+    *outgoing = request.map(|_| body);
+    Ok(())
 }
 
 /// Reads up to `limit` bytes of a body ahead. If it is cut off, that fails the attempt when

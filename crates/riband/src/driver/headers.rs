@@ -69,7 +69,7 @@ impl Dress {
             return Err(Error::request("CONNECT is for proxies").with_hint("set `HTTPS_PROXY`"));
         }
         if !head.headers.is_empty() {
-            strip_hop_by_hop(&mut head.headers);
+            strip_hop_by_hop(&mut head.headers, true);
             check_length(&head.headers, body)?;
         }
         for (name, value) in &self.headers {
@@ -134,7 +134,7 @@ impl Dress {
 
 /// Removes the headers that concern one connection only (RFC 9110, 7.6.1). A request to upgrade
 /// and `TE: trailers` stay, since the next hop needs them too.
-fn strip_hop_by_hop(headers: &mut HeaderMap) {
+fn strip_hop_by_hop(headers: &mut HeaderMap, may_upgrade: bool) {
     let is_hop = |name: &HeaderName| {
         matches!(
             *name,
@@ -146,8 +146,15 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
                 | PROXY_AUTHENTICATE
         ) || matches!(name.as_str(), "keep-alive" | "proxy-connection")
     };
-    if !headers.keys().any(is_hop) {
-        return;
+    let mut hops = headers.iter().filter(|(name, _)| is_hop(name));
+    match (hops.next(), hops.next()) {
+        (None, _) => return,
+        // The usual case, which names no other header.
+        (Some((&CONNECTION, value)), None) if value == "keep-alive" => {
+            headers.remove(CONNECTION);
+            return;
+        }
+        _ => {}
     }
     // The transfer coding framed the message, so the length may be false (RFC 9112, 6.3).
     if headers.contains_key(TRANSFER_ENCODING) {
@@ -155,7 +162,8 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
     let has = |name, token: &str| tokens(headers, name).any(|got| got.eq_ignore_ascii_case(token));
     let trailers = has(TE, "trailers");
-    let upgrade = headers.get(UPGRADE).filter(|_| has(CONNECTION, "upgrade")).cloned();
+    let upgrade =
+        headers.get(UPGRADE).filter(|_| may_upgrade && has(CONNECTION, "upgrade")).cloned();
     let is_named = |name: &HeaderName| has(CONNECTION, name.as_str());
     let dropped: smallvec::SmallVec<[_; 4]> =
         headers.keys().filter(|name| is_hop(name) || is_named(name)).cloned().collect();
@@ -174,12 +182,9 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
 
 /// As [`strip_hop_by_hop`], for a response. An offer to upgrade holds for one hop too.
 pub(crate) fn strip_response(status: StatusCode, headers: &mut HeaderMap) {
-    strip_hop_by_hop(headers);
     let is_about_upgrade =
         matches!(status, StatusCode::SWITCHING_PROTOCOLS | StatusCode::UPGRADE_REQUIRED);
-    if !is_about_upgrade && headers.remove(UPGRADE).is_some() {
-        headers.remove(CONNECTION);
-    }
+    strip_hop_by_hop(headers, is_about_upgrade);
 }
 
 fn is_h2c(protocols: &HeaderValue) -> bool {

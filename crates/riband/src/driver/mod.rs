@@ -115,13 +115,14 @@ pub(crate) async fn call(
         poll_fn(|cx| driver.poll(cx, &mut running, start)).await
     };
 
-    let Driver { call, kept, causes, .. } = driver;
-    let (attempts, lease) = call.finish();
+    let (attempts, lease) = driver.call.finish();
+    let (kept, causes) = (driver.kept.take(), std::mem::take(&mut driver.causes));
     if let Some(fallback) = destination.fallback.as_ref().filter(|_| ending.wants_fallback()) {
         drop((kept, lease));
         let why = Error::of_call(ending, attempts.to_vec(), causes);
-        let answer = fallback::answer(&**fallback, why.with_request(&head.method, &head.uri));
-        return Ok(Response::new(Box::pin(answer).await, attempts, ending));
+        let why = why.with_request(&head.method, &head.uri);
+        let answer = Box::pin(fallback::answer(&**fallback, why)).await;
+        return Ok(Response::new(answer, attempts, ending));
     }
     let (Some(answer), Some(mut response)) = (ending.answer, kept.and_then(Kept::into_response))
     else {

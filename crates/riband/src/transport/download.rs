@@ -110,8 +110,11 @@ impl<B: Incoming> Download<B> {
             download.end(true);
             return Body::empty();
         }
-        let Poll::Ready(first) = download.try_next() else { return Body::of(download) };
-        match first.map(|frame| frame.map(Frame::into_data)) {
+        // What came with the head is already here, so the connection need not be driven for it.
+        let came =
+            Pin::new(&mut download.incoming).poll_frame(&mut Context::from_waker(Waker::noop()));
+        let Poll::Ready(first) = came else { return Body::of(download) };
+        match download.hear(Some(first)).map(|frame| frame.map(Frame::into_data)) {
             None => return Body::empty(),
             Some(Ok(Ok(data))) if download.incoming.is_end_stream() => {
                 download.end(true);
@@ -122,13 +125,6 @@ impl<B: Incoming> Download<B> {
             Some(Err(error)) => download.first = Some(Err(error)),
         }
         Body::of(download)
-    }
-
-    /// The next frame, if it is here.
-    fn try_next(&mut self) -> PollFrame {
-        let next = self.poll_next(&mut Context::from_waker(Waker::noop()));
-        self.silence.end();
-        next
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> PollFrame {
@@ -147,12 +143,20 @@ impl<B: Incoming> Download<B> {
             Link::Ended => return Poll::Ready(None),
             Link::Broken => return Poll::Ready(Some(Err(Error::cut_off()))),
         };
+        Poll::Ready(self.hear(heard))
+    }
+
+    /// Takes the next frame or the end. `None` means that the instance was silent for too long.
+    fn hear(
+        &mut self,
+        heard: Option<Option<Result<Frame<Bytes>, B::Error>>>,
+    ) -> Option<Result<Frame<Bytes>, Error>> {
         self.silence.end();
         let error = match heard {
-            Some(Some(Ok(frame))) => return Poll::Ready(Some(Ok(frame))),
+            Some(Some(Ok(frame))) => return Some(Ok(frame)),
             Some(None) => {
                 self.end(true);
-                return Poll::Ready(None);
+                return None;
             }
             Some(Some(Err(cause))) if self.silence.upload_failed() => {
                 Error::request("its body failed").with_source(cause).after_running()
@@ -161,7 +165,7 @@ impl<B: Incoming> Download<B> {
             None => Error::new(ErrorKind::Timeout, "the read timeout passed in the response body"),
         };
         self.end(false);
-        Poll::Ready(Some(Err(error)))
+        Some(Err(error))
     }
 
     fn end(&mut self, whole: bool) {
@@ -203,7 +207,8 @@ impl<B: Incoming> Drop for Download<B> {
         // A body that has already arrived need not cost its connection.
         if matches!(self.link, Link::Held(..) | Link::Detached(_)) {
             self.silence.lift();
-            (0..SKIPPED_FRAMES).all(|_| matches!(self.try_next(), Poll::Ready(Some(Ok(_)))));
+            let cx = &mut Context::from_waker(Waker::noop());
+            (0..SKIPPED_FRAMES).all(|_| matches!(self.poll_next(cx), Poll::Ready(Some(Ok(_)))));
         }
         self.end(self.incoming.is_end_stream());
     }

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body::Body as _;
+use hyper::body::Incoming;
+use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use riband_core::{Failure, FailureKind, Instant};
@@ -81,17 +83,36 @@ impl Http1 {
     pub(super) async fn send(
         mut self: Box<Self>,
         exchange: &Exchange<'_>,
-        request: Request<Body>,
+        request: &mut Request<Body>,
+        asks_upgrade: bool,
         now: Instant,
     ) -> Result<Response<Body>, Failed> {
-        let asks_upgrade = request.headers().contains_key(UPGRADE);
-        let (request, mut silence) = self.prepare(request, exchange.read_timeout)?;
+        frame(request);
+        if let Some(relay) = &self.relay {
+            relay.address(request)?;
+        }
+        let upload = Upload::new(std::mem::take(request.body_mut()), request.headers());
+        let mut silence = upload.silence(exchange.read_timeout);
         silence.begin(now);
+        release_on_continue(request, &silence);
         self.signal.begin_request();
 
-        let mut reply = pin!(self.sender.try_send_request(request));
+        let mut reply = pin!(self.sender.try_send_request(std::mem::take(request).map(|_| upload)));
         let head = poll_fn(|cx| self.poll_driving(cx, &mut silence, |cx| reply.as_mut().poll(cx)));
-        let (head, body) = match head.await {
+        let heard = head.await;
+        self.receive(heard, exchange, silence, asks_upgrade)
+    }
+
+    /// Takes what came of a request. `None` means that the instance was silent for too long.
+    #[inline]
+    fn receive(
+        mut self: Box<Self>,
+        heard: Option<Result<Response<Incoming>, TrySendError<Request<Upload>>>>,
+        exchange: &Exchange<'_>,
+        mut silence: Silence,
+        asks_upgrade: bool,
+    ) -> Result<Response<Body>, Failed> {
+        let (head, body) = match heard {
             Some(Ok(response)) => response.into_parts(),
             Some(Err(error)) => {
                 return Err(self.failed(exchange, &silence, Some(error.into_error())));
@@ -120,30 +141,6 @@ impl Http1 {
             Link::Held(self, exchange.pool.clone())
         };
         Ok(Response::from_parts(head, Download::start(body, link, silence)))
-    }
-
-    /// The request as hyper is to get it, and its read timeout.
-    fn prepare(
-        &self,
-        mut request: Request<Body>,
-        read_timeout: Option<Duration>,
-    ) -> Result<(Request<Upload>, Silence), Failed> {
-        frame(&mut request);
-        if let Some(relay) = &self.relay {
-            relay.address(&mut request)?;
-        }
-        let (head, body) = request.into_parts();
-        let upload = Upload::new(body, &head.headers);
-        let silence = upload.silence(read_timeout);
-        let mut request = Request::from_parts(head, upload);
-        if let Some(upload) = silence.held_upload().cloned() {
-            hyper::ext::on_informational(&mut request, move |interim| {
-                if interim.status() == StatusCode::CONTINUE {
-                    upload.release();
-                }
-            });
-        }
-        Ok((request, silence))
     }
 
     /// Polls `part`, which waits for this connection, and drives the connection for it. `None`
@@ -185,10 +182,15 @@ impl Http1 {
 
     /// Catches up with whatever happened, and says whether a request can be sent.
     fn is_ready(&mut self) -> bool {
-        if self.signal.take_woken() {
-            self.drive();
+        for _ in 0..ROUNDS {
+            if self.signal.take_woken() {
+                self.drive();
+            }
+            if self.sender.is_ready() {
+                return self.driver.is_some();
+            }
         }
-        self.driver.is_some() && self.sender.is_ready()
+        false
     }
 
     /// Readies the connection for the pool, if it is fit for it.
@@ -235,6 +237,17 @@ impl Http1 {
         }
         let failure = Failure { kind, sent: self.signal.wrote(), reused: self.reused };
         Failed { failure, cause: error.map(Into::into) }
+    }
+}
+
+/// Lets a body that waits for `100 Continue` go when that comes.
+fn release_on_continue(request: &mut Request<Body>, silence: &Silence) {
+    if let Some(upload) = silence.held_upload().cloned() {
+        hyper::ext::on_informational(request, move |interim| {
+            if interim.status() == StatusCode::CONTINUE {
+                upload.release();
+            }
+        });
     }
 }
 

@@ -141,10 +141,12 @@ impl Transport {
 
     /// Sends `request`, whose URI is a path and whose `Host` is set, and returns at the response's
     /// head. A body that came with the head is already whole.
+    ///
+    /// The request is taken, not moved in, so that each future on the way need not hold a copy.
     pub(crate) async fn send(
         &self,
         exchange: &Exchange<'_>,
-        request: Request<Body>,
+        request: &mut Request<Body>,
     ) -> Result<Response<Body>, Failed> {
         let wanted = self.wanted(exchange, request.headers());
         let server = exchange.secure.then(|| host_of(request.headers()));
@@ -158,15 +160,22 @@ impl Transport {
         };
         exchange.sent.store(true, Ordering::Relaxed);
         match channel {
-            Channel::Http1(connection) => connection.send(exchange, request, now).await,
-            Channel::Http2(slot) => Box::pin(slot.send(exchange, request, now)).await,
+            Channel::Http1(connection) => {
+                let asks_upgrade = wanted == Wanted::Upgradable;
+                connection.send(exchange, request, asks_upgrade, now).await
+            }
+            Channel::Http2(slot) => {
+                Box::pin(slot.send(exchange, std::mem::take(request), now)).await
+            }
         }
     }
 
     fn wanted(&self, exchange: &Exchange<'_>, headers: &HeaderMap) -> Wanted {
+        // Most requests have only `Host`.
+        let has_others = headers.len() > 1;
         match self.options.protocol {
-            _ if headers.contains_key(UPGRADE) => Wanted::Upgradable,
-            _ if is_grpc(headers) => Wanted::Http2,
+            _ if has_others && headers.contains_key(UPGRADE) => Wanted::Upgradable,
+            _ if has_others && is_grpc(headers) => Wanted::Http2,
             Protocol::Http2 => Wanted::Http2,
             Protocol::Auto if exchange.secure && !exchange.pool.requires_http1() => Wanted::Either,
             _ => Wanted::Http1,

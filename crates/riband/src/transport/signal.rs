@@ -134,6 +134,10 @@ impl AsyncWrite for Watched {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // `send` is cheaper than `writev`, which goes through the kernel's file layer.
+        if let [only] = slices {
+            return self.poll_write(cx, only);
+        }
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         self.signal.note_write(written)
     }
