@@ -58,11 +58,10 @@ fn relay(
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let ours = upgrade.ok_or_else(Answer::unasked_upgrade)?;
         tokio::spawn(tunnel::run(ours, hyper::upgrade::on(&mut response), caller.clone()));
-    } else if response.status() != StatusCode::UPGRADE_REQUIRED || asked.is_http2() {
-        // What the instance offers is no offer of ours.
-        if response.headers_mut().remove(UPGRADE).is_some() {
-            response.headers_mut().remove(CONNECTION);
-        }
+    } else if response.status() == StatusCode::UPGRADE_REQUIRED && asked.is_http2() {
+        // HTTP/2 has no upgrades to offer.
+        response.headers_mut().remove(UPGRADE);
+        response.headers_mut().remove(CONNECTION);
     }
     Ok(response)
 }

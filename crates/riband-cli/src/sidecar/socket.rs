@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::timeout;
 
@@ -18,6 +19,9 @@ use super::stream::Stream;
 /// How long a closing connection is read from: at most, and after its last byte.
 const LINGER: Duration = Duration::from_secs(30);
 const LINGER_SILENCE: Duration = Duration::from_secs(1);
+
+/// Up to this size, copying a head and a body together for `send` is cheaper than `writev`.
+const SMALL_WRITE: usize = 2048;
 
 pub(super) struct Socket {
     stream: Stream,
@@ -140,6 +144,11 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_WRITE {
+            let mut joined = SmallVec::<[u8; SMALL_WRITE]>::new();
+            slices.iter().for_each(|slice| joined.extend_from_slice(slice));
+            return self.poll_write(cx, &joined);
+        }
         let result = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         self.note_write(result)
     }

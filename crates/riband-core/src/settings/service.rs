@@ -74,7 +74,7 @@ layer! {
         /// How many failures in a row eject an instance. Defaults to 3.
         ejection_failures: u32,
         /// How long the first ejection lasts; it doubles with each further failure. Defaults to
-        /// 1 s.
+        /// 1 s. With no ejection number set, the adaptive rule does not double it for quick failures.
         ejection_time: Duration,
         /// The longest an ejection lasts. Defaults to 30 s.
         ejection_max_time: Duration,
@@ -110,8 +110,8 @@ layer! {
 
         /// The most calls in flight; the surplus is refused at once.
         max_concurrent_calls: u32,
-        /// Whether calls queue in the client once the service is shown to be overloaded. It has no
-        /// effect beside [`max_concurrent_calls`](Self::max_concurrent_calls).
+        /// Whether calls queue in the client once the service is shown to be overloaded. Defaults
+        /// to `true`. It has no effect beside [`max_concurrent_calls`](Self::max_concurrent_calls).
         overload_control: bool,
         /// Whether retries are limited by a budget. Defaults to `true`.
         retry_budget: bool,
