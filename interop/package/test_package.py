@@ -20,13 +20,22 @@ def run(*command, cwd):
     return done.stdout
 
 
+def forget_earlier_packages():
+    """Cargo takes a version as proof that what it once unpacked and built is current."""
+    run("cargo", "clean", *(f"--package={name}" for name in CRATES), cwd=ROOT)
+    home = Path(os.environ.get("CARGO_HOME", Path.home() / ".cargo"))
+    for name in CRATES:
+        # A registry with no host's name is a local one, such as `cargo package` makes.
+        for unpacked in home.glob(f"registry/src/-*/{name}-[0-9]*"):
+            shutil.rmtree(unpacked)
+
+
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
     """The folder of each package, unpacked."""
     archives = Path(os.environ["CARGO_TARGET_DIR"]) / "package"
     shutil.rmtree(archives, ignore_errors=True)
-    # Cargo takes a package's version as proof that an earlier build of it is current.
-    run("cargo", "clean", *(f"--package={name}" for name in CRATES), cwd=ROOT)
+    forget_earlier_packages()
     run("cargo", "package", "--workspace", "--locked", "--allow-dirty", cwd=ROOT)
     folder = tmp_path_factory.mktemp("packages")
     for archive in archives.glob("*.crate"):
