@@ -38,6 +38,12 @@ impl Origins {
         origins
     }
 
+    pub(crate) fn set_by_variable(&mut self, service: &str, key: &'static str, variable: &str) {
+        let location = Location { source: "environment".to_owned(), line: None };
+        let by_key = self.services.entry(service.to_owned()).or_default();
+        by_key.insert(key, Origin { key: variable.to_owned(), location });
+    }
+
     /// What decided one of riband's own keys, such as `read-timeout` or `sidecar.listen`, for a
     /// service: its own setting, or else the default.
     pub fn get(&self, service: &str, key: &str) -> Option<&Origin> {

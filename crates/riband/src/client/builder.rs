@@ -1,10 +1,10 @@
 //! Sets a client up.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use riband_core::settings::{ServerUrl, ServiceSettings, Settings};
+use riband_config::Override;
+use riband_core::settings::{ServiceSettings, Settings};
 use riband_core::{Instance, ServiceName};
 
 use super::directory::{AllHooks, Directory};
@@ -13,9 +13,6 @@ use super::{Client, Inner};
 use crate::discovery::{Backend, Discovery, Shared};
 use crate::telemetry::Telemetry;
 use crate::{Error, Hooks};
-
-/// Holds `name=url` pairs, with commas between.
-const OVERRIDE_VARIABLE: &str = "RIBAND_OVERRIDE";
 
 /// A change made in code. It is made again on each reload, so code always beats files.
 pub(super) type Edit = Box<dyn Fn(&mut Settings) + Send + Sync>;
@@ -97,16 +94,14 @@ impl ClientBuilder {
     /// # Ok::<(), riband::Error>(())
     /// ```
     pub fn override_url(mut self, name: &str, url: &str) -> Self {
-        let url = match url.parse::<ServerUrl>() {
-            Ok(url) if url.credentials.is_none() => Ok(url),
-            Ok(_) => Err("credentials belong in a header, not in the address".to_owned()),
-            Err(invalid) => Err(invalid.to_string()),
-        };
-        let url = url.map_err(|cause| self.fail(format!("cannot override {name:?}: {cause}")));
-        let Ok(ServerUrl { server, path, .. }) = url else { return self };
-        let mut settings = ServiceSettings::new().instances([server]).metadata(BTreeMap::new());
-        settings.base_path = Some(path).filter(|path| !path.is_empty());
-        self.service(name, settings.health_check(false))
+        let Some(name) = self.name(name) else { return self };
+        match Override::new(name, url) {
+            Ok(it) => self.configure(move |all| it.apply(all)),
+            Err(invalid) => {
+                self.fail(invalid.to_string());
+                self
+            }
+        }
     }
 
     /// Looks instances up in a source of your own. It takes the configured registry's place for
@@ -142,9 +137,13 @@ impl ClientBuilder {
     ///
     /// # Errors
     /// If a file, a name, an instance or a setting is unusable.
-    pub fn build(self) -> Result<Client, Error> {
-        let overrides = std::env::var_os(OVERRIDE_VARIABLE).unwrap_or_default();
-        self.overrides(&overrides.to_string_lossy()).build_as_given()
+    pub fn build(mut self) -> Result<Client, Error> {
+        for each in Override::from_env().map_err(|invalid| Error::config(invalid.to_string()))? {
+            let service = each.name().as_str();
+            tracing::warn!(service, "{} overrides its instances", Override::VARIABLE);
+            self = self.configure(move |all| each.apply(all));
+        }
+        self.build_as_given()
     }
 
     /// Builds the client without a look at the environment.
@@ -154,23 +153,7 @@ impl ClientBuilder {
         let mut settings = files.first_load()?.unwrap_or(settings);
         edits.iter().for_each(|edit| edit(&mut settings));
         let directory = Directory::new(settings, hooks, Shared::new(discovery), telemetry)?;
-        Ok(Client(Arc::new(Inner { directory, files, edits })))
-    }
-
-    fn overrides(mut self, text: &str) -> Self {
-        for pair in text.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
-            let pair = pair.split_once('=').map(|(name, url)| (name.trim(), url));
-            match pair.filter(|(name, _)| name.parse::<ServiceName>().is_ok()) {
-                Some((name, url)) => {
-                    tracing::warn!(service = name, "{OVERRIDE_VARIABLE} overrides its instances");
-                    self = self.override_url(name, url);
-                }
-                None => self.fail(format!(
-                    "{OVERRIDE_VARIABLE} should read like hello-service=http://localhost:8081"
-                )),
-            }
-        }
-        self
+        Ok(Client(Arc::new(Inner { directory, files, edits, was_ready: false.into() })))
     }
 
     fn name(&mut self, name: &str) -> Option<ServiceName> {

@@ -5,12 +5,19 @@ use std::sync::Arc;
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::Scheme;
+use riband_core::Instant;
 
 use super::directory::is_bare_name;
 use super::{Client, Destination, name_request};
 use crate::driver::{self, Carrier, Trip};
 use crate::url::Address;
 use crate::{Body, Error, Response};
+
+/// A request's service.
+pub(crate) struct Found {
+    service: Arc<Destination>,
+    waiting_since: Option<Instant>,
+}
 
 impl Client {
     /// False for a `host`, in lower case, that can only be an ordinary URL's.
@@ -19,12 +26,10 @@ impl Client {
     }
 
     /// The service that a request is for, or `None` if its URL is an ordinary one.
-    pub(crate) async fn service_for(
-        &self,
-        head: &Parts,
-    ) -> Result<Option<Arc<Destination>>, Error> {
-        match self.0.directory.find(Address::of(&head.uri)?, &head.extensions).await {
-            Ok(found) => Ok(Some(found).filter(|found| found.is_service())),
+    pub(crate) async fn service_for(&self, head: &Parts) -> Result<Option<Found>, Error> {
+        let mut waiting_since = None;
+        match self.0.directory.find(Address::of(&head.uri)?, head, &mut waiting_since).await {
+            Ok(service) => Ok(service.is_service().then_some(Found { service, waiting_since })),
             Err(error) => Err(error.with_request(&head.method, &head.uri)),
         }
     }
@@ -32,13 +37,13 @@ impl Client {
     /// Makes a call to `service`, leaving redirects and content codings to `carrier`.
     pub(crate) async fn execute_by(
         carrier: &dyn Carrier,
-        service: &Destination,
+        &Found { ref service, waiting_since }: &Found,
         mut head: Parts,
         body: Body,
     ) -> Result<Response, Error> {
         head.headers.remove(HOST);
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
-        let mut trip = Trip { secure, carrier: Some(carrier), ..Trip::default() };
+        let mut trip = Trip { secure, carrier: Some(carrier), waiting_since, ..Trip::default() };
         let result = driver::call(service, &mut head, body, &mut trip).await;
         name_request(result.map_err(|error| service.explain(error)), head)
     }

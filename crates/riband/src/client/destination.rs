@@ -12,7 +12,7 @@ use super::origin::Origin;
 use crate::discovery::{Background, Feed, Prober, Probing, Subscription};
 use crate::driver::{Dress, FailureRule, fallback_of};
 use crate::hooks::{BeforeAttempt, Fallback};
-use crate::telemetry::{Reporter, Telemetry};
+use crate::telemetry::{Reporter, Subject, Telemetry};
 use crate::transport::Transport;
 use crate::{Error, ErrorKind, Hooks, clock};
 
@@ -36,6 +36,8 @@ pub(super) enum Plan {
     Follow(Subscription),
     /// The addresses of an ordinary URL's host.
     Origin(Arc<Origin>),
+    /// Nowhere, as the registry cannot say whether it has the name, for this reason.
+    Unconfirmed(String),
 }
 
 /// A [`Plan`] in force.
@@ -43,6 +45,7 @@ enum Supply {
     Fixed,
     Feed(Arc<Feed>),
     Origin(Arc<Origin>),
+    Unconfirmed(String),
 }
 
 /// A destination whose settings have all been found usable. Nothing has changed yet, so that a
@@ -86,7 +89,11 @@ impl Checked {
         let now = clock::now();
         let reporter = match &self.old {
             Some(old) => old.reporter.clone(),
-            None => telemetry.reporter(&self.name, !matches!(plan, Plan::Origin(_))),
+            None => telemetry.reporter(match plan {
+                Plan::Fixed(_) | Plan::Follow(_) => Subject::Service(&self.name),
+                Plan::Origin(_) => Subject::OrdinaryUrl,
+                Plan::Unconfirmed(_) => Subject::UnconfirmedName,
+            }),
         };
         let service = match &self.old {
             Some(old) => old.service.reconfigured(self.policy, now),
@@ -138,6 +145,7 @@ impl Supply {
                 Self::Feed(Arc::new(Feed::new(subscription, service.clone(), old)))
             }
             Plan::Origin(origin) => Self::Origin(origin),
+            Plan::Unconfirmed(cause) => Self::Unconfirmed(cause),
         }
     }
 }
@@ -153,7 +161,7 @@ impl Destination {
     ) -> Option<BoxFuture<'_, ()>> {
         self.start_probes();
         let listing = match &self.supply {
-            Supply::Fixed => return None,
+            Supply::Fixed | Supply::Unconfirmed(_) => return None,
             Supply::Feed(feed) if feed.is_loaded() => return None,
             Supply::Feed(feed) => Box::pin(feed.first_list()),
             Supply::Origin(origin) => origin.keep_fresh(&self.service, &self.transport, now)?,
@@ -173,14 +181,14 @@ impl Destination {
     pub(super) fn origin(&self) -> Option<&Arc<Origin>> {
         match &self.supply {
             Supply::Origin(origin) => Some(origin),
-            Supply::Fixed | Supply::Feed(_) => None,
+            Supply::Fixed | Supply::Feed(_) | Supply::Unconfirmed(_) => None,
         }
     }
 
     pub(super) fn feed(&self) -> Option<&Arc<Feed>> {
         match &self.supply {
             Supply::Feed(feed) => Some(feed),
-            Supply::Fixed | Supply::Origin(_) => None,
+            Supply::Fixed | Supply::Origin(_) | Supply::Unconfirmed(_) => None,
         }
     }
 
@@ -190,11 +198,20 @@ impl Destination {
         self.start_probes();
     }
 
-    /// Adds why discovery has no list to an error that says there is no instance.
+    /// Adds why discovery has no list to the error of a call that had no instance to try.
     #[cold]
     pub(super) fn explain(&self, error: Error) -> Error {
-        let feed = self.feed().filter(|_| error.kind() == ErrorKind::NoInstance);
-        match feed.and_then(|feed| feed.trouble()) {
+        let had_none = match error.kind() {
+            ErrorKind::NoInstance => true,
+            ErrorKind::Timeout => error.attempts().is_empty(),
+            _ => false,
+        };
+        let cause = match &self.supply {
+            Supply::Feed(feed) if had_none => feed.trouble(),
+            Supply::Unconfirmed(cause) if had_none => Some(cause.clone()),
+            _ => None,
+        };
+        match cause {
             Some(cause) => error.with_source(cause),
             None => error,
         }

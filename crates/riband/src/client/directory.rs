@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use foldhash::HashMap;
-use http::Extensions;
+use http::request::Parts;
 use parking_lot::Mutex;
-use riband_core::settings::{CallSettings, ServiceSettings, Settings};
-use riband_core::{Instance, ServiceName};
+use riband_core::settings::{ServiceSettings, Settings};
+use riband_core::{Instance, Instant, ServiceName};
 use tokio::sync::watch;
 
 use super::destination::{Checked, Destination, Plan};
@@ -18,7 +18,7 @@ use super::origin::{Origin, Origins, Socket, for_ordinary_urls};
 use crate::discovery::{Registries, Registry, Selection, Shared, Verdict};
 use crate::telemetry::Telemetry;
 use crate::url::Address;
-use crate::{Error, ErrorKind, Hooks, clock};
+use crate::{Error, ErrorKind, Hooks, clock, driver};
 
 /// The most services that are followed without being named in the settings.
 const MAX_DISCOVERED: usize = 1024;
@@ -49,6 +49,8 @@ struct Configured {
     registries: Option<Arc<Registries>>,
     /// Where names that the settings lack are looked up.
     default_registry: Option<Arc<Registry>>,
+    /// Has the default settings, which limit a call's wait for such a look-up.
+    defaults: Option<Arc<Destination>>,
     /// The services that were found there, oldest first, with the registry's spelling.
     discovered: Vec<(ServiceName, String)>,
 }
@@ -80,7 +82,8 @@ impl Directory {
         let registries =
             Registries::new(&settings.discovery, &self.discovery, old.registries.as_ref());
         let default = "default".parse().expect("a valid name");
-        self.check(&default, &settings.default, self.hooks.default.clone(), None)?;
+        let defaults = self.check(&default, &settings.default, self.hooks.default.clone(), None)?;
+        let defaults = Some(defaults.commit(Plan::Fixed(Vec::new()), &Telemetry::new()));
         let default_registry = registries.of(&settings.default)?;
         let mut discovered = old.discovered.clone();
         discovered.retain(|(name, _)| {
@@ -101,7 +104,8 @@ impl Directory {
             self.origins.store(Arc::default());
         }
         let (settings, registries) = (Arc::new(settings), Some(registries));
-        let new = Configured { settings, services, registries, default_registry, discovered };
+        let new =
+            Configured { settings, services, registries, default_registry, defaults, discovered };
         self.configured.store(Arc::new(new));
         self.reconfigured.send_replace(());
         Ok(())
@@ -159,17 +163,28 @@ impl Directory {
         services
     }
 
-    /// The service called `name`, in any case. `extensions` are those of the request that asks.
+    /// The service called `name`, in any case, if the settings or the registry are known to have it.
+    pub(super) async fn listed(&self, name: &str) -> Result<Arc<Destination>, Error> {
+        match self.known(&lower_case(name)) {
+            Some(service) => Ok(service),
+            None => self.discover(name, Duration::MAX).await,
+        }
+    }
+
+    /// Where `request` goes as a call to the service `name`. If a registry has to be asked, that
+    /// is part of the call, and `waiting_since` is set.
     #[inline]
     pub(super) async fn service(
         &self,
         name: &str,
-        extensions: &Extensions,
+        request: &Parts,
+        waiting_since: &mut Option<Instant>,
     ) -> Result<Arc<Destination>, Error> {
-        match self.known(&lower_case(name)) {
-            Some(service) => Ok(service),
-            None => Box::pin(self.discover(name, extensions)).await,
+        if let Some(service) = self.known(&lower_case(name)) {
+            return Ok(service);
         }
+        let limit = self.begin_wait(request, waiting_since);
+        Box::pin(self.discover(name, limit)).await.or_else(|error| self.stand_in(name, error))
     }
 
     /// The service that `address` names or, if it can be an ordinary URL's, its origin.
@@ -177,7 +192,8 @@ impl Directory {
     pub(super) async fn find(
         &self,
         address: Address<'_>,
-        extensions: &Extensions,
+        request: &Parts,
+        waiting_since: &mut Option<Instant>,
     ) -> Result<Arc<Destination>, Error> {
         let host = lower_case(address.host);
         if let Some(service) = self.known(&host) {
@@ -187,14 +203,18 @@ impl Directory {
         let socket = (address.secure, port);
         let origin = self.origins.load().get(&host, socket);
         if is_bare_name(&host) {
+            if address.port.is_none() {
+                return Box::pin(self.service(address.host, request, waiting_since)).await;
+            }
             // With a port it may be a plain host. Calls to one do not wait for the registry again.
             let may_be_listed = |registry: Arc<Registry>| {
                 !registry.is_dns() && (origin.is_none() || registry.peek(&host).is_some())
             };
-            if address.port.is_none() || self.default_registry().is_some_and(may_be_listed) {
-                let found = Box::pin(self.discover(address.host, extensions)).await;
-                if found.is_ok() || address.port.is_none() {
-                    return found;
+            if self.default_registry().is_some_and(may_be_listed) {
+                // A silent registry must leave time to call the host.
+                let limit = self.begin_wait(request, waiting_since) / 2;
+                if let Ok(service) = Box::pin(self.discover(address.host, limit)).await {
+                    return Ok(service);
                 }
             }
         }
@@ -205,16 +225,36 @@ impl Directory {
         self.configured.load().services.get(name).cloned()
     }
 
+    /// Notes that `request` waits from now on, and returns for how long it may.
+    #[cold]
+    fn begin_wait(&self, request: &Parts, since: &mut Option<Instant>) -> Duration {
+        *since = Some(clock::now());
+        let defaults = self.configured.load().defaults.clone();
+        defaults.and_then(|it| driver::total_timeout(&it, request)).unwrap_or(Duration::MAX)
+    }
+
+    /// If the registry cannot say whether it has `name`, makes it a service without instances for
+    /// one call. That call then fails, falls back and is reported as any other is.
+    #[cold]
+    fn stand_in(&self, name: &str, error: Error) -> Result<Arc<Destination>, Error> {
+        let Some(name) = name.parse().ok().filter(|_| error.kind() == ErrorKind::NoInstance) else {
+            return Err(error);
+        };
+        // It connects to nothing, so it need not read these files.
+        let mut settings = self.settings().default.clone();
+        (settings.tls_ca_file, settings.tls_cert_file, settings.tls_key_file) = (None, None, None);
+        let checked =
+            self.check(&name, &settings.health_check(false), self.hooks.default.clone(), None)?;
+        Ok(checked.commit(Plan::Unconfirmed(error.to_string()), &self.telemetry))
+    }
+
     /// Asks the default registry for a name that the settings lack.
     #[cold]
-    async fn discover(&self, spelt: &str, request: &Extensions) -> Result<Arc<Destination>, Error> {
+    async fn discover(&self, spelt: &str, limit: Duration) -> Result<Arc<Destination>, Error> {
         let name = spelt.parse::<ServiceName>().ok().filter(|name| is_bare_name(name.as_str()));
         let (Some(name), Some(registry)) = (name, self.default_registry()) else {
             return Err(self.unknown(spelt));
         };
-        let timeout = request.get::<CallSettings>().and_then(|own| own.total_timeout);
-        let timeout = timeout.or(self.settings().default.call.total_timeout);
-        let limit = timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(Duration::MAX);
         match registry.look_up(&name, spelt, limit).await {
             Verdict::Has(spelling) => self.add_discovered(name, spelling),
             Verdict::Lacks => Err(self.unknown(spelt)),

@@ -2,9 +2,9 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::join_all;
-use http::Extensions;
 use riband_core::{Instance, Member};
 use tokio::sync::watch;
 
@@ -29,8 +29,9 @@ impl Client {
         lists.into_iter().chain(names).collect()
     }
 
-    /// Whether what [`warm_up`](Self::warm_up) waits for is there; what is not starts to load. A
-    /// registry that fails later does not undo it, so it suits a readiness probe.
+    /// Whether what [`warm_up`](Self::warm_up) waits for is there; what is not starts to load.
+    /// Once it has said yes, neither a failing registry nor a reload undoes that, so it suits a
+    /// readiness probe.
     pub fn is_ready(&self) -> bool {
         let settings = self.settings();
         let mut ready = self.0.directory.default_registry().is_none_or(|it| it.is_loaded());
@@ -39,7 +40,7 @@ impl Client {
             service.start();
             ready &= service.feed().is_none_or(|feed| feed.is_loaded());
         }
-        ready
+        self.0.was_ready.fetch_or(ready, Relaxed) || ready
     }
 
     /// How discovery stands for each service that has no static list, by name.
@@ -54,7 +55,7 @@ impl Client {
     /// If there is no such service, or its list has not come within `first_load_wait`.
     pub async fn watch(&self, name: &str) -> Result<Watch, Error> {
         let reconfigurations = self.0.directory.reconfigurations();
-        let destination = self.0.directory.service(name, &Extensions::new()).await?;
+        let destination = self.0.directory.listed(name).await?;
         if let Some(feed) = destination.feed() {
             feed.load().await?;
         }

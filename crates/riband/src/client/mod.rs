@@ -12,6 +12,7 @@ mod redirect;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use http::header::{AUTHORIZATION, EXPECT, HOST};
 use http::request::Parts;
@@ -48,6 +49,7 @@ struct Inner {
     directory: Directory,
     files: files::Files,
     edits: Vec<Edit>,
+    was_ready: AtomicBool,
 }
 
 macro_rules! methods {
@@ -93,7 +95,7 @@ impl Client {
         let (mut head, body) = request.into_parts();
         let address = Address::of(&head.uri)?;
         let mut trip = Trip { secure: address.secure, ..Trip::default() };
-        let result = match self.0.directory.find(address, &head.extensions).await {
+        let result = match self.0.directory.find(address, &head, &mut trip.waiting_since).await {
             Ok(destination) => {
                 if let Some(credentials) = address.authorization() {
                     head.headers.entry(AUTHORIZATION).or_insert(credentials);
@@ -135,10 +137,10 @@ impl Client {
 
     async fn pass_on(&self, service: &str, request: Box<Request<Body>>) -> Result<Response, Error> {
         let (mut head, body) = request.into_parts();
-        let destination = self.0.directory.service(service, &head.extensions).await?;
-        head.headers.remove(HOST);
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
         let mut trip = Trip { secure, is_forwarded: true, ..Trip::default() };
+        let destination = self.0.directory.service(service, &head, &mut trip.waiting_since).await?;
+        head.headers.remove(HOST);
         // Reading would tell a caller that waits for leave to send.
         let body = if head.headers.contains_key(EXPECT) { body } else { body.settled() };
         let mut result = driver::call(&destination, &mut head, body, &mut trip).await;

@@ -60,7 +60,7 @@ pub(super) async fn follow(
                 return Err(refusal("it leads from https to http"));
             }
             // Else any server could make us call our own services, with their credentials.
-            let ordinary = directory.find(to, &head.extensions).await.ok();
+            let ordinary = directory.find(to, head, &mut None).await.ok();
             let ordinary = ordinary.filter(|found| found.origin().is_some());
             destination = ordinary.ok_or_else(|| refusal("it leads to a service's name"))?;
             drop_credentials(&mut head.headers);

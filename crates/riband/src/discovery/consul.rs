@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::background::Pace;
 use super::registry::Profile;
-use super::source::{Entry, instance_at};
+use super::source::{Entry, instance_at, is_true};
 use super::wire::{Answer, Ask, Servers, escape};
 use super::{Discovery, Updates};
 use crate::{BoxError, Error};
@@ -145,7 +145,7 @@ impl Consul {
         let tags = service.tags.iter().flatten().filter_map(|tag| tag.split_once('='));
         instance.metadata = tags.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
         instance.metadata.extend(service.meta.unwrap_or_default());
-        instance.secure = instance.metadata.get("secure").is_some_and(|secure| secure == "true");
+        instance.secure = is_true(instance.metadata.get("secure"));
         instance.zone = instance.metadata.get(&self.settings.zone_key).cloned();
         instance.id = service.id;
         let is_called = (passes || !self.settings.only_passing) && !in_maintenance;

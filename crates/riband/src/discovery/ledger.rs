@@ -130,9 +130,10 @@ impl Ledger {
         }
     }
 
-    /// A failure suspends the grace period: a list never runs out while its source is down.
+    /// A list never runs out while its source is down. The source may have lost its memory again,
+    /// so the grace period starts afresh when it is back.
     pub(super) fn on_failure(&mut self, cause: String) {
-        self.last_error = Some(cause);
+        (self.last_error, self.absent_since) = (Some(cause), None);
         if matches!(self.state, ListState::Current | ListState::Held) {
             self.state = ListState::Stale;
         }
@@ -195,6 +196,9 @@ mod tests {
         ledger.on_failure("refused".to_owned());
         ledger.on_unchanged(at(100));
         assert_eq!(ledger.state, ListState::Stale);
+
+        ledger.on_absent(at(101));
+        assert_eq!((ledger.state, ledger.grace_left(at(101))), (ListState::Held, Some(30 * S)));
     }
 
     #[test]

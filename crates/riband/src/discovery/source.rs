@@ -195,6 +195,11 @@ pub(super) fn text_of(value: &Value) -> Option<String> {
     }
 }
 
+/// Whether a label says `true`. Java reads that in any case, and Python writes `True`.
+pub(super) fn is_true(label: Option<&String>) -> bool {
+    label.is_some_and(|label| label.eq_ignore_ascii_case("true"))
+}
+
 /// The instance at an address that a registry gave, if a URL could hold it.
 pub(super) fn instance_at(host: &str, port: u16) -> Result<Instance, BoxError> {
     let host = host.trim_start_matches('[').trim_end_matches(']');

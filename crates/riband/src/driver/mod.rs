@@ -46,6 +46,8 @@ pub(crate) struct Trip<'a> {
     pub(crate) is_forwarded: bool,
     /// What sends its attempts, if not the destination's own transport.
     pub(crate) carrier: Option<&'a dyn Carrier>,
+    /// When the call began, if it has had to wait for a registry to tell what its name means.
+    pub(crate) waiting_since: Option<Instant>,
     /// Set by the call: when its total timeout passes.
     pub(crate) deadline: Option<Instant>,
 }
@@ -57,13 +59,12 @@ pub(crate) async fn call(
     body: Body,
     trip: &mut Trip<'_>,
 ) -> Result<Response, Error> {
-    let mut now = clock::now();
+    let mut now = trip.waiting_since.unwrap_or_else(clock::now);
     let time_left = destination.dress.prepare(head, &body)?;
     let inherited = inherit(destination, &mut head.headers, now);
     destination.reporter.begin_call(destination.service.name(), head);
     let head = &*head;
-    let grpc_timeout =
-        is_grpc(&head.headers).then(|| deadline::grpc_timeout(&head.headers)).flatten();
+    let grpc_timeout = grpc_timeout_of(head);
     let patience = time_left.into_iter().chain(inherited).chain(grpc_timeout).min();
     let policy = policy_for(destination.service.policy(), head, patience)?;
 
@@ -74,6 +75,9 @@ pub(crate) async fn call(
     (request.streamed, request.body_bytes) = (body.is_stream(), body_bytes);
     request.extensions = Some(&head.extensions);
     let call = Call::new(&destination.service, &policy, request, now);
+    if trip.waiting_since.take().is_some() {
+        now = clock::now();
+    }
     if let Some(listing) = destination.await_instances(now, call.deadline()) {
         listing.await;
         now = clock::now();
@@ -133,6 +137,21 @@ pub(crate) async fn call(
     }
     destination.dress.finish(response.headers_mut(), attempts[answer].instance());
     Ok(Response::new(response, attempts, ending))
+}
+
+/// The total timeout that a [`call`] would have.
+pub(crate) fn total_timeout(destination: &Destination, head: &Parts) -> Option<Duration> {
+    let stated = head.headers.get(deadline::TIME_LEFT);
+    let time_left =
+        stated.filter(|_| destination.dress.propagate_deadline).and_then(deadline::time_left);
+    let inherited = inherit(destination, &mut http::HeaderMap::new(), clock::now());
+    let patience = time_left.into_iter().chain(inherited).chain(grpc_timeout_of(head)).min();
+    policy_for(destination.service.policy(), head, patience).ok()?.total_timeout
+}
+
+#[inline]
+fn grpc_timeout_of(head: &Parts) -> Option<Duration> {
+    is_grpc(&head.headers).then(|| deadline::grpc_timeout(&head.headers)).flatten()
 }
 
 /// Without the layer for servers, a call inherits nothing.

@@ -14,6 +14,8 @@ use super::trace::{CallIds, CallTrace};
 
 /// The most bytes of a path that an event keeps, so that a full queue stays small.
 const MAX_PATH: usize = 1024;
+/// The same for a method, which can be any word.
+const MAX_METHOD: usize = 32;
 
 /// Something that happened to a service. It prints as one line of plain words.
 #[derive(Debug, Clone)]
@@ -75,7 +77,7 @@ pub enum EventKind {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct CallRecord {
-    /// The method.
+    /// The method, cut off after 32 bytes.
     pub method: Method,
     /// The path, cut off after 1,024 bytes.
     pub path: String,
@@ -106,8 +108,9 @@ impl CallRecord {
     ) -> Self {
         let own = CallTrace::of(request).and_then(|trace| trace.ids);
         let callers = || TraceContext::read(request.headers).map(|context| context.trace_id);
+        let cut_method = request.method.as_str().get(..MAX_METHOD).and_then(|cut| cut.parse().ok());
         Self {
-            method: request.method.clone(),
+            method: cut_method.unwrap_or_else(|| request.method.clone()),
             path: request.path[..request.path.floor_char_boundary(MAX_PATH)].to_owned(),
             status: status_of(attempts, ending),
             reason: ending.reason,

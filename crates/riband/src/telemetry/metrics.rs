@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use riband_core::{Attempt, BreakerState, Ending, Event, Member, Outcome, ServiceName, StopReason};
 
 use super::event::status_of;
-use super::names;
+use super::{Subject, names};
 
 /// The most services that ever get a label of their own.
 const MAX_SERVICES: usize = 1000;
@@ -68,12 +68,14 @@ impl Metrics {
         self
     }
 
-    /// The series of a service or, without a name, of ordinary URLs.
-    pub(super) fn series(&self, service: Option<&ServiceName>) -> ServiceSeries {
+    pub(super) fn series(&self, subject: Subject<'_>) -> ServiceSeries {
         self.with_recorder(names::describe);
-        let own = service.and_then(|name| self.labeller(name));
+        let (own, shared) = match subject {
+            Subject::Service(name) => (self.labeller(name), OTHER),
+            Subject::OrdinaryUrl => (None, ORDINARY_URLS),
+            Subject::UnconfirmedName => (None, OTHER),
+        };
         let instance_limit = if own.is_some() { self.instance_labels } else { 0 };
-        let shared = if service.is_some() { OTHER } else { ORDINARY_URLS };
         let labeller = own.unwrap_or_else(|| Labeller::new(self, shared));
         ServiceSeries::new(labeller, instance_limit)
     }

@@ -112,14 +112,13 @@ impl Telemetry {
         self
     }
 
-    /// The reporter of the service `name`, or of an ordinary URL's host.
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
-    pub(crate) fn reporter(&self, name: &ServiceName, is_service: bool) -> Arc<Reporter> {
+    pub(crate) fn reporter(&self, subject: Subject<'_>) -> Arc<Reporter> {
         Arc::new(Reporter {
             subscribers: self.subscribers.clone(),
             tracer: self.tracer.clone(),
             #[cfg(feature = "metrics")]
-            series: self.metrics.as_ref().map(|all| all.series(is_service.then_some(name))),
+            series: self.metrics.as_ref().map(|all| all.series(subject)),
         })
     }
 }
@@ -128,6 +127,16 @@ impl fmt::Debug for Telemetry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Telemetry").finish_non_exhaustive()
     }
+}
+
+/// What a [`Reporter`] reports on.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "metrics"), expect(dead_code))]
+pub(crate) enum Subject<'a> {
+    Service(&'a ServiceName),
+    OrdinaryUrl,
+    /// Any caller can make one up, so it must not use up a label.
+    UnconfirmedName,
 }
 
 /// Passes one service's events on.

@@ -197,3 +197,14 @@ mod spans {
         assert_eq!(sent(&fleet, "b3"), [2, 3].map(|span| format!("{trace}-{span:016x}-1")));
     }
 }
+
+#[tokio::test]
+async fn a_queued_call_keeps_only_the_start_of_its_method_and_path() {
+    let telemetry = Telemetry::new();
+    let mut events = telemetry.subscribe(Detail::Calls, 8);
+    let (_fleet, client) = stumbling(&telemetry);
+    let long = "X".repeat(2000);
+    client.request(long.parse().unwrap(), format!("{URL}/{long}")).send().await.unwrap();
+    let call = last_call(&mut events);
+    assert_eq!((call.method.as_str().len(), call.path.len()), (32, 1024));
+}

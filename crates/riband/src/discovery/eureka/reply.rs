@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::BoxError;
-use crate::discovery::source::{Entry, instance_at, text_of};
+use crate::discovery::source::{Entry, instance_at, is_true, text_of};
 use crate::discovery::wire::{Answer, parse};
 
 pub(super) struct Reply {
@@ -111,7 +111,7 @@ impl Info {
     fn instance(&self, settings: &EurekaSettings) -> Result<Instance, BoxError> {
         let host = if settings.use_ip_address { &self.ip_addr } else { &self.host_name };
         let host = filled(host).ok_or("an instance has no host")?;
-        let secure = scalar(&self.secure_port["@enabled"]) == Some(true);
+        let secure = is_true(text_of(&self.secure_port["@enabled"]).as_ref());
         let port = if secure { &self.secure_port } else { &self.port };
         let port = scalar(&port["$"]).or_else(|| scalar(port));
         let mut instance = instance_at(host, port.ok_or("an instance has no port")?)?;

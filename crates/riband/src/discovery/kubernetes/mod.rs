@@ -113,6 +113,10 @@ impl Kubernetes {
 
     fn read_list(&self, answer: &Answer) -> Result<Progress, BoxError> {
         let List { metadata, items } = answer.json()?;
+        // Every object has `metadata`, and one without `items` would empty the list.
+        if metadata.resource_version.is_empty() {
+            return Err("its reply is not a list".into());
+        }
         let mut slices = Slices::default();
         items.into_iter().flatten().for_each(|slice| slices.insert(slice, &self.settings));
         Ok(Progress { slices, version: Some(metadata.resource_version) })

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::BoxError;
-use crate::discovery::source::{Entry, instance_at};
+use crate::discovery::source::{Entry, instance_at, is_true};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -128,7 +128,7 @@ impl Slice<'_> {
             .or_else(|| named("https"))
             .or_else(|| named("http"))
             .or(ports.first());
-        let is_labelled = labels.get("secured").is_some_and(|secured| secured == "true");
+        let is_labelled = is_true(labels.get("secured"));
         let Some(Port { name, port, app_protocol, .. }) = chosen else {
             let has_none = self.ports.as_ref().is_none_or(Vec::is_empty);
             return if has_none { Ok((0, is_labelled)) } else { Err("it has no TCP port".into()) };

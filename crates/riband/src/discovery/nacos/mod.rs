@@ -19,7 +19,7 @@ pub(crate) use session::{Api, Envelope, Session};
 
 use super::background::MIN_POLL;
 use super::registry::Profile;
-use super::source::{Entry, instance_at, text_of};
+use super::source::{Entry, instance_at, is_true, text_of};
 use super::wire::Answer;
 use super::{Discovery, Updates};
 use crate::{BoxError, Error};
@@ -111,7 +111,7 @@ impl Nacos {
         let mut instance = instance_at(&host.ip, host.port)?;
         let labels = host.metadata.into_iter().flatten();
         instance.metadata = labels.filter_map(|(key, it)| Some((key, text_of(&it)?))).collect();
-        instance.secure = instance.metadata.get("secure").is_some_and(|secure| secure == "true");
+        instance.secure = is_true(instance.metadata.get("secure"));
         instance.zone = instance.metadata.get("zone").cloned();
         (instance.id, instance.weight) = (host.instance_id, host.weight.unwrap_or(1.0));
         let is_near = host.cluster_name.as_deref().unwrap_or(DEFAULT_CLUSTER) == self.cluster();

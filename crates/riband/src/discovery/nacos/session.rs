@@ -61,6 +61,32 @@ pub(super) fn is_gone(answer: &Answer) -> bool {
     matches!(answer.status.as_u16(), 404 | 410 | 501)
 }
 
+/// Notes whether any server lacks a path. That fails the one server, so the next is still asked.
+#[derive(Default)]
+struct Lacking(AtomicBool);
+
+impl Lacking {
+    fn check(&self, answer: &Answer) -> Result<(), BoxError> {
+        if !is_gone(answer) {
+            return Ok(());
+        }
+        self.0.store(true, Ordering::Relaxed);
+        answer.success()
+    }
+
+    /// Returns `first` unless it failed and a server lacked its path.
+    async fn or_else<T>(
+        &self,
+        first: Result<T, BoxError>,
+        second: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, BoxError> {
+        match first {
+            Err(_) if self.0.load(Ordering::Relaxed) => second.await,
+            first => first,
+        }
+    }
+}
+
 pub(super) fn is_refusal(answer: &Answer) -> bool {
     matches!(answer.status.as_u16(), 401 | 403)
 }
@@ -85,7 +111,7 @@ impl Session {
         self.settings.namespace.iter().fold(ask, |ask, id| ask.query("namespaceId", id))
     }
 
-    /// Asks in the API that last worked and, if the server lacks that one, in the other.
+    /// Asks in the API that last worked and, if that fails and a server lacks it, in the other.
     pub(crate) async fn call<T>(
         &self,
         ask: impl Fn(Api) -> Ask,
@@ -93,13 +119,15 @@ impl Session {
     ) -> Result<T, BoxError> {
         let v3_first = self.speaks_v3.load(Ordering::Relaxed);
         let (first, second) = if v3_first { (Api::V3, Api::V1) } else { (Api::V1, Api::V3) };
-        let unless_gone = |it: &Answer| (!is_gone(it)).then(|| read(first, it)).transpose();
-        if let Some(found) = self.send(ask(first), unless_gone).await? {
-            return Ok(found);
-        }
-        let found = self.send(ask(second), |answer| read(second, answer)).await?;
-        self.speaks_v3.store(second == Api::V3, Ordering::Relaxed);
-        Ok(found)
+        let lacking = Lacking::default();
+        let found =
+            self.send(ask(first), |it| lacking.check(it).and_then(|()| read(first, it))).await;
+        let in_the_other = async {
+            let found = self.send(ask(second), |answer| read(second, answer)).await?;
+            self.speaks_v3.store(second == Api::V3, Ordering::Relaxed);
+            Ok(found)
+        };
+        lacking.or_else(found, in_the_other).await
     }
 
     /// It logs in only once refused: many files name a user to a server that has no logins.
@@ -139,11 +167,10 @@ impl Session {
         let ask =
             |path| Ask::new(Method::POST, path).form(&[("username", user), ("password", password)]);
         let read = |answer: Answer| answer.json::<Login>().map(|login| login.access_token.into());
-        let unless_gone = |answer| (!is_gone(&answer)).then(|| read(answer)).transpose();
-        match self.servers.ask(&ask("/v1/auth/users/login"), unless_gone).await? {
-            Some(token) => Ok(token),
-            None => self.servers.ask(&ask("/v3/auth/user/login"), read).await,
-        }
+        let (v1, v3) = (ask("/v1/auth/users/login"), ask("/v3/auth/user/login"));
+        let lacking = Lacking::default();
+        let token = self.servers.ask(&v1, |it| lacking.check(&it).and_then(|()| read(it))).await;
+        lacking.or_else(token, self.servers.ask(&v3, read)).await
     }
 }
 

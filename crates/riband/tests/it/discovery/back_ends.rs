@@ -158,15 +158,16 @@ async fn kubernetes_resumes_a_watch_and_lists_again_after_a_410() {
         Reply::ok().body(line).chunked().trickle(40, std::time::Duration::from_millis(1))
     };
     let gone = event("ERROR", json!({"code": 410}));
-    server.script([list(1), event("MODIFIED", slice(2, "6")), gone, list(3), Reply::hang()]);
+    let no_list = reply(&json!({"kind": "Status", "metadata": {}}));
+    let modified = event("MODIFIED", slice(2, "6"));
+    server.script([list(1), modified, gone, no_list, list(3), Reply::hang()]);
     let client =
         client_of(&server, "kubernetes.url", "", "riband.services.orders.source=kubernetes");
     client.watch("orders").await.unwrap();
     eventually(|| ports(&client) == [3]).await;
     let requests = server.requests();
-    assert!(
-        requests[2].target.contains("resourceVersion=6") && !requests[3].target.contains("watch")
-    );
+    assert!(requests[2].target.contains("resourceVersion=6"));
+    assert!(requests[3..5].iter().all(|request| !request.target.contains("watch")));
 }
 
 #[tokio::test]
@@ -189,4 +190,24 @@ async fn a_registration_waits_out_a_dead_registry_and_returns_after_a_404() {
 fn registering_needs_a_registry() {
     let error = Client::new().register_neighbour(81).unwrap_err();
     assert!(error.to_string().contains("no Eureka, Nacos or Consul"), "{error}");
+}
+
+#[tokio::test]
+async fn a_nacos_server_that_answers_404_does_not_hide_the_next() {
+    let servers = Fleet::start(2).unwrap();
+    servers[0].always(Reply::status(404));
+    servers[1].respond(|request| {
+        let host = json!({"ip": "a", "port": 1, "metadata": {"secure": "True"}});
+        ready(match request.path() {
+            "/nacos/v1/auth/users/login" => reply(&json!({"accessToken": "t"})),
+            path if !path.starts_with("/nacos/v1/") => Reply::status(404),
+            _ if request.header("authorization").is_none() => Reply::status(403),
+            _ => reply(&json!({"hosts": [host]})),
+        })
+    });
+    let second = format!(",http://{}", servers[1].address());
+    let more = "riband.services.orders.source=nacos\nriband.discovery.nacos.username=u";
+    let client = client_of(&servers, "nacos.urls", &second, more);
+    let listed = client.watch("orders").await.unwrap().instances();
+    assert_eq!(listed[0].to_string(), "https://a:1");
 }

@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use riband::settings::Settings;
-use riband::{Body, Client, ErrorKind, ServiceSettings};
+use riband::telemetry::{Detail, EventKind, Telemetry};
+use riband::{Body, Client, ErrorKind, Hooks, ServiceSettings, StopReason};
 use riband_fleet::{Fleet, eventually};
 
 use super::{Registry, instances, text};
@@ -101,4 +102,46 @@ async fn a_static_list_or_an_override_beats_the_registry() {
     assert_eq!(text(&client, "http://orders/").await, "B");
     eventually(|| registry.watches() == 0).await;
     assert!(Client::builder().override_url("a", "ftp://b").build().is_err());
+}
+
+#[tokio::test]
+async fn a_name_that_the_registry_cannot_confirm_is_a_call_like_any_other() {
+    let (registry, telemetry) = (Registry::new(), Telemetry::new());
+    registry.go_down();
+    let mut events = telemetry.subscribe(Detail::Failures, 8);
+    let hooks = Hooks::new().fallback(|_| async { riband::http::Response::new("instead") });
+    let builder = registry.builder().telemetry(telemetry).default_hooks(hooks);
+    let client = builder.configure(|all| all.discovery.first_load_wait = Duration::from_millis(20));
+    let client = client.build().unwrap();
+
+    assert_eq!(text(&client, "http://Orders/").await, "instead");
+    let event = events.try_recv().unwrap();
+    let EventKind::CallEnded(call) = event.kind else { panic!("{event}") };
+    assert_eq!((event.service.as_str(), call.reason), ("orders", StopReason::NoInstance));
+    assert!(call.elapsed >= Duration::from_millis(20) && client.status().is_empty());
+}
+
+#[tokio::test]
+async fn the_wait_for_a_name_is_part_of_the_total_timeout() {
+    let registry = Registry::new();
+    registry.go_down();
+    let builder = registry.builder().defaults(ServiceSettings::new().propagate_deadline(true));
+    let client = builder.configure(|all| all.discovery.first_load_wait = Duration::from_secs(3600));
+    let call =
+        client.build().unwrap().get("http://orders/").header("riband-time-left", "50").send();
+    let error = tokio::time::timeout(Duration::from_secs(30), call).await.unwrap().unwrap_err();
+    assert_eq!(error.stop_reason(), Some(StopReason::TotalTimeout));
+    assert!(error.to_string().contains("custom has given no list of orders"), "{error}");
+}
+
+#[tokio::test]
+async fn a_reload_during_an_outage_leaves_a_client_ready() {
+    let registry = Registry::new();
+    let client = registry.builder().build().unwrap();
+    eventually(|| client.is_ready()).await;
+    registry.go_down();
+    let mut settings = Settings::default();
+    settings.services.insert("new".parse().unwrap(), ServiceSettings::new());
+    client.reconfigure(settings).unwrap();
+    assert!(client.is_ready());
 }
