@@ -1,4 +1,5 @@
-//! The access log: a line for each call, with its attempts and its trace id.
+//! The access log: a line for each call, with its attempts and its trace id, and one for each
+//! request that is turned away.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -8,7 +9,8 @@ use riband::settings::{LogDestination, LogFormat, TelemetrySettings};
 use riband::telemetry::{CallRecord, Detail, Event, EventKind, Subscription, Telemetry};
 use tokio::sync::watch;
 
-use super::call_view::{CallView, millis, status_or_error, timestamp};
+use super::call_view::{CallView, TurnedAway, millis, status_or_error, timestamp};
+use super::queue::{self, Inlet, Outlet};
 use super::{Stage, rest};
 use crate::failure::Failure;
 use crate::log;
@@ -20,6 +22,8 @@ const BATCH_BYTES: usize = 64 * 1024;
 
 pub(super) struct AccessLog {
     events: Subscription,
+    turned_away: Outlet<TurnedAway>,
+    inlet: Inlet<TurnedAway>,
     format: LogFormat,
     output: Box<dyn Write + Send>,
     lost_and_told: u64,
@@ -42,7 +46,13 @@ impl AccessLog {
             }
         };
         let events = telemetry.subscribe(Detail::Calls, QUEUE);
-        Ok(Some(Self { events, format: settings.access_log_format, output, lost_and_told: 0 }))
+        let (inlet, turned_away) = queue::new(QUEUE);
+        let format = settings.access_log_format;
+        Ok(Some(Self { events, turned_away, inlet, format, output, lost_and_told: 0 }))
+    }
+
+    pub(super) fn inlet(&self) -> Inlet<TurnedAway> {
+        self.inlet.clone()
     }
 
     pub(super) async fn write(mut self, mut stage: watch::Receiver<Stage>) {
@@ -75,6 +85,15 @@ impl AccessLog {
                 }
                 lines.push(b'\n');
             }
+            // Each kind has its share of a batch, so that a flood of one hides none of the other.
+            while lines.len() < 2 * BATCH_BYTES {
+                let Ok(request) = self.turned_away.items.try_recv() else { break };
+                match self.format {
+                    LogFormat::Text => write!(lines, "{request}")?,
+                    LogFormat::Json => serde_json::to_writer(&mut lines, request.view())?,
+                }
+                lines.push(b'\n');
+            }
             if lines.is_empty() {
                 return self.output.flush().map(|()| wrote);
             }
@@ -85,11 +104,12 @@ impl AccessLog {
     }
 
     fn tell_of_losses(&mut self, lines: &mut Vec<u8>) -> io::Result<()> {
-        let lost = self.events.lost() - self.lost_and_told;
+        let lost_calls = self.events.lost() - self.lost_and_told;
+        self.lost_and_told += lost_calls;
+        let lost = lost_calls + self.turned_away.take_lost();
         if lost == 0 {
             return Ok(());
         }
-        self.lost_and_told += lost;
         let time = timestamp(SystemTime::now());
         match self.format {
             LogFormat::Text => {

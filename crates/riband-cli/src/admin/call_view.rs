@@ -1,7 +1,9 @@
 //! A call as the JSON access log and the status page show it.
 
+use std::fmt;
 use std::time::{Duration, SystemTime};
 
+use http::{Method, StatusCode};
 use riband::telemetry::{CallRecord, Event};
 use riband::{Attempt, Outcome};
 use serde::Serialize;
@@ -30,6 +32,52 @@ struct AttemptView {
     hedge: bool,
     start_ms: f64,
     duration_ms: f64,
+}
+
+/// A request that never became a call.
+#[derive(Clone)]
+pub(crate) struct TurnedAway(CallView);
+
+impl TurnedAway {
+    /// `error` is the type that `Proxy-Status` gives.
+    pub(crate) fn new(
+        service: Option<&str>,
+        method: &Method,
+        path: &str,
+        status: StatusCode,
+        error: &'static str,
+    ) -> Self {
+        let cut = |text: &str, bytes| text[..text.floor_char_boundary(bytes)].to_owned();
+        Self(CallView {
+            time: timestamp(SystemTime::now()),
+            service: cut(service.unwrap_or("-"), 256),
+            method: cut(method.as_str(), 32),
+            path: cut(path, 1024),
+            status: Some(status.as_u16()),
+            failed: status.as_u16() >= 400,
+            stop_reason: error,
+            why: "the sidecar did not pass it on".to_owned(),
+            duration_ms: 0.0,
+            trace_id: None,
+            attempts: Vec::new(),
+        })
+    }
+
+    pub(super) fn view(&self) -> &CallView {
+        &self.0
+    }
+}
+
+/// Its line in the text log, with the fields of a call's.
+impl fmt::Display for TurnedAway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let CallView { time, service, method, path, status, stop_reason, .. } = &self.0;
+        let (service, status) = (service.escape_debug(), status.unwrap_or_default());
+        write!(
+            f,
+            "{time} {service} {method} {path:?} {status} 0.0ms stop={stop_reason} attempts=[]"
+        )
+    }
 }
 
 impl CallView {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use riband::telemetry::{Event, EventKind, Subscription, names};
+use riband::telemetry::{Detail, Event, EventKind, Subscription, Telemetry, names};
 use riband::{ServiceName, ServiceStatus};
 
 use super::call_view::{CallView, timestamp};
@@ -17,9 +17,13 @@ pub(super) const WINDOW: usize = 10;
 const MEMORY: usize = 300;
 const FAILED_CALLS: usize = 10;
 const CHANGES: usize = 12;
+/// The most events of each kind that one tick takes in.
+const QUEUE: usize = 4096;
 
 pub(super) struct History {
-    events: Subscription,
+    failures: Subscription,
+    /// A queue of their own, since a flood of failures is when they matter.
+    changes: Subscription,
     started: Instant,
     services: HashMap<String, ServicePast>,
 }
@@ -74,8 +78,13 @@ pub(super) struct Rises<const N: usize> {
 }
 
 impl History {
-    pub(super) fn new(events: Subscription) -> Self {
-        Self { events, started: Instant::now(), services: HashMap::new() }
+    pub(super) fn new(telemetry: &Telemetry) -> Self {
+        Self {
+            failures: telemetry.subscribe(Detail::Failures, QUEUE),
+            changes: telemetry.subscribe(Detail::Changes, QUEUE),
+            started: Instant::now(),
+            services: HashMap::new(),
+        }
     }
 
     pub(super) fn uptime(&self) -> Duration {
@@ -97,8 +106,10 @@ impl History {
         self.read(from);
         self.services.values_mut().for_each(ServicePast::end_tick);
         // A flood of failures must not keep this from ending.
-        for _ in 0..10_000 {
-            let Some(event) = self.events.try_recv() else { break };
+        let failures = std::iter::from_fn(|| self.failures.try_recv()).take(QUEUE);
+        let failures = failures.filter(|event| matches!(event.kind, EventKind::CallEnded(_)));
+        let changes = std::iter::from_fn(|| self.changes.try_recv()).take(QUEUE);
+        for event in failures.chain(changes) {
             if let Some(past) = self.services.get_mut(event.service.as_str()) {
                 past.note(&event);
             }
@@ -232,5 +243,33 @@ impl<const N: usize> Rises<N> {
         // The sum falls when a departed instance's series is forgotten.
         self.rises.push(self.reading.saturating_sub(self.before));
         self.before = std::mem::take(&mut self.reading);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use riband::settings::Settings;
+    use riband::{Client, Instance, ServiceSettings};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_flood_of_failures_hides_no_change() {
+        let (telemetry, name) = (Telemetry::new(), "orders".parse::<ServiceName>().unwrap());
+        let mut history = History::new(&telemetry);
+        let builder = Client::builder().service("orders", ServiceSettings::new());
+        let client = builder.telemetry(telemetry).build().unwrap();
+        for _ in 0..=QUEUE {
+            client.get("http://orders/").send().await.unwrap_err();
+        }
+        let mut settings = Settings::default();
+        let listed = ServiceSettings::new().instances([Instance::new("localhost", 1)]);
+        settings.services.insert(name.clone(), listed);
+        client.reconfigure(settings).unwrap();
+
+        history.sample(&client.status(), &Recorder::default());
+        let changes = &history.of(&name).unwrap().changes;
+        let changes: Vec<_> = changes.iter().map(|it| (it.what.as_str(), it.times)).collect();
+        assert_eq!(changes, [("instances listed: 1 (1 new, 0 gone)", 1)]);
     }
 }

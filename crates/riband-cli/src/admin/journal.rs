@@ -1,22 +1,53 @@
-//! Prints what discovery and registration tell `tracing`. They have threads of their own, so a
-//! blocked standard error holds up no call; for that reason nothing else is printed.
+//! Prints what discovery and registration tell `tracing`. Lines pass through a queue, so a
+//! blocked standard error stops neither the lists nor the heartbeats.
 
 use std::fmt::{Debug, Write};
 
+use tokio::sync::watch;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
+use super::Stage;
+use super::queue::{self, Inlet, Outlet};
+use crate::failure::count;
 use crate::log;
 
 const TARGETS: [&str; 3] = ["riband::discovery", "riband::registration", "riband::client::builder"];
 
-struct Journal;
+const QUEUE: usize = 4096;
 
-/// Does nothing if the process has a subscriber already.
-pub(super) fn install() {
-    tracing::subscriber::set_global_default(Journal).ok();
+struct Journal(Inlet<(Level, String)>);
+
+pub(super) struct Printer(Outlet<(Level, String)>);
+
+/// There is nothing to print if the process has a subscriber already.
+pub(super) fn install() -> Printer {
+    let (inlet, outlet) = queue::new(QUEUE);
+    tracing::subscriber::set_global_default(Journal(inlet)).ok();
+    Printer(outlet)
+}
+
+impl Printer {
+    pub(super) async fn print(mut self, mut stage: watch::Receiver<Stage>) {
+        loop {
+            let (level, line) = tokio::select! {
+                biased;
+                Some(entry) = self.0.items.recv() => entry,
+                _ = stage.wait_for(|stage| *stage == Stage::Stopped) => return,
+            };
+            if level == Level::INFO {
+                log::note(line);
+            } else {
+                log::warning(line);
+            }
+            if let lost @ 1.. = self.0.take_lost() {
+                let lines = count(lost as usize, "line");
+                log::warning(format_args!("lost {lines}: this log is read too slowly"));
+            }
+        }
+    }
 }
 
 impl Subscriber for Journal {
@@ -37,7 +68,7 @@ impl Subscriber for Journal {
             name => _ = write!(fields, " {name}={value:?}"),
         });
         let line = (message + &fields).replace(char::is_control, " ");
-        if *event.metadata().level() == Level::INFO { log::note(line) } else { log::warning(line) }
+        self.0.offer((*event.metadata().level(), line));
     }
 
     // No span is ever enabled.
@@ -49,4 +80,21 @@ impl Subscriber for Journal {
     fn record_follows_from(&self, _: &Id, _: &Id) {}
     fn enter(&self, _: &Id) {}
     fn exit(&self, _: &Id) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_nobody_prints_are_dropped_and_counted() {
+        let (inlet, mut outlet) = queue::new(1);
+        tracing::subscriber::with_default(Journal(inlet), || {
+            for cause in ["a\nb", "c", "d"] {
+                tracing::warn!(target: "riband::discovery", %cause, "failing");
+            }
+        });
+        assert_eq!(outlet.items.try_recv().unwrap(), (Level::WARN, "failing cause=a b".to_owned()));
+        assert_eq!(outlet.take_lost(), 2);
+    }
 }

@@ -9,6 +9,7 @@ mod history;
 mod journal;
 #[cfg(feature = "otlp")]
 mod otlp;
+mod queue;
 mod recorder;
 mod server;
 mod status;
@@ -20,11 +21,14 @@ use std::time::Duration;
 
 use riband::Client;
 use riband::settings::Settings;
-use riband::telemetry::{Detail, Metrics, Telemetry};
+use riband::telemetry::{Metrics, Telemetry};
 use tokio::sync::watch;
 
 use access_log::AccessLog;
+pub(crate) use call_view::TurnedAway;
 use history::History;
+use journal::Printer;
+pub(crate) use queue::Inlet;
 use recorder::Recorder;
 use server::Admin;
 
@@ -48,6 +52,7 @@ enum Stage {
 /// Whatever the settings ask for, with its port bound and its file open, but not yet started.
 pub(crate) struct Watch {
     telemetry: Telemetry,
+    journal: Printer,
     port: Option<Port>,
     access_log: Option<AccessLog>,
     #[cfg(feature = "otlp")]
@@ -71,7 +76,7 @@ pub(crate) struct Watching {
 
 impl Watch {
     pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
-        journal::install();
+        let journal = journal::install();
         let mut telemetry = Telemetry::new();
         let port = settings.sidecar.admin.map(|at| Port::bind(at, &telemetry)).transpose()?;
         if let Some(port) = &port {
@@ -89,6 +94,7 @@ impl Watch {
             #[cfg(feature = "otlp")]
             exporter: otlp::Exporter::new(settings, &telemetry)?,
             telemetry,
+            journal,
             port,
         })
     }
@@ -98,10 +104,16 @@ impl Watch {
         self.telemetry.clone()
     }
 
+    /// Where the sidecar is to tell of the requests that it turns away, if anywhere.
+    pub(crate) fn turned_away(&self) -> Option<Inlet<TurnedAway>> {
+        self.access_log.as_ref().map(AccessLog::inlet)
+    }
+
     pub(crate) fn start(self, client: &Client) -> Result<Watching, Failure> {
         let (stage, stages) = watch::channel(Stage::Serving);
         let (running, finished) = mpsc::channel();
         let address = self.port.as_ref().map(|port| port.listener.local_addr()).transpose()?;
+        spawn("riband-journal", &running, self.journal.print(stages.clone()))?;
         if let Some(Port { listener, metrics, history, recorder }) = self.port {
             let (client, history, stage) = (client.clone(), history.into(), stages.clone());
             let admin = Admin { client, metrics, recorder, history, stage };
@@ -127,7 +139,7 @@ impl Port {
         listener.set_nonblocking(true)?;
         let recorder = Recorder::default();
         let metrics = Metrics::new().recorder(recorder.clone()).instance_labels(INSTANCE_LABELS);
-        let history = History::new(telemetry.subscribe(Detail::Failures, 4096));
+        let history = History::new(telemetry);
         Ok(Self { listener, metrics, history, recorder })
     }
 }

@@ -37,8 +37,10 @@ impl Exporter {
         let mut headers = HeaderMap::new();
         for (name, value) in &settings.telemetry.otlp_headers {
             let header = HeaderName::try_from(name).ok().zip(value.expose().parse().ok());
-            let (name, value) = header
+            let (name, mut value): (_, HeaderValue) = header
                 .ok_or_else(|| Failure::new(format!("the OTLP header {name:?} cannot be sent")))?;
+            // That keeps it from following a redirect to another origin.
+            value.set_sensitive(true);
             headers.insert(name, value);
         }
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -47,7 +47,7 @@ enum Emit {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let loader = if args.fetch { args.config.loader() } else { args.config.local_loader() };
-    let loaded = match loader.load() {
+    let loaded = match loader.load().and_then(Loaded::with_overrides) {
         Ok(loaded) => loaded,
         Err(ConfigError { errors, warnings, .. }) if args.json => {
             print(&with_diagnostics(json!({ "services": {} }), &[errors, warnings].concat()))?;

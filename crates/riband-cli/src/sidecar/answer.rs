@@ -10,6 +10,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use riband::{Body, Error, ErrorKind, FailureKind, Outcome};
 
 use super::admission::Asked;
+use crate::admin::TurnedAway;
 
 /// The most characters of text in a header.
 const MAX_GRPC_MESSAGE: usize = 1024;
@@ -26,6 +27,10 @@ struct Inner {
     may_have_run: bool,
     /// Whether nothing more on the connection can be trusted.
     closes: bool,
+    /// The service that was asked for, if the request got as far as naming one.
+    service: Option<String>,
+    /// Whether it ends a call, which the client has then reported.
+    ends_call: bool,
 }
 
 impl Answer {
@@ -38,6 +43,8 @@ impl Answer {
             hint: None,
             may_have_run: false,
             closes: false,
+            service: None,
+            ends_call: false,
         }))
     }
 
@@ -60,8 +67,13 @@ impl Answer {
         self
     }
 
-    fn having_run(mut self, may_have_run: bool) -> Self {
-        self.0.may_have_run = may_have_run;
+    fn ending_call(mut self, may_have_run: bool) -> Self {
+        (self.0.ends_call, self.0.may_have_run) = (true, may_have_run);
+        self
+    }
+
+    pub(super) fn about(mut self, service: &str) -> Self {
+        self.0.service = Some(service.to_owned());
         self
     }
 
@@ -126,7 +138,7 @@ impl Answer {
 
     pub(super) fn unasked_upgrade() -> Self {
         let text = "the instance switched protocols unasked";
-        Self::new(StatusCode::BAD_GATEWAY, "http_upgrade_failed", text).having_run(true)
+        Self::new(StatusCode::BAD_GATEWAY, "http_upgrade_failed", text).ending_call(true)
     }
 
     /// For an `OPTIONS` or a `TRACE` that may go no further. Echoing could show credentials.
@@ -139,8 +151,10 @@ impl Answer {
     /// For a call that ended without a response.
     pub(super) fn of_error(error: &Error) -> Self {
         let (status, kind) = classify(error);
-        let mut answer =
-            Self::new(status, kind, error.to_string()).having_run(error.may_have_run());
+        let mut answer = Self::new(status, kind, error.to_string());
+        if error.stop_reason().is_some() || error.may_have_run() {
+            answer = answer.ending_call(error.may_have_run());
+        }
         answer.0.hint = error.hint().map(|hint| hint.to_owned().into());
         match status {
             StatusCode::NOT_FOUND => answer.hint(
@@ -153,6 +167,12 @@ impl Answer {
 
     pub(super) fn text(&self) -> &str {
         &self.0.text
+    }
+
+    /// What the access log is to say, unless it has a line for the call.
+    pub(super) fn turned_away(&self, method: &Method, path: &str) -> Option<TurnedAway> {
+        let Inner { service, status, error, ends_call, .. } = &*self.0;
+        (!ends_call).then(|| TurnedAway::new(service.as_deref(), method, path, *status, error))
     }
 
     pub(super) fn into_response(self, asked: &Asked) -> Response<Body> {

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, UPGRADE, VIA};
+use http::uri::PathAndQuery;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body::Body as _;
 use hyper::body::Incoming;
@@ -23,6 +24,8 @@ pub(super) async fn handle(
     let (mut head, incoming) = request.into_parts();
     let mut asked = Asked::new(&head);
     let admitted = admission::admit(&caller, &mut head, &mut asked);
+    let logged =
+        caller.shared.turned_away.as_ref().map(|log| (log, head.uri.path_and_query().cloned()));
     let upgrade = head.extensions.remove::<OnUpgrade>();
     let body = Upload::begin(incoming, &caller, &asked, admitted.is_ok()).await;
 
@@ -31,11 +34,15 @@ pub(super) async fn handle(
             let request = Request::from_parts(head, body);
             match caller.shared.client.forward(service.host(), request).await {
                 Ok(response) => relay(response.into(), upgrade, &caller, &asked),
-                Err(error) => Err(Answer::of_error(&error)),
+                Err(error) => Err(Answer::of_error(&error).about(service.host())),
             }
         }
         Err(answer) => Err(answer),
     };
+    if let (Err(answer), Some((log, target))) = (&outcome, logged) {
+        let path = target.as_ref().map_or("", PathAndQuery::path);
+        answer.turned_away(&asked.method, path).into_iter().for_each(|request| log.offer(request));
+    }
     let mut response = outcome.unwrap_or_else(|answer| answer.into_response(&asked));
     frame(&mut response, &asked);
     if caller.shared.is_closing() && response.status() != StatusCode::SWITCHING_PROTOCOLS {

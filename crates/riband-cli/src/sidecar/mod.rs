@@ -38,6 +38,7 @@ use admission::Via;
 use listener::Listener;
 use workers::Workers;
 
+use crate::admin::{Inlet, TurnedAway};
 use crate::failure::Failure;
 
 /// A running sidecar. Dropping it closes every connection at once.
@@ -64,13 +65,18 @@ struct Shared {
     client: Client,
     settings: ArcSwap<SidecarSettings>,
     via: Via,
+    turned_away: Option<Inlet<TurnedAway>>,
     closing: AtomicBool,
     on_closing: Notify,
 }
 
 impl Sidecar {
     /// Listens and serves, on threads of its own. It needs no runtime.
-    pub(crate) fn start(client: Client, settings: SidecarSettings) -> Result<Self, SidecarError> {
+    pub(crate) fn start(
+        client: Client,
+        settings: SidecarSettings,
+        turned_away: Option<Inlet<TurnedAway>>,
+    ) -> Result<Self, SidecarError> {
         check_exposure(&settings.listen, &settings)?;
         let workers = Workers::start(settings.threads).map_err(SidecarError::Thread)?;
         let (listener, address) = {
@@ -82,6 +88,7 @@ impl Sidecar {
             client,
             settings: ArcSwap::from_pointee(settings),
             via: Via::new(),
+            turned_away,
             closing: AtomicBool::new(false),
             on_closing: Notify::new(),
         });

@@ -28,7 +28,8 @@ pub(super) fn service(
     if settings.allowed_services.is_empty() || settings.allowed_services.iter().any(is_named) {
         return Ok(service);
     }
-    Err(Answer::denied(format!("the service {name:?} is not allowed"), "allowed-services"))
+    Err(Answer::denied(format!("the service {name:?} is not allowed"), "allowed-services")
+        .about(name))
 }
 
 /// Any other name could be a web page's own, pointed at this machine by its DNS.

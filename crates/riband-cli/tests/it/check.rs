@@ -129,3 +129,23 @@ fn reads_the_config_server_only_when_asked() {
     assert_eq!(status, Some(1));
     assert!(stderr.contains("refused"), "{stderr}");
 }
+
+#[test]
+fn shows_what_the_environment_overrides() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("application.properties"), "a.ribbon.listOfServers=b:1").unwrap();
+    let report = |overrides| {
+        let mut command = check(folder.path());
+        let output = command.arg("--json").env("RIBAND_OVERRIDE", overrides).output().unwrap();
+        serde_json::from_slice::<Value>(&output.stdout).unwrap()
+    };
+    let overridden = report("A=http://localhost:8081/v2");
+    let service = &overridden["services"]["a"];
+    assert!(service["instances"].to_string().contains("localhost:8081"), "{service}");
+    for field in ["instances", "base_path", "health_check_enabled"] {
+        assert_eq!(service["origins"][field]["key"], "RIBAND_OVERRIDE", "{service}");
+    }
+    let warnings = texts(&overridden["warnings"]);
+    assert!(matches!(warnings[..], [only] if only.contains("every call for a to")), "{warnings:?}");
+    assert!(texts(&report("localhost:8081")["errors"])[0].contains("should read like"));
+}

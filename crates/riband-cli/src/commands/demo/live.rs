@@ -73,8 +73,9 @@ pub(super) async fn serve(
 
     let watch = Watch::new(&settings)?;
     let client = Client::builder().settings(settings).telemetry(watch.telemetry()).build()?;
+    let turned_away = watch.turned_away();
     let watching = watch.start(&client)?;
-    let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone())?;
+    let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone(), turned_away)?;
     let curl = match sidecar.address() {
         Listen::Tcp(address) => format!("curl -H 'Host: {SERVICE}' http://{address}/hello"),
         Listen::Unix(path) => format!("curl --unix-socket {path:?} {URL}"),

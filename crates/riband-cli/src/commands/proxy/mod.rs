@@ -64,12 +64,13 @@ async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCod
     let watch = Watch::new(&loaded.settings)?;
     let builder = Client::builder().settings(loaded.settings).telemetry(watch.telemetry());
     let client = builder.configure(move |all| flags.apply(all)).build()?;
+    let turned_away = watch.turned_away();
     let watching = watch.start(&client)?;
     if let Some(address) = watching.address() {
         log::note(format_args!("admin port at http://{address}/"));
     }
 
-    let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone())?;
+    let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone(), turned_away)?;
     let reloader = Reloader::new(args.config.loader(), loaded.files, &client, &sidecar);
     let registration = args.register.map(|port| client.register_neighbour(port)).transpose()?;
     // Asking starts the look-ups, so that first calls need not wait for them.

@@ -225,3 +225,46 @@ async fn exported_spans_are_the_parents_that_instances_were_given() {
     }
     assert_eq!([&spans[1]["status"], &spans[2]["status"]], [&json!({"code": 2}), &Value::Null]);
 }
+
+#[tokio::test]
+async fn the_access_log_has_one_line_for_each_request_that_is_turned_away() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("access.log");
+    let allowed = "riband.sidecar.allowed-services=hello,typo,idle\nidle.ribbon.ReadTimeout=1";
+    let (_fleet, mut proxy) =
+        start(1, &format!("riband.telemetry.access-log={}\n{allowed}", path.display())).await;
+    for host in ["idle", "typo", "payroll", "a b"] {
+        proxy.ask(&format!("GET /a?token=secret HTTP/1.1\nhost: {host}")).await;
+    }
+    proxy.signal(Signal::TERM);
+    proxy.exit().await;
+
+    let log = std::fs::read_to_string(path).unwrap();
+    let timeless = |line: &str| {
+        line.split(' ').skip(1).filter(|word| !word.ends_with("ms")).collect::<Vec<_>>().join(" ")
+    };
+    let mut lines: Vec<_> = log.lines().map(timeless).collect();
+    lines.sort();
+    let expected = [
+        r#"- GET "/a" 400 stop=http_request_error attempts=[]"#,
+        r#"idle GET "/a" - stop=no_instance attempts=[]"#,
+        r#"payroll GET "/a" 403 stop=http_request_denied attempts=[]"#,
+        r#"typo GET "/a" 404 stop=destination_not_found attempts=[]"#,
+    ];
+    assert_eq!(lines, expected);
+}
+
+#[cfg(feature = "otlp")]
+#[tokio::test]
+async fn a_collectors_key_does_not_follow_its_redirect() {
+    let servers = Fleet::start(2).unwrap();
+    let elsewhere = format!("http://{}/", servers[1].address());
+    servers[0].always(Reply::status(307).header("location", &elsewhere));
+    let endpoint = format!("riband.telemetry.otlp.endpoint=http://{}", servers[0].address());
+    let (_fleet, proxy) =
+        start(1, &format!("{endpoint}\nriband.telemetry.otlp.headers.key=k")).await;
+    proxy.send(request("GET", "/a", &[TRACEPARENT], ())).await;
+    riband_fleet::eventually(|| servers.requests().len() == 2).await;
+    let requests = servers.requests();
+    assert_eq!([requests[0].header("key"), requests[1].header("key")], [Some("k"), None]);
+}
