@@ -33,6 +33,7 @@ fn race(bench: &mut Bench, winner: usize) -> bool {
     let end = hedged_at + ms(1);
     report(&mut call, winner, OK, false, end);
     assert_eq!(call.finish().0[1 - winner].outcome(), Outcome::Cancelled);
+    drop(call);
     bench.now = end;
     true
 }
