@@ -3,6 +3,9 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates
+# Cargo reads every member of the workspace, even those that it does not build.
+COPY docs/check docs/check
+COPY examples/spring-estate/rust-service examples/spring-estate/rust-service
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo install --locked --path crates/riband-cli --root /out
