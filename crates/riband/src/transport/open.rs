@@ -95,21 +95,21 @@ impl Transport {
         wanted: Wanted,
     ) -> Result<(Stream, Option<Relay>), Failed> {
         let (instance, keepalive) = (exchange.instance, self.options.tcp_keepalive);
-        let Some(proxy) = self.proxies.find(instance, exchange.secure) else {
+        let Some(proxy) = self.proxies.find(instance, exchange.secure).transpose()? else {
             return Ok((Box::new(connect::tcp(instance, keepalive).await?), None));
         };
-        let address = proxy::address(&proxy)?;
-        let at_proxy = |failed| proxy::blame(&address, failed);
+        let address = &proxy.address;
+        let at_proxy = |failed| proxy::blame(address, failed);
         let mut stream: Stream =
-            Box::new(connect::tcp(&address, keepalive).await.map_err(at_proxy)?);
+            Box::new(connect::tcp(address, keepalive).await.map_err(at_proxy)?);
         if address.secure {
             let host = address.authority();
             stream = self.tls.secure(stream, &host, Wanted::Http1).await.map_err(at_proxy)?.stream;
         }
         if !exchange.secure && wanted == Wanted::Http1 {
-            return Ok((stream, Some(Relay::new(&proxy, instance))));
+            return Ok((stream, Some(Relay::new(proxy, instance))));
         }
-        Ok((proxy::tunnel(stream, &proxy, instance).await.map_err(at_proxy)?, None))
+        Ok((proxy::tunnel(stream, proxy, instance).await.map_err(at_proxy)?, None))
     }
 }
 

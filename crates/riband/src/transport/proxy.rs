@@ -3,34 +3,89 @@
 use futures_util::future::try_join;
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request, Uri};
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use riband_core::{FailureKind, Instance};
 
 use super::{Failed, Stream};
 use crate::error::root;
+use crate::url::{self, Address};
 use crate::{Body, BoxError};
 
 /// What `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` say, if they are obeyed.
-pub(super) struct Proxies(Option<Box<Matcher>>);
+pub(super) struct Proxies(Option<Box<Environment>>);
+
+struct Environment {
+    plain: Option<Named>,
+    secure: Option<Named>,
+    /// Intercepts every URL that `NO_PROXY` does not exempt.
+    matcher: Matcher,
+}
+
+/// The proxy in a variable, or why there is none in it. Going direct instead could break a rule
+/// that the proxy is there to enforce.
+type Named = Result<Proxy, String>;
+
+pub(super) struct Proxy {
+    pub(super) address: Instance,
+    credentials: Option<HeaderValue>,
+}
 
 impl Proxies {
     pub(super) fn new(obeyed: bool) -> Self {
-        Self(obeyed.then(|| Box::new(Matcher::from_env())))
+        Self(obeyed.then(|| Box::new(Environment::read())))
     }
 
-    pub(super) fn find(&self, instance: &Instance, secure: bool) -> Option<Intercept> {
-        let matcher = self.0.as_ref()?;
-        let scheme = if secure { "https" } else { "http" };
-        matcher.intercept(&format!("{scheme}://{}", instance.authority()).parse().ok()?)
+    pub(super) fn find(&self, instance: &Instance, secure: bool) -> Option<Result<&Proxy, Failed>> {
+        let environment = self.0.as_ref()?;
+        let named = if secure { &environment.secure } else { &environment.plain }.as_ref()?;
+        environment.matcher.intercept(&format!("http://{}", instance.authority()).parse().ok()?)?;
+        Some(named.as_ref().map_err(|why| Failed::unsent(FailureKind::Connect, why.clone())))
     }
 }
 
-/// Where the proxy listens.
-pub(super) fn address(proxy: &Intercept) -> Result<Instance, Failed> {
-    let url = proxy.uri();
-    let unusable = || format!("the proxy {url} is unusable: only http and https proxies work");
-    url.to_string().parse().map_err(|_| Failed::unsent(FailureKind::Local, unusable()))
+impl Environment {
+    fn read() -> Self {
+        let named = |name| {
+            let (name, url) = variable(name).or_else(|| variable("ALL_PROXY"))?;
+            // The value is not quoted, as there is no telling which part of it is a password.
+            Some(Proxy::parse(&url).ok_or_else(|| {
+                format!("{name} is not of the form http[s]://[user:password@]host:port")
+            }))
+        };
+        // Under CGI, a request's `Proxy` header arrives as `HTTP_PROXY`.
+        let is_cgi = std::env::var_os("REQUEST_METHOD").is_some();
+        let (_, exempt) = variable("NO_PROXY").unwrap_or_default();
+        let exempt = exempt.replace("*.", ".").replace(char::is_whitespace, ",");
+        Self {
+            plain: named(if is_cgi { "ALL_PROXY" } else { "HTTP_PROXY" }),
+            secure: named("HTTPS_PROXY"),
+            matcher: Matcher::builder().all("any").no(exempt).build_lossy(),
+        }
+    }
+}
+
+/// The spelling of `name`, in upper or else in lower case, that is not blank, and its value.
+fn variable(name: &str) -> Option<(String, String)> {
+    [name.to_owned(), name.to_ascii_lowercase()].into_iter().find_map(|name| {
+        let value = std::env::var_os(&name)?.to_string_lossy().trim().to_owned();
+        (!value.is_empty()).then_some((name, value))
+    })
+}
+
+impl Proxy {
+    fn parse(text: &str) -> Option<Self> {
+        let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
+        // Such a password would end the authority early, and its start be taken for the address.
+        if rest.rsplit_once('@').is_some_and(|(user_info, _)| user_info.contains(['/', '?', '#'])) {
+            return None;
+        }
+        let url = url::parse(&format!("{scheme}://{rest}")).ok()?;
+        let found = Address::of(&url).ok()?;
+        let mut address = Instance::parse(found.host, found.secure).ok()?;
+        address.port = found.port.unwrap_or(address.port);
+        Some(Self { address, credentials: found.authorization() })
+    }
 }
 
 /// Says that it was the proxy that failed, lest the instance be looked at in vain.
@@ -46,10 +101,10 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub(super) fn new(proxy: &Intercept, instance: &Instance) -> Self {
+    pub(super) fn new(proxy: &Proxy, instance: &Instance) -> Self {
         let authority = instance.authority();
         let origin = format!("http://{}", authority.strip_suffix(":80").unwrap_or(&authority));
-        Self { origin, credentials: proxy.basic_auth().cloned() }
+        Self { origin, credentials: proxy.credentials.clone() }
     }
 
     pub(super) fn address(&self, request: &mut Request<Body>) -> Result<(), Failed> {
@@ -65,12 +120,12 @@ impl Relay {
 /// Asks the proxy at the other end of `stream` for a tunnel to `instance`.
 pub(super) async fn tunnel(
     stream: Stream,
-    proxy: &Intercept,
+    proxy: &Proxy,
     instance: &Instance,
 ) -> Result<Stream, Failed> {
     let connecting = async {
         let mut request = Request::connect(instance.authority()).header(HOST, instance.authority());
-        if let Some(credentials) = proxy.basic_auth() {
+        if let Some(credentials) = &proxy.credentials {
             request = request.header(PROXY_AUTHORIZATION, credentials);
         }
         let (mut sender, driver) =

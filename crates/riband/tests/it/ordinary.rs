@@ -167,6 +167,36 @@ async fn plain_requests_are_relayed_unless_exempt_or_for_a_service() {
     client_of(format!("127.0.0.1:{site}"), in_turn()).get(URL).send().await.unwrap();
 }
 
+#[tokio::test]
+async fn a_proxy_variable_is_obeyed_as_typed_or_named_as_unusable_but_never_bypassed() {
+    if let Ok(url) = std::env::var("URL") {
+        let result = Client::new().get(url).send().await;
+        let Ok(name) = std::env::var("UNUSABLE") else { return drop(result.unwrap()) };
+        let text = format!("{:?}", result.unwrap_err());
+        return assert!(text.contains(&name) && !text.contains("sesame"), "{text}");
+    }
+    let fleet = Fleet::start(2).unwrap();
+    let (proxy, url) = (fleet[0].address(), fleet[1].url("/"));
+    let set = |name, value: &str| (name, value.replace("PROXY:PORT", &proxy.to_string()));
+    let unusable = |value| vec![set("http_proxy", value), set("UNUSABLE", "http_proxy")];
+    for (mut variables, reached) in [
+        (vec![set("HTTP_PROXY", " http://me:open@sesame@PROXY:PORT/\r")], "A"),
+        (vec![set("HTTP_PROXY", ""), set("http_proxy", "PROXY:PORT")], "A"),
+        (vec![set("ALL_PROXY", "PROXY:PORT"), set("HTTPS_PROXY", "://")], "A"),
+        (vec![set("HTTP_PROXY", "://"), set("NO_PROXY", "*.test 127.0.0.1")], "B"),
+        (vec![set("HTTP_PROXY", "PROXY:PORT"), set("REQUEST_METHOD", "GET")], "B"),
+        (unusable("htp://PROXY:PORT"), ""),
+        (unusable("socks5://me:sesame@PROXY:PORT"), ""),
+        (unusable("http://me:sesame/x@PROXY:PORT"), ""),
+        (unusable("\"http://PROXY:PORT\""), ""),
+    ] {
+        fleet.clear_requests();
+        variables.push(("URL", url.clone()));
+        run_alone(&variables).await;
+        assert_eq!(fleet.order(), reached, "{variables:?}");
+    }
+}
+
 #[cfg(feature = "tls")]
 #[tokio::test]
 async fn https_goes_through_a_tunnel_that_keeps_the_credentials() {
