@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use futures_util::{Stream, TryFutureExt};
+use futures_util::{Stream, StreamExt, TryFutureExt, stream};
 use http_body::{Frame, SizeHint};
 use tokio::fs::File;
 use tokio_util::io::ReaderStream;
@@ -30,6 +30,10 @@ impl Body {
             let cause = format!("{} is not a regular file", path.display());
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
+        // Files that the kernel makes up, as in `/proc`, have contents but no length.
+        if original.len() == 0 {
+            return Ok(tokio::fs::read(&path).await?.into());
+        }
         File::open(&path).await?;
         Ok(Self::reopenable(move || {
             let pieces = reopen(path.clone(), original.clone()).try_flatten_stream();
@@ -38,13 +42,24 @@ impl Body {
     }
 }
 
-async fn reopen(path: PathBuf, original: Metadata) -> io::Result<ReaderStream<File>> {
+async fn reopen(
+    path: PathBuf,
+    original: Metadata,
+) -> io::Result<impl Stream<Item = io::Result<Bytes>>> {
     let file = File::open(path).await?;
+    check(&file, &original).await?;
+    // Written over while it was read, it would arrive part old and part new.
+    let same_file = file.try_clone().await?;
+    let last_check = async move { check(&same_file, &original).await.map(|()| stream::empty()) };
+    Ok(ReaderStream::with_capacity(file, PIECE).chain(last_check.try_flatten_stream()))
+}
+
+async fn check(file: &File, original: &Metadata) -> io::Result<()> {
     let current = file.metadata().await?;
     if current.len() != original.len() || current.modified().ok() != original.modified().ok() {
         return Err(changed());
     }
-    Ok(ReaderStream::with_capacity(file, PIECE))
+    Ok(())
 }
 
 fn changed() -> io::Error {

@@ -4,7 +4,7 @@ use riband::{ErrorKind, Response};
 use riband_fleet::{Fleet, Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::peers::{client_of, outcomes, read_head, serve};
+use crate::peers::{client_of, outcomes, pattern, read_head, serve};
 use crate::support::{URL, client, in_turn, ms};
 
 /// Forwards a POST to an instance that answers with exactly `bytes` and closes.
@@ -121,6 +121,19 @@ async fn events_arrive_one_by_one_even_in_buffered_mode() {
     let mut response =
         client(&fleet, in_turn().buffer_response(true)).get(URL).send().await.unwrap();
     assert_eq!(response.chunk().await.unwrap().unwrap(), "data: 1\n\n");
+}
+
+#[tokio::test]
+async fn past_its_cap_a_buffered_body_streams_and_is_not_retried() {
+    let (fleet, body) = (Fleet::start(2).unwrap(), pattern(68 << 20));
+    let long = || Reply::ok().body(body.clone()).chunked();
+    fleet.script([long(), long().cut_after(67 << 20)]);
+    let client = client(&fleet, in_turn().buffer_response(true));
+
+    assert!(client.get(URL).send().await.unwrap().bytes().await.unwrap() == body);
+    let cut_off = client.get(URL).send().await.unwrap();
+    assert_eq!(cut_off.bytes().await.unwrap_err().kind(), ErrorKind::Body);
+    assert_eq!(fleet.order(), "AB");
 }
 
 #[tokio::test]

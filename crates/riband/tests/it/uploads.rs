@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use riband::multipart::{Form, Part};
 use riband::{Body, ErrorKind, ServiceSettings, StopReason};
@@ -12,7 +13,9 @@ use riband_fleet::{Fleet, Reply, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::http2::over_http2;
-use crate::peers::{client_of, fed, outcomes, pattern, read_head, serve, streamed};
+use crate::peers::{
+    client_of, fed, is_alone, outcomes, pattern, read_head, run_alone, serve, streamed,
+};
 use crate::support::{URL, client, in_turn, ms};
 
 const OK: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
@@ -258,4 +261,67 @@ async fn a_forwarded_body_that_has_arrived_is_plain_bytes() {
     let body = Body::wrap(http_body_util::Full::new(&b"hello"[..]));
     client.forward("hello-service", client.post(URL).body(body).build().unwrap()).await.unwrap();
     assert_eq!(fleet.requests()[0].text(), "hello");
+}
+
+#[tokio::test]
+async fn a_file_that_is_written_over_during_its_upload_never_looks_whole() {
+    const LENGTH: usize = 32 << 20;
+    let file = Arc::new(tempfile::NamedTempFile::new().unwrap());
+    file.as_file().set_len(LENGTH as u64).unwrap();
+    let (written, (report, mut reports)) = (file.clone(), tokio::sync::mpsc::unbounded_channel());
+    let address = serve(move |mut stream, _| {
+        let (file, report) = (written.clone(), report.clone());
+        async move {
+            read_head(&mut stream).await.unwrap();
+            stream.read_u8().await.unwrap();
+            file.as_file().set_modified(std::time::UNIX_EPOCH).unwrap();
+            let mut rest = stream.take(LENGTH as u64 - 1);
+            report.send(tokio::io::copy(&mut rest, &mut tokio::io::sink()).await.unwrap() + 1)
+        }
+    });
+    let request = client_of(address.await, in_turn()).put(URL);
+    let error = request.body(Body::file(file.path()).await.unwrap()).send().await.unwrap_err();
+    assert!(error.to_string().contains("the file has changed"), "{error}");
+    assert!(reports.recv().await.unwrap() < LENGTH as u64);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_file_that_states_no_length_is_sent_with_its_contents() {
+    let (fleet, body) = (Fleet::start(1).unwrap(), Body::file("/proc/version").await.unwrap());
+    client(&fleet, in_turn()).put(URL).body(body).send().await.unwrap();
+    assert_eq!(fleet.requests()[0].text(), std::fs::read_to_string("/proc/version").unwrap());
+}
+
+#[tokio::test]
+async fn past_the_cap_on_all_recordings_only_the_retry_is_lost() {
+    if !is_alone() {
+        return run_alone(&[]).await;
+    }
+    let (sink, fleet) = (Fleet::start(1).unwrap(), Fleet::start(2).unwrap());
+    let (holder, recorded) = (client(&sink, over_http2()), Arc::new(AtomicUsize::new(0)));
+    let hold_a_mebibyte = |_| {
+        let recorded = recorded.clone();
+        let stall = stream::once(async move {
+            recorded.fetch_add(1, SeqCst);
+            std::future::pending().await
+        });
+        let chunks = stream::iter([io::Result::Ok(pattern(1 << 20))]).chain(stall);
+        holder.put(URL).body(Body::wrap_stream(chunks)).send()
+    };
+    fleet[0].always(Reply::status(503));
+    let put = async || {
+        let request = client(&fleet, in_turn()).put(URL).body(streamed(&pattern(10)));
+        outcomes(&request.send().await)
+    };
+    let put_when_full = async {
+        eventually(|| recorded.load(SeqCst) == 64).await;
+        put().await
+    };
+    tokio::select! {
+        _ = join_all((0..64).map(hold_a_mebibyte)) => panic!("an upload ended"),
+        outcomes = put_when_full => assert_eq!(outcomes, "503"),
+    }
+    assert_eq!(put().await, "503, 200");
+    assert!(fleet.requests().iter().all(|request| request.body == pattern(10)));
 }
