@@ -200,8 +200,9 @@ impl Balancer {
     pub(crate) fn try_hedge(&mut self, slow: &Attempt, member: &Member, now: Instant) -> bool {
         let (slot, table) = (member.slot, &self.table);
         let record = &table.stats[slot as usize].record;
+        let (load, waited) = (table.in_flight(slot), now.seconds_since(slow.began));
         table.out_of_service(slot, now).is_none()
-            && self.adaptive.try_hedge(slow.ticket.route, record, table.in_flight(slot), now)
+            && self.adaptive.try_hedge(slow.ticket.route, record, load, waited, now)
     }
 
     /// Takes the end of a call that hedged, in which `winner` gave the answer.

@@ -49,6 +49,20 @@ fn a_read_is_hedged_on_another_instance_after_twice_its_usual_time() {
 }
 
 #[test]
+fn a_hang_is_hedged_on_a_slow_instance_once_that_would_have_been_quicker() {
+    let mut bench = warm(&hedged(), 2);
+    let (mut late, slow) = bench.start(bench.now);
+    report(&mut late, 0, OK, false, bench.now + ms(100));
+    drop(late);
+    bench.now = bench.now + ms(100);
+    assert!(status(&bench, slow).slowdown > 2.0);
+
+    let (mut call, hung) = bench.start(bench.now);
+    let delay = wait_for_hedge(&mut call, bench.now).unwrap() - bench.now;
+    assert!(hung != slow && (ms(300)..ms(700)).contains(&delay), "{delay:?}");
+}
+
+#[test]
 fn nothing_else_is_hedged() {
     for (why, settings, size, method, streamed) in [
         ("not asked for", ServiceSettings::new(), 2, Method::GET, false),

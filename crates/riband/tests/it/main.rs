@@ -6,6 +6,7 @@ mod apache;
 mod calls;
 mod discovery;
 mod faults;
+mod hedging;
 mod http2;
 mod ordinary;
 mod peers;

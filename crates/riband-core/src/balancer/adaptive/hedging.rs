@@ -9,6 +9,8 @@ pub(super) const DELAY: f32 = 2.0;
 pub(super) const QUIET: u32 = 2;
 /// A hedge goes to no instance that has over this many times the route's usual load.
 pub(super) const MOST_CROWDING: f32 = 2.0;
+/// It goes to one that is marked as slow only after this many times that instance's own latency.
+pub(super) const SLOW_DELAY: f32 = 4.0;
 /// The share of its own work that a route may add.
 const SHARE: f32 = 0.04;
 /// The savings that a route starts with and the most it can have, in mean calls: enough for every

@@ -324,15 +324,20 @@ impl Adaptive {
         (witnessed || is_quiet) && route.hedging.can_pay(waited, suspect)
     }
 
-    /// Pays for a hedge, unless the instance it would go to is in doubt or unusually busy.
+    /// Pays for hedging an attempt that has `waited` so many seconds, unless the instance that the
+    /// hedge would go to is in doubt or unusually busy.
     pub(super) fn try_hedge(
         &mut self,
         route: RouteId,
         record: &Record,
         load: u32,
+        waited: f32,
         now: Instant,
     ) -> bool {
-        let is_well = !record.slowness.is_marked() && now < record.silence.overdue_at();
+        // Only an answer clears a mark, and a slow instance still beats one that hangs.
+        let slow_latency = record.slowness.marked_latency();
+        let is_quicker = slow_latency.is_none_or(|slow| waited > hedging::SLOW_DELAY * slow);
+        let is_well = is_quicker && now < record.silence.overdue_at();
         let route = &mut self.routes[route];
         let agreed = is_well
             && !self.tempo.is_crowded(load)

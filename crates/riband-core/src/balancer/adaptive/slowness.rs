@@ -72,6 +72,11 @@ impl Slowness {
         self.mark.is_some()
     }
 
+    /// The seconds that the instance takes, if it is marked.
+    pub(super) fn marked_latency(&self) -> Option<f32> {
+        self.mark.map(|mark| mark.latency)
+    }
+
     /// How many times slower than the fleet the instance is taken to be for this call. It shrinks
     /// as the fleet slows down, so an instance that is needed is used.
     pub(super) fn ratio(
