@@ -117,6 +117,12 @@ impl Attempt {
         matches!(self.outcome, Outcome::Failed(failure)
             if !failure.sent && (self.fresh || !failure.blames_connection()))
     }
+
+    /// Whether it was turned away by an HTTP/2 connection that had taken other requests.
+    pub(crate) fn met_turnover(&self) -> bool {
+        matches!(self.outcome, Outcome::Failed(failure)
+            if failure.kind == FailureKind::StreamRefused && failure.reused)
+    }
 }
 
 impl Failure {

@@ -13,6 +13,10 @@ use crate::{Attempt, Member};
 /// huge fleet that is wholly unreachable.
 const MAX_UNSENT: usize = 256;
 
+/// How often a call may find one instance's shared connections closing. Servers end each after so
+/// many requests, and under load the connection that a call moves to can be the next to go.
+const MAX_TURNOVERS: usize = 16;
+
 /// A call's place in its plan.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Progress {
@@ -118,7 +122,10 @@ pub(super) fn revisit<'a>(
             continue;
         }
         seen.push(attempt.member.serial);
-        let reachable = !attempt.found_unreachable();
+        let here = attempts.iter().filter(|other| other.member.serial == attempt.member.serial);
+        let reachable = !attempt.found_unreachable()
+            || (attempt.met_turnover()
+                && here.filter(|other| other.met_turnover()).count() < MAX_TURNOVERS);
         if reachable || !matches!(best, Some((_, true))) {
             best = Some((&attempt.member, reachable));
         }

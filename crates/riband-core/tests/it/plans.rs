@@ -185,3 +185,12 @@ fn the_breaker_counts_5xx_but_neither_4xx_nor_our_own_failures() {
         assert_eq!(reason == StopReason::BreakerOpen, opens, "{act:?}");
     }
 }
+
+#[test]
+fn a_call_outlasts_closing_connections_but_not_an_instance_that_refuses_all() {
+    for (reused, attempts) in [(true, 16), (false, 2)] {
+        let refused = Failure { kind: FailureKind::StreamRefused, sent: false, reused };
+        let mut bench = Bench::new(&ServiceSettings::new(), 1);
+        assert_eq!(bench.call(&Method::POST, |_| Act::Fail(refused)).order.len(), attempts);
+    }
+}

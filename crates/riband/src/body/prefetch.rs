@@ -57,6 +57,11 @@ impl Prefetch {
         Poll::Ready(())
     }
 
+    /// The bytes that have been read ahead.
+    pub(crate) fn held(&self) -> usize {
+        self.data.len()
+    }
+
     /// Whether nothing more will come, be it that the body ended or that it failed.
     pub(crate) fn has_ended(&self) -> bool {
         self.rest.is_none()

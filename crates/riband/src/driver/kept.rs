@@ -33,12 +33,24 @@ impl Kept {
     }
 
     /// Whether it holds no connection.
-    pub(super) fn is_whole(&self) -> bool {
+    fn is_whole(&self) -> bool {
         match &self.reading {
             Reading::NotBegun => self.response.body().as_bytes().is_some(),
             Reading::Begun(body) => body.has_ended(),
             Reading::GivenUp => true,
         }
+    }
+
+    /// Reads what has arrived, and says whether that has freed the connection.
+    pub(super) fn catch_up(&mut self, cx: &mut Context<'_>) -> bool {
+        if !self.is_whole() && matches!(self.reading, Reading::NotBegun) {
+            let body = std::mem::take(self.response.body_mut());
+            self.reading = Reading::Begun(Box::new(Prefetch::new(body)));
+        }
+        if let Reading::Begun(body) = &mut self.reading {
+            _ = body.poll_fill(MAX_KEPT, cx);
+        }
+        self.is_whole()
     }
 
     /// Reads on. While the call is `waiting` to retry, a body that is too long or too slow is given
@@ -49,20 +61,12 @@ impl Kept {
         now: Instant,
         cx: &mut Context<'_>,
     ) -> Option<Instant> {
-        if self.is_whole() {
-            return None;
-        }
-        if matches!(self.reading, Reading::NotBegun) {
-            let body = std::mem::take(self.response.body_mut());
-            self.reading = Reading::Begun(Box::new(Prefetch::new(body)));
-        }
-        let Reading::Begun(body) = &mut self.reading else { return None };
-        let stopped = body.poll_fill(MAX_KEPT, cx).is_ready();
-        if body.has_ended() || !waiting {
+        if self.catch_up(cx) || !waiting {
             return None;
         }
         let release = self.arrived + GRACE;
-        if stopped || now >= release {
+        let is_too_long = matches!(&self.reading, Reading::Begun(body) if body.held() > MAX_KEPT);
+        if is_too_long || now >= release {
             self.reading = Reading::GivenUp;
             return None;
         }

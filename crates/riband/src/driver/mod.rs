@@ -259,7 +259,8 @@ impl Driver<'_> {
         if self.sent.load(Ordering::Relaxed) {
             self.sent.store(false, Ordering::Relaxed);
             self.call.on_sent(index);
-            self.kept.take_if(|kept| !kept.is_whole());
+            // This attempt may yet prove not to have run, so a body that has arrived is still kept.
+            self.kept.take_if(|kept| !kept.catch_up(cx));
         }
         let Poll::Ready(result) = polled else { return false };
         let now = *self.now.insert(clock::now());

@@ -187,7 +187,7 @@ impl Exchange<'_> {
     /// Room on a connection that is already open.
     fn pooled(&self, lane: &Lane, wanted: Wanted, now: Instant) -> Option<Channel> {
         // An HTTP/2 connection that lets a call down is retired, so those that remain will do.
-        let http2 = || self.pool.take_slot(lane, now).map(Channel::Http2);
+        let http2 = || self.pool.take_slot(lane, self.new_connection, now).map(Channel::Http2);
         let http1 =
             || (!self.new_connection).then(|| self.pool.take(lane, now))?.map(Channel::Http1);
         match wanted {

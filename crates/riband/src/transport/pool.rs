@@ -83,10 +83,13 @@ impl Pool {
         self.seats.offer();
     }
 
-    pub(super) fn take_slot(&self, lane: &Lane, now: Instant) -> Option<Box<Slot>> {
+    /// The `newest` connection is the furthest from any quota of requests that the instance has.
+    pub(super) fn take_slot(&self, lane: &Lane, newest: bool, now: Instant) -> Option<Box<Slot>> {
         let mut lanes = self.lanes.lock();
-        let mut shared = open(&mut lanes, lane)?.shared.iter_mut();
-        shared.find_map(|it| (it.has_room() && it.is_usable(now)).then(|| it.slot()))
+        let shared = open(&mut lanes, lane)?.shared.iter_mut();
+        let mut slots =
+            shared.filter_map(|it| (it.has_room() && it.is_usable(now)).then(|| it.slot()));
+        if newest { slots.next_back() } else { slots.next() }
     }
 
     pub(super) fn share(self: &Arc<Self>, lane: &Lane, connection: Http2) {

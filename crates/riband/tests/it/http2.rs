@@ -12,7 +12,7 @@ use riband::http::{self, HeaderMap, Version};
 use riband::settings::Protocol;
 use riband::{Body, Client, ErrorKind, RequestBuilder, ServiceSettings};
 use riband_fleet::{Fleet, Reply, eventually};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::peers::{client_of, fed, outcomes, pattern, serve, streamed};
@@ -46,10 +46,18 @@ async fn echo(stream: TcpStream, max_streams: u32) -> Result<(), h2::Error> {
 }
 
 /// Sends its settings, waits for the first request's headers, and writes `frames`.
-async fn react(stream: &mut TcpStream, frames: &[u8]) -> io::Result<()> {
-    const HEADERS: u8 = 1;
+pub(crate) async fn react(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    frames: &[u8],
+) -> io::Result<()> {
     stream.write_all(&frame(4, 0, &[])).await?;
     stream.read_exact(&mut [0; 24]).await?;
+    await_headers(stream).await?;
+    stream.write_all(frames).await
+}
+
+async fn await_headers(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+    const HEADERS: u8 = 1;
     let mut head = [0; 9];
     while head[3] != HEADERS {
         stream.read_exact(&mut head).await?;
@@ -57,7 +65,7 @@ async fn react(stream: &mut TcpStream, frames: &[u8]) -> io::Result<()> {
             .read_exact(&mut vec![0; usize::from(u16::from_be_bytes([head[1], head[2]]))])
             .await?;
     }
-    stream.write_all(frames).await
+    Ok(())
 }
 
 fn frame(kind: u8, stream: u8, words: &[u32]) -> Vec<u8> {
@@ -65,7 +73,7 @@ fn frame(kind: u8, stream: u8, words: &[u32]) -> Vec<u8> {
     head.into_iter().chain(words.iter().flat_map(|word| word.to_be_bytes())).collect()
 }
 
-fn reset(reason: Reason) -> Vec<u8> {
+pub(crate) fn reset(reason: Reason) -> Vec<u8> {
     frame(3, 1, &[reason.into()])
 }
 
@@ -123,6 +131,38 @@ async fn graceful_shutdowns_under_load_lose_and_repeat_no_post() {
     join_all((0..10).map(post_many)).await;
     assert_eq!(fleet.requests().len(), 300);
     assert!(fleet.accepted_connections() > 1);
+}
+
+#[tokio::test]
+async fn posts_outlast_one_connection_after_another_reaching_its_quota() {
+    // The headers of a 200 that end stream 1.
+    const OK: [u8; 10] = [0, 0, 1, 1, 5, 0, 0, 0, 1, 0x88];
+    let address = serve(|mut stream, _| async move {
+        react(&mut stream, &[&go_away(1, Reason::NO_ERROR)[..], &OK].concat()).await?;
+        stream.read_to_end(&mut Vec::new()).await
+    });
+    let client = client_of(address.await, over_http2());
+    let results = join_all((0..6).map(|_| client.post(URL).send())).await;
+    let outcomes: Vec<_> = results.iter().map(outcomes).collect();
+    assert!(results.iter().all(Result::is_ok), "{outcomes:?}");
+}
+
+#[tokio::test]
+async fn a_retried_response_is_still_the_answer_if_the_retry_is_refused() {
+    // On stream 1: the headers of a 500, and a body in two frames.
+    const FAILURE: &[u8] = b"\0\0\x01\x01\x04\0\0\0\x01\x8e\
+        \0\0\x02\0\0\0\0\0\x01oo\0\0\x02\0\x01\0\0\0\x01ps";
+    // Its connection is open already, so that the retry leaves at once.
+    let address = serve(|mut stream, _| async move {
+        react(&mut stream, FAILURE).await?;
+        await_headers(&mut stream).await?;
+        stream.write_all(&frame(3, 3, &[Reason::REFUSED_STREAM.into()])).await?;
+        stream.read_to_end(&mut Vec::new()).await
+    });
+    let settings = over_http2().retry_statuses([500]).retries_next_instance(1);
+    let result = client_of(address.await, settings).get(URL).send().await;
+    assert_eq!(outcomes(&result), "500, stream refused");
+    assert_eq!(result.unwrap().text().await.unwrap(), "oops");
 }
 
 #[tokio::test]

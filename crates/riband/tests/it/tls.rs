@@ -18,6 +18,7 @@ use tempfile::TempDir;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
+use crate::http2::{react, reset};
 use crate::peers::{client_of, outcomes, pattern, serve};
 use crate::support::{URL, in_turn, ms};
 
@@ -83,7 +84,7 @@ impl Authority {
         self.trusted().tls_cert_file(self.path("cert.pem")).tls_key_file(self.path("key.pem"))
     }
 
-    pub(crate) async fn server(&self, names: &[&str], alpn: &[&str], mutual: bool) -> Server {
+    fn acceptor(&self, names: &[&str], alpn: &[&str], mutual: bool) -> TlsAcceptor {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut roots = RootCertStore::empty();
         roots.add(self.issuer.der().clone()).unwrap();
@@ -98,9 +99,12 @@ impl Authority {
             .with_single_cert(vec![certificate.der().clone()], key)
             .unwrap();
         config.alpn_protocols = alpn.iter().map(|name| name.as_bytes().to_vec()).collect();
+        TlsAcceptor::from(Arc::new(config))
+    }
 
+    pub(crate) async fn server(&self, names: &[&str], alpn: &[&str], mutual: bool) -> Server {
         let (fleet, handshakes) = (Fleet::start(1).unwrap(), Arc::new(Mutex::new(Vec::new())));
-        let (acceptor, behind) = (TlsAcceptor::from(Arc::new(config)), fleet[0].address());
+        let (acceptor, behind) = (self.acceptor(names, alpn, mutual), fleet[0].address());
         let log = handshakes.clone();
         let address = serve(move |stream, _| {
             let (accepting, log) = (acceptor.accept(stream), log.clone());
@@ -334,4 +338,29 @@ fn unusable_files_are_reported_when_the_client_is_built() {
         let error = Client::builder().service("hello-service", settings).build().unwrap_err();
         assert!(error.kind() == ErrorKind::Config && error.to_string().contains(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn an_instance_that_requires_http1_gets_it_from_then_on() {
+    let (authority, fleet) = (Authority::new(), Fleet::start(1).unwrap());
+    let (acceptor, behind) = (authority.acceptor(LOOPBACK, BOTH, false), fleet[0].address());
+    let address = serve(move |stream, _| {
+        let accepting = acceptor.accept(stream);
+        async move {
+            let mut stream = accepting.await?;
+            if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+                react(&mut stream, &reset(h2::Reason::HTTP_1_1_REQUIRED)).await?;
+                return tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop);
+            }
+            let mut behind = TcpStream::connect(behind).await?;
+            tokio::io::copy_bidirectional(&mut stream, &mut behind).await.map(drop)
+        }
+    });
+    let client = client_of(format!("https://{}", address.await), authority.trusted());
+    for expected in ["stream refused, 200", "200"] {
+        let result = client.post(URL).body("order").send().await;
+        assert_eq!(outcomes(&result), expected);
+        assert_eq!(result.unwrap().version(), Version::HTTP_11);
+    }
+    assert_eq!(fleet.order(), "AA");
 }

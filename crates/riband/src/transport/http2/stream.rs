@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use h2::client::ResponseFuture;
-use h2::{Reason, RecvStream, SendStream};
+use h2::{Reason, RecvStream, SendStream, StreamId};
 use http::header::{CONTENT_LENGTH, HOST};
 use http::uri::Scheme;
 use http::{Request, Response, StatusCode, Uri, Version};
@@ -48,13 +48,14 @@ impl Slot {
                 Failed::unsent(kind, cause)
             })?;
         drop(sender);
+        let id = stream.stream_id();
         let mut pump = (!is_empty).then(|| Pump { upload, stream, pending: Bytes::new() });
 
         let mut alarm = Alarm::default();
         let response = poll_fn(|cx| {
             if let Poll::Ready(response) = poll_head(&mut reply, &silence, cx) {
                 return Poll::Ready(
-                    response.map_err(|cause| failed(exchange, state, reused, cause)),
+                    response.map_err(|cause| failed(exchange, state, reused, id, cause)),
                 );
             }
             if let Some(Poll::Ready(result)) = pump.as_mut().map(|pump| pump.poll(cx)) {
@@ -116,7 +117,13 @@ fn poll_head(
     Pin::new(reply).poll(cx)
 }
 
-fn failed(exchange: &Exchange<'_>, state: &State, reused: bool, cause: h2::Error) -> Failed {
+fn failed(
+    exchange: &Exchange<'_>,
+    state: &State,
+    reused: bool,
+    id: StreamId,
+    cause: h2::Error,
+) -> Failed {
     // Only streams above the last that the instance accepted get a graceful GOAWAY as their error.
     let refused = cause.is_remote()
         && match cause.reason() {
@@ -131,6 +138,8 @@ fn failed(exchange: &Exchange<'_>, state: &State, reused: bool, cause: h2::Error
         state.retired.store(true, Relaxed);
     }
     let failure = if refused {
+        // A connection can use up its quota of requests before it has answered any.
+        let reused = reused || (cause.is_go_away() && id.as_u32() > 1);
         Failure { kind: FailureKind::StreamRefused, sent: false, reused }
     } else if cause.is_library() {
         Failure { kind: FailureKind::BadResponse, sent: true, reused }
