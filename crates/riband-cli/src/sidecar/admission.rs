@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use http::header::{
-    CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, HOST, MAX_FORWARDS, TRANSFER_ENCODING, VIA,
+    CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, HOST, MAX_FORWARDS, TRANSFER_ENCODING, UPGRADE, VIA,
 };
 use http::request::Parts;
 use http::uri::Authority;
@@ -84,6 +84,10 @@ pub(super) fn admit(
     }
     if max_forwards && matches!(head.method, Method::OPTIONS | Method::TRACE) {
         count_hop(head)?;
+    }
+    // HTTP/1.0 cannot switch protocols (RFC 9110, 7.8).
+    if head.version == Version::HTTP_10 {
+        head.headers.remove(UPGRADE);
     }
     if cookies > 1 && asked.is_http2() {
         join_cookies(&mut head.headers);

@@ -97,6 +97,8 @@ impl Dress {
         let own = url.path_and_query().filter(|own| !own.as_str().starts_with('?'));
         Ok(match (&self.base_path, own) {
             (None, Some(own)) => own.clone().into(),
+            // `OPTIONS *` asks about the server, not about anything under a path.
+            (_, Some(own)) if own == "*" => own.clone().into(),
             (base, _) => {
                 let query = url.query().map_or(String::new(), |query| format!("?{query}"));
                 let base = base.as_deref().unwrap_or("");

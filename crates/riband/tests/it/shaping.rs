@@ -21,6 +21,14 @@ async fn default_headers_yield_to_the_callers_and_the_base_path_comes_first() {
 }
 
 #[tokio::test]
+async fn a_question_to_the_whole_server_gets_no_base_path() {
+    let fleet = Fleet::start(1).unwrap();
+    let request = riband::http::Request::options("*").body(riband::Body::empty()).unwrap();
+    client(&fleet, in_turn().base_path("/app")).forward("hello-service", request).await.unwrap();
+    assert_eq!(fleet.requests()[0].target, "*");
+}
+
+#[tokio::test]
 async fn the_hook_signs_a_fresh_copy_for_each_instance_and_can_end_the_call() {
     let fleet = Fleet::start(2).unwrap();
     fleet[0].always(Reply::status(503));

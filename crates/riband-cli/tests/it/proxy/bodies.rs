@@ -144,6 +144,13 @@ async fn an_upgraded_connection_carries_bytes_both_ways_to_each_sides_close() {
 }
 
 #[tokio::test]
+async fn an_upgrade_from_http_1_0_is_ignored() {
+    let (fleet, proxy) = start(1, "").await;
+    proxy.ask("GET / HTTP/1.0\nHost: hello\nConnection: upgrade\nUpgrade: websocket").await;
+    assert_eq!(fleet.requests()[0].header("upgrade"), None);
+}
+
+#[tokio::test]
 async fn an_upgrade_to_h2c_is_ignored_and_an_unasked_one_is_a_502() {
     let (fleet, proxy) = start(1, "").await;
     let offer = "GET / HTTP/1.1\nHost: hello\nConnection: Upgrade, HTTP2-Settings\nUpgrade: h2c";
