@@ -26,7 +26,7 @@ riband.discovery.file=instances.json
 """
 
 
-def break_things(proxy, instances):
+def break_things(proxy, instances, await_scrape):
     """Makes calls while one instance answers 503 and then another hangs. Counts their statuses."""
 
     def call(number):
@@ -38,6 +38,8 @@ def break_things(proxy, instances):
             instance.status = status
         with ThreadPoolExecutor(16) as callers:
             statuses.update(callers.map(call, range(200)))
+        # A rate needs a sample from before the counter rose.
+        await_scrape()
     return statuses
 
 
@@ -51,6 +53,10 @@ def run(tmp_path_factory):
         with urllib.request.urlopen(url) as response:
             return json.load(response)["data"]["result"]
 
+    def await_scrape():
+        now = time.time()
+        wait_until(lambda: query(f"timestamp(up) > {now}"), "a scrape after the last call")
+
     with fleet(3) as instances, sidecar(folder, listed("hello", instances) + SETTINGS) as proxy:
         config = {
             "global": {"scrape_interval": "200ms"},
@@ -63,9 +69,7 @@ def run(tmp_path_factory):
         command = ["prometheus", f"--web.listen-address=127.0.0.1:{port}"]
         with server(command, port, folder / "prometheus.log"):
             wait_until(lambda: query("up == 1"), "the first scrape")
-            statuses = break_things(proxy, instances)
-            ended = time.time()
-            wait_until(lambda: query(f"timestamp(up) > {ended}"), "a scrape after the last call")
+            statuses = break_things(proxy, instances, await_scrape)
             yield SimpleNamespace(query=query, proxy=proxy, instances=instances, statuses=statuses)
 
 
