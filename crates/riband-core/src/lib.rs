@@ -10,6 +10,7 @@ mod breaker;
 mod budget;
 mod call;
 mod event;
+pub mod grpc;
 mod instance;
 mod name;
 mod overload;

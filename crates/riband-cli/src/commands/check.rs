@@ -16,7 +16,7 @@ Examples:
   riband check --config bootstrap.yml --fetch --json
   riband check --config application.properties --emit toml > riband.toml";
 
-/// Shows the effective settings, where each came from, and what is wrong with them
+/// Show the effective settings, where each came from, and what is wrong with them
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::config::ConfigArgs;
 use crate::failure::{Failure, count};
 
-/// Shows the instances that calls to a service would go to
+/// Show the instances that calls to a service would go to
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Example:

@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use crate::Cli;
 use crate::failure::Failure;
 
-/// Prints the manual page, or writes one for each command
+/// Print the manual page, or write one for each command
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -8,6 +8,7 @@ use http::header::{
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
+use riband_core::grpc::is_grpc_type;
 
 use super::answer::Answer;
 use super::caller::Caller;
@@ -22,7 +23,6 @@ pub(super) struct Asked {
     pub(super) method: Method,
     pub(super) version: Version,
     pub(super) is_grpc: bool,
-    pub(super) expects_continue: bool,
 }
 
 /// This sidecar's entry in `Via`. The name is its own, so that a chain of sidecars is no loop.
@@ -80,7 +80,7 @@ pub(super) fn admit(
         head.extensions.insert(control::take(&mut head.headers)?);
     }
     if expect {
-        asked.expects_continue = check_expect(head)?;
+        check_expect(head)?;
     }
     if max_forwards && matches!(head.method, Method::OPTIONS | Method::TRACE) {
         count_hop(head)?;
@@ -103,7 +103,7 @@ impl<'a> Seen<'a> {
             match *name {
                 HOST => (seen.host, seen.hosts) = (Some(value), seen.hosts + 1),
                 COOKIE => seen.cookies += 1,
-                CONTENT_TYPE => seen.is_grpc = is_grpc(value),
+                CONTENT_TYPE => seen.is_grpc = is_grpc_type(value),
                 TRANSFER_ENCODING => seen.transfer_encoding = true,
                 EXPECT => seen.expect = true,
                 MAX_FORWARDS => seen.max_forwards = true,
@@ -113,11 +113,6 @@ impl<'a> Seen<'a> {
         }
         seen
     }
-}
-
-fn is_grpc(content_type: &HeaderValue) -> bool {
-    let rest = content_type.as_bytes().strip_prefix(b"application/grpc");
-    matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
 /// An absolute target beats `Host`, which HTTP/1.1 needs all the same (RFC 9112, 3.2).
@@ -171,8 +166,8 @@ fn check_transfer_encoding(headers: &HeaderMap, written: &[u8]) -> Result<(), An
     }
 }
 
-/// Says whether the caller waits for `100 Continue`, which HTTP/1.0 cannot (RFC 9110, 10.1.1).
-fn check_expect(head: &mut Parts) -> Result<bool, Answer> {
+/// Only `100 Continue` may be expected, and an HTTP/1.0 caller cannot wait for it (RFC 9110, 10.1.1).
+fn check_expect(head: &mut Parts) -> Result<(), Answer> {
     let is_continue = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"100-continue");
     if !head.headers.get_all(EXPECT).iter().all(is_continue) {
         return Err(Answer::unknown_expectation());
@@ -180,7 +175,7 @@ fn check_expect(head: &mut Parts) -> Result<bool, Answer> {
     if head.version == Version::HTTP_10 {
         head.headers.remove(EXPECT);
     }
-    Ok(head.version != Version::HTTP_10)
+    Ok(())
 }
 
 /// RFC 9110, 7.6.2.
@@ -234,7 +229,7 @@ fn words(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
 impl Asked {
     pub(super) fn new(head: &Parts) -> Self {
         let (method, version) = (head.method.clone(), head.version);
-        Self { method, version, is_grpc: false, expects_continue: false }
+        Self { method, version, is_grpc: false }
     }
 
     pub(super) fn is_http2(&self) -> bool {

@@ -6,14 +6,11 @@ use std::io::{self, Write};
 
 use http::header::{ALLOW, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use riband::{Body, Error, ErrorKind, FailureKind, Outcome};
+use riband_core::grpc::{self, Code};
 
 use super::admission::Asked;
 use crate::admin::TurnedAway;
-
-/// The most characters of text in a header.
-const MAX_GRPC_MESSAGE: usize = 1024;
 
 /// Boxed, since the healthy path passes its place around in results.
 pub(super) struct Answer(Box<Inner>);
@@ -180,7 +177,7 @@ impl Answer {
         *response.headers_mut() = self.headers();
         if asked.is_grpc {
             let headers = response.headers_mut();
-            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(grpc::MEDIA_TYPE));
             headers.extend(self.grpc_status());
             return response;
         }
@@ -205,22 +202,15 @@ impl Answer {
 
     /// `grpc-status` and `grpc-message`.
     pub(super) fn grpc_status(&self) -> HeaderMap {
-        const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-        let code: u16 = match self.0.status.as_u16() {
-            403 => 7,        // PERMISSION_DENIED
-            404 | 405 => 12, // UNIMPLEMENTED
-            408 | 504 => 4,  // DEADLINE_EXCEEDED
-            431 => 8,        // RESOURCE_EXHAUSTED
-            502 | 503 => 14, // UNAVAILABLE
-            _ => 3,          // INVALID_ARGUMENT
+        let code = match self.0.status.as_u16() {
+            403 => Code::PermissionDenied,
+            404 | 405 => Code::Unimplemented,
+            408 | 504 => Code::DeadlineExceeded,
+            431 => Code::ResourceExhausted,
+            502 | 503 => Code::Unavailable,
+            _ => Code::InvalidArgument,
         };
-        let text: String = self.0.text.chars().take(MAX_GRPC_MESSAGE).collect();
-        let mut headers = HeaderMap::new();
-        headers.insert("grpc-status", code.into());
-        if let Ok(message) = format!("riband: {}", utf8_percent_encode(&text, ESCAPED)).try_into() {
-            headers.insert("grpc-message", message);
-        }
-        headers
+        grpc::status_headers(code, &format!("riband: {}", self.0.text))
     }
 
     fn headers(&self) -> HeaderMap {

@@ -1,6 +1,5 @@
 //! Bodies on their way from the caller and to it.
 
-use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,8 +23,6 @@ type PollFrame<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
 /// A request body that fails if its caller stalls.
 pub(super) struct Upload {
     incoming: Incoming,
-    /// Read in the hope that it was all there is.
-    first: Option<Result<Frame<Bytes>, BoxError>>,
     has_ended: bool,
     timeout: Duration,
     /// Made when the caller first has to be waited for.
@@ -35,50 +32,22 @@ pub(super) struct Upload {
 }
 
 impl Upload {
-    /// A body that came whole with its head becomes plain bytes, which leave in one write and can
-    /// always be sent again. One that is not `wanted` is left unread.
-    pub(super) async fn begin(
-        incoming: Incoming,
-        caller: &Busy,
-        asked: &Asked,
-        wanted: bool,
-    ) -> Body {
+    /// A body that is not `wanted` is left unread.
+    pub(super) fn begin(incoming: Incoming, caller: &Busy, asked: &Asked, wanted: bool) -> Body {
         if incoming.is_end_stream() {
             return Body::empty();
         }
         // A gRPC stream may be silent for as long as it likes.
         let timeout = caller.shared.settings.load().body_timeout;
-        let mut upload = Self {
+        let upload = Self {
             incoming,
-            first: None,
             has_ended: false,
             timeout: limit(if asked.is_grpc { Duration::ZERO } else { timeout }),
             timer: None,
             is_waiting: false,
             caller: caller.clone(),
         };
-        if !wanted {
-            return Body::empty();
-        }
-        // Reading would tell the caller to go on before an instance has asked for the body.
-        if asked.expects_continue {
-            return Body::wrap(upload);
-        }
-        match poll_fn(|cx| Poll::Ready(upload.poll_incoming(cx))).await {
-            Poll::Ready(Some(Ok(frame))) if frame.is_data() && upload.is_end_stream() => {
-                return frame.into_data().unwrap_or_default().into();
-            }
-            Poll::Ready(first) => upload.first = first,
-            Poll::Pending => {}
-        }
-        Body::wrap(upload)
-    }
-
-    fn poll_incoming(&mut self, cx: &mut Context<'_>) -> PollFrame<BoxError> {
-        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx));
-        self.is_waiting = false;
-        self.has_ended = frame.is_none();
-        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
+        if wanted { Body::wrap(upload) } else { Body::empty() }
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -96,11 +65,10 @@ impl http_body::Body for Upload {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame<BoxError> {
-        if let Some(first) = self.first.take() {
-            return Poll::Ready(Some(first));
-        }
-        if let Poll::Ready(frame) = self.poll_incoming(cx) {
-            return Poll::Ready(frame);
+        if let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(cx) {
+            self.is_waiting = false;
+            self.has_ended = frame.is_none();
+            return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
         }
         ready!(self.poll_timeout(cx));
         let stalled = io::Error::new(io::ErrorKind::TimedOut, "the caller stopped sending");
@@ -108,13 +76,11 @@ impl http_body::Body for Upload {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.first.is_none() && (self.has_ended || self.incoming.is_end_stream())
+        self.has_ended || self.incoming.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        let first = self.first.iter().flatten().find_map(Frame::data_ref).map_or(0, Bytes::len);
-        let rest = self.incoming.size_hint().exact();
-        rest.map_or_else(SizeHint::default, |rest| SizeHint::with_exact(rest + first as u64))
+        self.incoming.size_hint()
     }
 }
 

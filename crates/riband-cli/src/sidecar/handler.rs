@@ -27,7 +27,7 @@ pub(super) async fn handle(
     let logged =
         caller.shared.turned_away.as_ref().map(|log| (log, head.uri.path_and_query().cloned()));
     let upgrade = head.extensions.remove::<OnUpgrade>();
-    let body = Upload::begin(incoming, &caller, &asked, admitted.is_ok()).await;
+    let body = Upload::begin(incoming, &caller, &asked, admitted.is_ok());
 
     let outcome = match admitted {
         Ok(service) => {

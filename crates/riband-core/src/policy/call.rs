@@ -102,7 +102,7 @@ impl CallPolicy {
 
     /// The pause before [`Plan::Adaptive`] goes back to an instance: long enough for a blip to
     /// pass, short enough that two of them stay under 120 ms.
-    pub const REVISIT: Backoff =
+    pub(crate) const REVISIT: Backoff =
         Backoff::doubling(Duration::from_millis(25), Duration::from_secs(1));
 
     /// Checks `settings` and fills in the defaults.

@@ -76,7 +76,7 @@ impl CallSettings {
     /// Unlike [`or`](Self::or), a `max_attempts` here displaces Ribbon's counts in `base`: whoever
     /// limits the attempts of one service, route or request means it.
     #[must_use]
-    pub fn overriding(self, base: &Self) -> Self {
+    pub(crate) fn overriding(self, base: &Self) -> Self {
         let displaces = self.max_attempts.is_some() && !self.has_ribbon_counts();
         let mut stacked = self.or(base);
         if displaces {

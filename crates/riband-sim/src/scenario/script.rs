@@ -131,7 +131,7 @@ impl Script {
     }
 
     /// The latency past which a call is late.
-    pub fn late_after(&self, call: usize) -> Duration {
+    pub(crate) fn late_after(&self, call: usize) -> Duration {
         let route = self.route(call);
         let limit = route.late.unwrap_or(route.median * LATE_MEDIANS);
         match route.heavy {

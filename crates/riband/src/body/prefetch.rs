@@ -4,9 +4,11 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Bytes, BytesMut};
+use http::HeaderMap;
+use http::header::EXPECT;
 use http_body::{Body as _, Frame, SizeHint};
 
-use super::{Body, PollFrame, size_with};
+use super::{Body, Kind, PollFrame, size_with};
 use crate::Error;
 
 /// A body of which some has been read. As a body itself, it yields everything from the start.
@@ -19,11 +21,15 @@ pub(crate) struct Prefetch {
 }
 
 impl Body {
-    /// The same body, as plain bytes if it is small and all of it has arrived. It is then sent and
-    /// resent with no recording.
-    pub(crate) fn settled(mut self) -> Self {
+    /// The same request body, as plain bytes if it came in one piece and is not known to be large.
+    /// It is then sent and resent with no recording.
+    pub(crate) fn settled(mut self, headers: &HeaderMap) -> Self {
         const SMALL: u64 = 64 * 1024;
-        if self.as_bytes().is_some() || self.size_hint().exact().is_none_or(|size| size > SMALL) {
+        if !matches!(self.0, Kind::Stream(_)) || self.size_hint().lower() > SMALL {
+            return self;
+        }
+        // Reading would tell a caller that waits for leave to send.
+        if headers.contains_key(EXPECT) {
             return self;
         }
         let first = self.poll_next(&mut Context::from_waker(Waker::noop()));

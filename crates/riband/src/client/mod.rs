@@ -14,7 +14,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use http::header::{AUTHORIZATION, EXPECT, HOST};
+use http::header::{AUTHORIZATION, HOST};
 use http::request::Parts;
 use http::uri::Scheme;
 use http::{Method, Request};
@@ -141,8 +141,7 @@ impl Client {
         let mut trip = Trip { secure, is_forwarded: true, ..Trip::default() };
         let destination = self.0.directory.service(service, &head, &mut trip.waiting_since).await?;
         head.headers.remove(HOST);
-        // Reading would tell a caller that waits for leave to send.
-        let body = if head.headers.contains_key(EXPECT) { body } else { body.settled() };
+        let body = body.settled(&head.headers);
         let mut result = driver::call(&destination, &mut head, body, &mut trip).await;
         if let Ok(response) = &mut result {
             driver::strip_response(response.status(), response.headers_mut());

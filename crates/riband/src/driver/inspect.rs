@@ -1,11 +1,11 @@
 //! Finds the failures that services report inside a 200.
 
 use http::HeaderMap;
+use riband_core::grpc::is_grpc;
 use riband_core::settings::ServiceSettings;
 use serde_json::Value;
 
 use crate::Error;
-use crate::transport::is_grpc;
 
 /// Says that a JSON body with one of `values` at `pointer` is a failure.
 #[derive(Debug)]

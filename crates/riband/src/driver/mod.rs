@@ -16,6 +16,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
 use http::request::Parts;
+use riband_core::grpc::is_grpc;
 use riband_core::policy::{CallPolicy, Policy};
 use riband_core::settings::CallSettings;
 use riband_core::{Call, CallRequest, Ending, Instant, Reply, Step};
@@ -34,7 +35,7 @@ use crate::clock::{self, Alarm};
 use crate::error::Causes;
 #[cfg(feature = "tower")]
 use crate::tower::inherit;
-use crate::transport::{Failed, is_grpc};
+use crate::transport::Failed;
 use crate::{Body, Error, Response};
 
 /// How a request is being sent.

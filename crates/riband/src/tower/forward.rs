@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, Request, header};
+use riband_core::grpc::is_grpc;
 use riband_core::{Instant, ServiceName};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::client::Destination;
 use crate::driver::deadline::{self, GRPC_TIMEOUT, TIME_LEFT};
-use crate::transport::is_grpc;
 use crate::{Error, clock};
 
 /// W3C Trace Context and B3. Baggage can hold anything, so it has to be named.

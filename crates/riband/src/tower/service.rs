@@ -5,17 +5,13 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::header::{CONTENT_TYPE, EXPECT};
-use http::{HeaderValue, Request, Response};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body_util::Full;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use riband_core::grpc::{self, Code};
 use tower_service::Service;
 
-use crate::transport::is_grpc;
 use crate::{Body, BoxError, Client, Error, ErrorKind};
-
-/// The most characters of an error's text that go into `grpc-message`.
-const MAX_GRPC_MESSAGE: usize = 1024;
 
 /// Sends requests whose URIs are absolute, as [`Client::execute`] does.
 ///
@@ -36,10 +32,10 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let client = self.clone();
-        let is_grpc = is_grpc(request.headers());
-        // Reading would tell a caller that waits for leave to send.
-        let may_read = !request.headers().contains_key(EXPECT);
-        let request = request.map(|body| adopt(body, may_read));
+        let is_grpc = grpc::is_grpc(request.headers());
+        let (head, body) = request.into_parts();
+        let body = adopt(body, &head.headers);
+        let request = Request::from_parts(head, body);
         Box::pin(async move {
             match client.execute(request).await {
                 Ok(response) => Ok(response.into()),
@@ -51,7 +47,7 @@ where
 }
 
 /// `body` as ours. One that is in memory stays so, and can be sent again whatever its size.
-fn adopt<B>(body: B, may_read: bool) -> Body
+fn adopt<B>(body: B, headers: &HeaderMap) -> Body
 where
     B: http_body::Body<Error: Into<BoxError>> + Send + 'static,
 {
@@ -65,8 +61,7 @@ where
     if let Some(full) = take_as::<Full<Bytes>>(&mut slot) {
         return full.into_inner().unwrap_or_default().into();
     }
-    let body = slot.map(Body::wrap).unwrap_or_default();
-    if may_read { body.settled() } else { body }
+    slot.map(Body::wrap).unwrap_or_default().settled(headers)
 }
 
 /// Empties `slot` if it is an `Option<T>`.
@@ -76,22 +71,13 @@ fn take_as<T: 'static>(slot: &mut dyn Any) -> Option<T> {
 
 /// tonic would report any error of ours as `UNKNOWN`.
 fn grpc_answer(error: &Error) -> Response<Body> {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-    const DEADLINE_EXCEEDED: u16 = 4;
-    const INTERNAL: u16 = 13;
-    const UNAVAILABLE: u16 = 14;
-    let status = match error.kind() {
-        ErrorKind::Timeout if !error.is_connect() => DEADLINE_EXCEEDED,
-        ErrorKind::Config | ErrorKind::Request | ErrorKind::Redirect => INTERNAL,
-        _ => UNAVAILABLE,
+    let code = match error.kind() {
+        ErrorKind::Timeout if !error.is_connect() => Code::DeadlineExceeded,
+        ErrorKind::Config | ErrorKind::Request | ErrorKind::Redirect => Code::Internal,
+        _ => Code::Unavailable,
     };
-    let text: String = error.to_string().chars().take(MAX_GRPC_MESSAGE).collect();
     let mut response = Response::new(Body::empty());
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-    headers.insert("grpc-status", status.into());
-    if let Ok(message) = utf8_percent_encode(&text, ESCAPED).to_string().try_into() {
-        headers.insert("grpc-message", message);
-    }
+    *response.headers_mut() = grpc::status_headers(code, &error.to_string());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(grpc::MEDIA_TYPE));
     response
 }

@@ -19,9 +19,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, UPGRADE};
+use http::header::{CONTENT_LENGTH, HOST, UPGRADE};
 use http::{HeaderMap, HeaderValue, Method, Request, Response};
 use http_body::Body as _;
+use riband_core::grpc::is_grpc;
 use riband_core::settings::{Protocol, ServiceSettings};
 use riband_core::{Failure, FailureKind, Instance, Instant};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -197,13 +198,6 @@ impl Exchange<'_> {
             Wanted::Upgradable => None,
         }
     }
-}
-
-/// Whether these are the headers of a gRPC message. gRPC-Web is ordinary HTTP.
-pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
-    let content_type = headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes);
-    let rest = content_type.and_then(|text| text.strip_prefix(b"application/grpc"));
-    matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
 /// An empty `Host` is no server's name, so a request that lacks one fails where it is needed.

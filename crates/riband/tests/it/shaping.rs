@@ -1,7 +1,8 @@
 //! What settings and hooks do to requests.
 
+use http_body_util::BodyExt;
 use riband::settings::RouteSettings;
-use riband::{CallSettings, ErrorKind, Hooks, StopReason};
+use riband::{Body, CallSettings, ErrorKind, Hooks, StopReason};
 use riband_fleet::{Fleet, Reply};
 
 use crate::peers::outcomes;
@@ -126,4 +127,14 @@ async fn requests_that_could_be_read_two_ways_are_refused() {
 fn a_calls_future_stays_small() {
     let size = size_of_val(&riband::Client::new().get(URL).send());
     assert!(size <= 5 * 1024, "{size} bytes");
+}
+
+#[tokio::test]
+async fn a_forwarded_body_of_unknown_length_that_came_whole_is_sent_as_bytes() {
+    let fleet = Fleet::start(1).unwrap();
+    // Mapping a body hides its length, as HTTP/2 does when no header states one.
+    let body = Body::wrap(Body::from("whole").map_frame(|frame| frame));
+    let request = riband::http::Request::post("/hello").body(body).unwrap();
+    client(&fleet, in_turn()).forward("hello-service", request).await.unwrap();
+    assert_eq!(fleet.requests()[0].header("content-length"), Some("5"));
 }

@@ -19,7 +19,7 @@ use crate::failure::{Failure, count};
 use crate::log;
 use crate::sidecar::Sidecar;
 
-/// Runs the sidecar: programs in any language call services through it by name
+/// Run the sidecar: programs in any language call services through it by name
 #[derive(Debug, Clone, clap::Args)]
 #[command(after_help = "\
 Example:

@@ -29,7 +29,7 @@ Examples:
   riband simulate -c new.yml --vs old.yml --scenario hang,slow
   riband simulate -c application.yml --scenario crash,hang --max-failed 0.5% --max-repeated-writes 0";
 
-/// Runs a service's settings through faults in virtual time, and says what to change
+/// Run a service's settings through faults in virtual time, and say what to change
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
