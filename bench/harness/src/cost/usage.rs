@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nix::time::ClockId;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -53,14 +54,9 @@ impl Cpu {
         let mut sum = Self::default();
         for id in processes {
             sum.user += ticks(&id.to_string(), OWN_USER_TICKS)?;
-            for thread in fs::read_dir(format!("/proc/{id}/task"))? {
-                // A thread may end while it is being listed.
-                let Ok(times) = fs::read_to_string(thread?.path().join("schedstat")) else {
-                    continue;
-                };
-                let nanos = times.split(' ').next().context("schedstat is empty")?;
-                sum.total += Duration::from_nanos(nanos.parse()?);
-            }
+            // The process's own clock, as it also counts the threads that have ended.
+            let process = nix::unistd::Pid::from_raw(id.as_raw_pid());
+            sum.total += Duration::from(ClockId::pid_cpu_clock_id(process)?.now()?);
         }
         Ok(sum)
     }
