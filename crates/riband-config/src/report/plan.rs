@@ -93,8 +93,10 @@ fn occasions(call: &CallPolicy) -> Vec<String> {
     };
     let is_retried =
         |status: &u16| call.retry_statuses.as_ref().is_none_or(|listed| listed.contains(status));
+    let too_many = if listed.is_some() { "429" } else { "429 with Retry-After" };
+    let refusals = [(503, "503"), (429, too_many)].into_iter();
     let refusals: Vec<_> =
-        [429, 503].into_iter().filter(is_retried).map(|status| status.to_string()).collect();
+        refusals.filter_map(|(status, name)| is_retried(&status).then_some(name)).collect();
     if !refusals.is_empty() {
         sentences.push(format!("PUT and DELETE are retried after {}.", refusals.join(" or ")));
     }

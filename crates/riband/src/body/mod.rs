@@ -117,6 +117,11 @@ impl Body {
         Self(Kind::Stream(Mutex::new(Box::pin(body))))
     }
 
+    /// Whether it has yet to be opened, so that its length is not known.
+    pub(crate) fn is_reopenable(&self) -> bool {
+        matches!(self.0, Kind::Reopenable(_))
+    }
+
     pub(crate) fn poll_next(&mut self, cx: &mut Context<'_>) -> PollFrame {
         match &mut self.0 {
             Kind::Whole(bytes) if bytes.is_empty() => Poll::Ready(None),

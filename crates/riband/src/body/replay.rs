@@ -42,6 +42,10 @@ impl Replay {
         matches!(self.0, Source::Stream(_))
     }
 
+    pub(crate) fn is_reopenable(&self) -> bool {
+        matches!(self.0, Source::Reopenable(_))
+    }
+
     /// Whether part of the body is gone for good.
     pub(crate) fn is_spent(&self) -> bool {
         matches!(&self.0, Source::Stream(tape) if tape.lock().spent)

@@ -326,8 +326,10 @@ impl Directory {
         let list =
             format!("give it instances with `{}.ribbon.listOfServers`", shown.escape_debug());
         let hint = match registry.filter(|_| is_bare_name(&shown)) {
-            Some(registry) => format!("check that {} lists it, or {list}", registry.label),
-            None => list,
+            Some(registry) => {
+                format!("check the spelling and that {} lists it, or {list}", registry.label)
+            }
+            None => format!("check the spelling, or {list}"),
         };
         Error::new(ErrorKind::UnknownService, message).with_hint(hint)
     }

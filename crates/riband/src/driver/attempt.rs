@@ -12,6 +12,7 @@ use riband_core::policy::CallPolicy;
 use riband_core::{Attempt, Failure, FailureKind, Instance, Instant};
 
 use super::deadline::{GRPC_TIMEOUT, grpc_timeout_value};
+use super::headers::check_length;
 use super::inspect::{self, FailureRule};
 use crate::body::{Prefetch, Replay, decode};
 use crate::client::Destination;
@@ -134,6 +135,9 @@ impl Attempts<'_> {
         let dress = &self.destination.dress;
         let time_left = self.deadline.map(|deadline| deadline - now);
         let mut request = Request::new(self.body.open().ok_or("its body cannot be sent again")?);
+        if self.body.is_reopenable() {
+            check_length(&self.head.headers, request.body())?;
+        }
         *request.method_mut() = self.head.method.clone();
         *request.uri_mut() = dress.target(&self.head.uri)?;
         *request.headers_mut() = dress.headers(&self.head.headers, &peer.host, time_left);

@@ -199,7 +199,7 @@ fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
 }
 
 /// A length that is too short would pass off part of the body as all of it.
-fn check_length(headers: &HeaderMap, body: &Body) -> Result<(), Error> {
+pub(super) fn check_length(headers: &HeaderMap, body: &Body) -> Result<(), Error> {
     let mut values = headers.get_all(CONTENT_LENGTH).iter().map(|value| value.to_str().ok());
     let Some(first) = values.next() else { return Ok(()) };
     let stated = first.filter(|text| !text.starts_with('+')).and_then(|text| text.parse().ok());
@@ -208,6 +208,10 @@ fn check_length(headers: &HeaderMap, body: &Body) -> Result<(), Error> {
         (None, _) => "its Content-Length is not one number".to_owned(),
         (Some::<u64>(stated), Some(actual)) if stated != actual => {
             format!("its Content-Length is not the {actual} bytes of its body")
+        }
+        // The head alone would be the whole request, before the stream could prove it wrong.
+        (Some(0), None) if !body.is_reopenable() => {
+            "its Content-Length is 0, but its body is a stream".to_owned()
         }
         _ => return Ok(()),
     };

@@ -113,6 +113,8 @@ async fn requests_that_could_be_read_two_ways_are_refused() {
     let post = |length| client.post(URL).header("content-length", length).body("hello");
     for request in [
         post("4"),
+        post("4").body(Body::reopenable(|| "hello".into())),
+        post("0").body(Body::wrap_stream(futures_util::stream::iter([Ok::<_, String>("hello")]))),
         post("+5"),
         post("5").header("content-length", "6"),
         client.request(riband::Method::CONNECT, URL),

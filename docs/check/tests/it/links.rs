@@ -11,7 +11,6 @@ fn resolves(link: &str, from: &Page) -> bool {
 }
 
 #[test]
-#[ignore = "needs docs/benchmarks/, which `bench/run --publish` writes"]
 fn every_relative_link_and_anchor_resolves() {
     let mut broken = Vec::new();
     for page in Page::all() {

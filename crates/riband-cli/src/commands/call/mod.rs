@@ -89,7 +89,9 @@ async fn call(client: &Client, args: &Args) -> Result<(), Failure> {
     }
     let mut response = result.map_err(|error| match error.hint() {
         Some(_) => Failure::from(error),
-        None => Failure::new(error).hint("`riband instances NAME` lists a service's instances"),
+        None => Failure::new(error).hint(
+            "check that the servers named are up, and the timeouts that `riband check` shows",
+        ),
     })?;
     if args.fail {
         response.error_for_status_ref()?;
