@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Result, ensure};
 use http_body_util::Full;
-use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+use reqwest_middleware::ClientWithMiddleware;
 use riband_bench_load::{Target, Workload};
 use tower_service::Service;
 
@@ -30,8 +30,8 @@ pub struct Middleware(ClientWithMiddleware, Requests);
 impl Caller for Middleware {
     fn new(workload: &Workload, target: &Target) -> Result<Self> {
         let Riband(riband, requests) = Riband::new(workload, target)?;
-        let http = reqwest::Client::builder().no_proxy().build()?;
-        Ok(Self(ClientBuilder::new(http).with(riband).build(), requests))
+        let http = || reqwest::Client::builder().no_proxy();
+        Ok(Self(riband.wrap_reqwest(http).build()?, requests))
     }
 
     async fn call(&self, call: usize) -> Result<(u16, usize)> {

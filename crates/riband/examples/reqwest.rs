@@ -2,7 +2,6 @@
 //!
 //! Run it with `cargo run -p riband --example reqwest --features reqwest`.
 
-use reqwest_middleware::ClientBuilder;
 use riband_fleet::{Fleet, Reply};
 
 #[tokio::main]
@@ -10,8 +9,8 @@ async fn main() -> Result<(), riband::BoxError> {
     let fleet = Fleet::start(2)?;
     let riband = riband::Client::builder().instances("hello-service", fleet.addresses()).build()?;
 
-    let http = reqwest::Client::builder().user_agent("shop/1.0").no_proxy().build()?;
-    let client = ClientBuilder::new(http).with(riband).build();
+    let http = || reqwest::Client::builder().user_agent("shop/1.0").no_proxy();
+    let client = riband.wrap_reqwest(http).build()?;
 
     fleet.script([Reply::status(503), Reply::ok().body("hello")]);
     let text = client.get("http://hello-service/hello").send().await?.text().await?;

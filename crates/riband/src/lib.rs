@@ -39,7 +39,7 @@
 //! | `gzip`, `brotli`, `zstd` | off | Decoding of responses |
 //! | `metrics` | off | Metrics, through the `metrics` facade |
 //! | `tower` | off | `Client` as a tower service, and the module `tower` for servers |
-//! | `reqwest` | off | `Client` as middleware for `reqwest-middleware` |
+//! | `reqwest` | off | `Client::wrap_reqwest`, which puts riband into a `reqwest-middleware` stack |
 //! | `blocking` | off | The module `blocking` |
 
 #[cfg(feature = "blocking")]
@@ -77,6 +77,8 @@ pub use body::Body;
 pub use client::{Client, ClientBuilder};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use hooks::{Hooks, Outgoing};
+#[cfg(feature = "reqwest")]
+pub use middleware::ReqwestBuilder;
 pub use registration::{Listener, Registration};
 pub use remote_config::HttpFetcher;
 pub use request::RequestBuilder;

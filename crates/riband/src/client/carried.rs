@@ -8,7 +8,7 @@ use http::uri::Scheme;
 use riband_core::Instant;
 
 use super::directory::is_bare_name;
-use super::{Client, Destination, name_request};
+use super::{Client, Destination, name_request, redirect};
 use crate::driver::{self, Carrier, Trip};
 use crate::url::Address;
 use crate::{Body, Error, Response};
@@ -34,17 +34,28 @@ impl Client {
         }
     }
 
-    /// Makes a call to `service`, leaving redirects and content codings to `carrier`.
+    /// Makes a call to `service`, leaving content codings to `carrier`.
     pub(crate) async fn execute_by(
+        &self,
         carrier: &dyn Carrier,
-        &Found { ref service, waiting_since }: &Found,
+        Found { service, waiting_since }: Found,
         mut head: Parts,
         body: Body,
     ) -> Result<Response, Error> {
         head.headers.remove(HOST);
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
         let mut trip = Trip { secure, carrier: Some(carrier), waiting_since, ..Trip::default() };
-        let result = driver::call(service, &mut head, body, &mut trip).await;
-        name_request(result.map_err(|error| service.explain(error)), head)
+        let follows = service.dress.follows_redirects;
+        let copy = follows.then(|| body.try_clone()).flatten();
+        let result = match driver::call(&service, &mut head, body, &mut trip).await {
+            Ok(response) if follows && redirect::is_redirect(&response) => {
+                let directory = &self.0.directory;
+                Box::pin(redirect::follow(directory, service, &mut head, copy, trip, response))
+                    .await
+                    .map_err(Error::after_running)
+            }
+            result => result.map_err(|error| service.explain(error)),
+        };
+        name_request(result, head)
     }
 }

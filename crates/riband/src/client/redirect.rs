@@ -64,6 +64,8 @@ pub(super) async fn follow(
             let ordinary = ordinary.filter(|found| found.origin().is_some());
             destination = ordinary.ok_or_else(|| refusal("it leads to a service's name"))?;
             drop_credentials(&mut head.headers);
+            // A carrier would add its own again: default headers, and those of its middleware.
+            trip.carrier = None;
         }
         if becomes_get {
             drop_content(head);

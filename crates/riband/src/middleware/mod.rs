@@ -1,5 +1,6 @@
 //! The client as reqwest middleware. riband decides each attempt, and the user's stack sends it.
 
+mod builder;
 mod download;
 mod stack;
 mod upload;
@@ -7,28 +8,23 @@ mod upload;
 use http::Extensions;
 use http_body_util::BodyExt;
 use reqwest::ResponseBuilderExt;
-use reqwest_middleware::{Middleware, Next};
+use reqwest_middleware::{ClientWithMiddleware, Middleware, Next};
+
+pub use builder::ReqwestBuilder;
 
 use stack::Stack;
 
-use crate::{Body, CallSettings, Client, Error, url};
+use crate::{Body, CallSettings, Client, Error, Response, url};
 
-/// Gives reqwest code service names, balancing and safe retries.
-///
-/// ```
-/// # let riband = riband::Client::new();
-/// let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new()).with(riband).build();
-/// ```
-///
-/// Middleware added before it runs once for each call. Middleware added after it runs once for each
-/// attempt, and sees the instance's URL and a body that cannot be copied. The reqwest client sends
-/// every attempt, with its own TLS, proxies, default headers, cookies and redirects. A request for
-/// an ordinary URL passes through untouched.
-///
-/// [`CallSettings`] given to `with_extension` override the service's. A call that gets no response
-/// fails with `reqwest_middleware::Error::Middleware`, which holds a riband [`Error`].
+/// Makes the calls to services, and lets the requests for ordinary URLs pass.
+struct Router {
+    riband: Client,
+    /// Sends each attempt, and follows no redirect.
+    sender: ClientWithMiddleware,
+}
+
 #[async_trait::async_trait]
-impl Middleware for Client {
+impl Middleware for Router {
     async fn handle(
         &self,
         mut request: reqwest::Request,
@@ -36,11 +32,11 @@ impl Middleware for Client {
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
         let failed = reqwest_middleware::Error::middleware::<Error>;
-        if !self.may_be_service(request.url().host_str().unwrap_or_default()) {
+        if !self.riband.may_be_service(request.url().host_str().unwrap_or_default()) {
             return next.run(request, extensions).await;
         }
         let mut head = head_of(&request, extensions).map_err(failed)?;
-        let Some(service) = self.service_for(&head).await.map_err(failed)? else {
+        let Some(service) = self.riband.service_for(&head).await.map_err(failed)? else {
             return next.run(request, extensions).await;
         };
         head.headers = std::mem::take(request.headers_mut());
@@ -48,9 +44,9 @@ impl Middleware for Client {
             Some(body) => adopt(body).await?,
             None => Body::empty(),
         };
-        let stack = Stack::new(next, &request, extensions);
-        let response = Self::execute_by(&stack, &service, head, body).await.map_err(failed)?;
-        Ok(answer(response.into(), request.url()))
+        let stack = Stack::new(&self.sender, &request, extensions);
+        let response = self.riband.execute_by(&stack, service, head, body).await.map_err(failed)?;
+        Ok(answer(response, request.url()))
     }
 }
 
@@ -81,10 +77,13 @@ async fn adopt(body: reqwest::Body) -> reqwest::Result<Body> {
     }
 }
 
-/// The response under the URL that the stack gave it. A fallback's has the one that was `asked`.
-fn answer(response: http::Response<Body>, asked: &reqwest::Url) -> reqwest::Response {
-    let (mut head, body) = response.into_parts();
-    let url = head.extensions.remove::<reqwest::Url>().unwrap_or_else(|| asked.clone());
+/// The response under the URL that the stack gave it. One that the stack did not get, a fallback's
+/// or another origin's, has the last that was asked for.
+fn answer(response: Response, first_url: &reqwest::Url) -> reqwest::Response {
+    let url = (response.extensions().get::<reqwest::Url>().cloned())
+        .or_else(|| response.url().to_string().parse().ok())
+        .unwrap_or_else(|| first_url.clone());
+    let (mut head, body) = http::Response::from(response).into_parts();
     // Only a builder can set the extension in which reqwest keeps the URL.
     if let Some(with_url) = http::Response::builder().url(url).extensions_mut() {
         head.extensions.extend(std::mem::take(with_url));

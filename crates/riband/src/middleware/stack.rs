@@ -1,6 +1,7 @@
-//! Sends one attempt through the later middleware and the reqwest client.
+//! Sends one attempt through the user's per-attempt middleware and reqwest client.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
@@ -9,7 +10,7 @@ use futures_util::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, HOST};
 use http::{Extensions, Request, Response, StatusCode, Uri, Version};
 use parking_lot::Mutex;
-use reqwest_middleware::Next;
+use reqwest_middleware::ClientWithMiddleware;
 use riband_core::{Failure, FailureKind, Instance, Instant};
 
 use super::download::Download;
@@ -23,7 +24,7 @@ use crate::{Body, BoxError, ErrorKind};
 
 /// What lies below riband in one call.
 pub(super) struct Stack<'a, 'b> {
-    next: Next<'a>,
+    sender: &'a ClientWithMiddleware,
     version: Version,
     /// When the request's own timeout passes. Unlike riband's, it covers the response body.
     deadline: Option<Instant>,
@@ -33,12 +34,12 @@ pub(super) struct Stack<'a, 'b> {
 
 impl<'a, 'b> Stack<'a, 'b> {
     pub(super) fn new(
-        next: Next<'a>,
+        sender: &'a ClientWithMiddleware,
         request: &reqwest::Request,
         extensions: &'b mut Extensions,
     ) -> Self {
         let deadline = request.timeout().map(|&timeout| clock::now() + timeout);
-        Self { next, version: request.version(), deadline, extensions: Mutex::new(extensions) }
+        Self { sender, version: request.version(), deadline, extensions: Mutex::new(extensions) }
     }
 
     async fn attempt(
@@ -54,7 +55,7 @@ impl<'a, 'b> Stack<'a, 'b> {
 
         let mut extensions = self.extensions.lock().clone();
         let result = {
-            let mut sending = self.next.clone().run(request, &mut extensions);
+            let mut sending = pin!(self.sender.execute_with_extensions(request, &mut extensions));
             let mut alarm = Alarm::default();
             poll_fn(|cx| match sending.as_mut().poll(cx) {
                 Poll::Ready(result) => Poll::Ready(result.map_err(|it| judge(it, &progress))),
@@ -88,7 +89,7 @@ impl<'a, 'b> Stack<'a, 'b> {
             head.headers.insert(CONTENT_LENGTH, length.into());
         }
         let url = url_of(exchange.instance, exchange.secure, &head.uri)?;
-        // reqwest would carry a stated `Host` along a redirect to another one.
+        // reqwest states it as each version of HTTP wants, and middleware may yet change the URL.
         if head.headers.get(HOST).is_some_and(|host| host == url.authority()) {
             head.headers.remove(HOST);
         }
@@ -164,14 +165,13 @@ fn judge(error: reqwest_middleware::Error, progress: &Progress) -> Failed {
             };
         }
     };
-    // Once the request has been on a connection, a failure to connect is a redirect's.
+    // Once the request has been on a connection, a failure to connect is that of a further request
+    // which some middleware made.
     let failure = match (error.is_connect() && !progress.was_connected(), error.is_timeout()) {
         (true, true) => Failure::unsent(FailureKind::ConnectTimeout),
         (true, false) => Failure::unsent(FailureKind::Connect),
         (false, true) => Failure::sent(FailureKind::ReadTimeout),
-        _ if error.is_builder() || error.is_redirect() || is_callers_body(&error) => {
-            Failure::sent(FailureKind::Caller)
-        }
+        _ if error.is_builder() || is_callers_body(&error) => Failure::sent(FailureKind::Caller),
         _ => Failure::sent(FailureKind::ConnectionLost),
     };
     Failed { failure, cause: Some(error.into()) }

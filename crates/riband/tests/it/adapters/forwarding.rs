@@ -9,7 +9,7 @@ use riband_fleet::{Fleet, Reply};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{plain_reqwest, stack};
+use super::stack;
 use crate::support::{URL, builder, client, in_turn, ms};
 
 /// A service whose one request is handled by a future.
@@ -72,6 +72,18 @@ async fn listed_headers_go_to_services_and_nowhere_else() {
 }
 
 #[tokio::test]
+async fn reqwest_takes_no_forwarded_header_along_a_redirect() {
+    let (fleet, outside) = (Fleet::start(1).unwrap(), Fleet::start(1).unwrap());
+    fleet.always(Reply::status(303).header("location", outside[0].url("/")));
+    for (follows, status) in [(false, 303), (true, 200)] {
+        let call = stack(&client(&fleet, in_turn().follow_redirects(follows))).get(URL).send();
+        assert_eq!(serve(&tenants(), &[("x-tenant", "a")], call).await.unwrap().status(), status);
+    }
+    assert_eq!(seen(&fleet, "x-tenant"), [Some("a".into()), Some("a".into())]);
+    assert_eq!(seen(&outside, "x-tenant"), [None]);
+}
+
+#[tokio::test]
 async fn a_calls_own_headers_and_trace_win() {
     let fleet = Fleet::start(1).unwrap();
     let client = client(&fleet, in_turn());
@@ -110,7 +122,7 @@ async fn a_spawned_task_forwards_only_when_asked_and_reqwest_forwards_too() {
     serve(&tenants(), &[("x-tenant", "a")], async move {
         tokio::spawn(client.get(URL).send()).await.unwrap().unwrap();
         tokio::spawn(for_current_request(client.get(URL).send())).await.unwrap().unwrap();
-        stack(plain_reqwest(), &client).build().get(URL).send().await.unwrap();
+        stack(&client).get(URL).send().await.unwrap();
     })
     .await;
     assert_eq!(seen(&fleet, "x-tenant"), [None, Some("a".into()), Some("a".into())]);

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::StreamExt;
-use http::Extensions;
+use http::header::AUTHORIZATION;
+use http::{Extensions, HeaderMap};
+use reqwest::redirect::Policy;
 use reqwest_middleware::{Middleware, Next};
 use riband::{Body, Client, ErrorKind};
 use riband_fleet::{Fleet, Reply};
@@ -23,7 +25,7 @@ impl Middleware for Stamp {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let port = request.url().port().unwrap();
+        let port = request.url().port_or_known_default().unwrap();
         request.headers_mut().append("x-port", port.into());
         extensions.insert(port);
         let response = next.run(request, extensions).await?;
@@ -35,11 +37,16 @@ impl Middleware for Stamp {
 }
 
 #[tokio::test]
-async fn later_middleware_and_the_clients_settings_apply_to_each_attempt() {
+async fn middleware_and_the_clients_settings_apply_to_each_attempt() {
     let fleet = Fleet::start(2).unwrap();
     fleet[0].always(Reply::status(503));
-    let http = plain_reqwest().user_agent("shop/1.0");
-    let stack = stack(http, &client(&fleet, in_turn())).with(Stamp).build();
+    let http = || plain_reqwest().user_agent("shop/1.0");
+    let stack = client(&fleet, in_turn())
+        .wrap_reqwest(http)
+        .per_call(Stamp)
+        .per_attempt(Stamp)
+        .build()
+        .unwrap();
 
     let mut extensions = Extensions::new();
     let request = stack.get(URL).build().unwrap();
@@ -49,16 +56,18 @@ async fn later_middleware_and_the_clients_settings_apply_to_each_attempt() {
     assert_eq!(fleet.order(), "AB");
     for (got, instance) in fleet.requests().iter().zip(fleet.addresses()) {
         assert_eq!(got.header("user-agent"), Some("shop/1.0"));
-        assert_eq!(got.header("x-port"), Some(instance.port().to_string().as_str()));
+        let ports = Vec::from_iter(got.headers.get_all("x-port"));
+        assert_eq!(ports, ["80", &instance.port().to_string()]);
         assert_eq!((got.header("content-length"), got.header("transfer-encoding")), (None, None));
     }
 }
 
 #[tokio::test]
-async fn an_error_of_later_middleware_ends_the_call_and_masks_the_query() {
+async fn an_error_of_per_attempt_middleware_ends_the_call_and_masks_the_query() {
     let fleet = Fleet::start(2).unwrap();
     fleet.always(Reply::status(418));
-    let stack = stack(plain_reqwest(), &client(&fleet, in_turn())).with(Stamp).build();
+    let stack =
+        client(&fleet, in_turn()).wrap_reqwest(plain_reqwest).per_attempt(Stamp).build().unwrap();
     let error = stack.get(format!("{URL}?token=hunter2")).send().await.unwrap_err();
     assert!(!format!("{error:?}").contains("hunter2"));
     let error = riband_error(error);
@@ -67,31 +76,41 @@ async fn an_error_of_later_middleware_ends_the_call_and_masks_the_query() {
 }
 
 #[tokio::test]
-async fn reqwest_follows_a_services_redirect_under_the_new_host() {
+async fn the_stack_adds_nothing_to_a_redirect_that_leaves_the_service() {
     let (fleet, other) = (Fleet::start(1).unwrap(), Fleet::start(1).unwrap());
     fleet.always(Reply::status(307).header("location", other[0].url("/moved")));
-    let stack = stack(plain_reqwest(), &client(&fleet, in_turn())).build();
-    let response = stack.get(URL).bearer_auth("token").send().await.unwrap();
+    let key = HeaderMap::from_iter([(AUTHORIZATION, "token".parse().unwrap())]);
+    let client = client(&fleet, in_turn().follow_redirects(true));
+    let stack = client.wrap_reqwest(|| plain_reqwest().default_headers(key.clone()));
+    let response = stack.per_attempt(Stamp).build().unwrap().get(URL).send().await.unwrap();
     assert_eq!(response.url().as_str(), other[0].url("/moved"));
+    assert_eq!(fleet.requests()[0].header("authorization"), Some("token"));
     let got = &other.requests()[0];
     assert_eq!(got.header("host"), Some(other[0].address().to_string().as_str()));
-    assert_eq!(got.header("authorization"), None);
+    assert_eq!((got.header("authorization"), got.header("x-port")), (None, None));
 }
 
 #[tokio::test]
 async fn ordinary_urls_pass_through_untouched() {
     let fleet = Fleet::start(1).unwrap();
-    fleet.always(Reply::status(503));
-    let stack = stack(plain_reqwest(), &Client::new()).build();
-    assert_eq!(stack.get(fleet[0].url("/")).send().await.unwrap().status(), 503);
-    assert_eq!(fleet.order(), "A");
+    let url = fleet[0].url("/");
+    for (policy, status, order) in
+        [(Policy::default as fn() -> _, 503, "AA"), (Policy::none, 302, "A")]
+    {
+        fleet.clear_requests();
+        fleet.script([Reply::status(302).header("location", "/next"), Reply::status(503)]);
+        let stack = Client::new().wrap_reqwest(|| plain_reqwest().redirect(policy()));
+        let response = stack.per_attempt(Stamp).build().unwrap().get(&url).send().await.unwrap();
+        assert_eq!((response.status().as_u16(), fleet.order().as_str()), (status, order));
+        assert!(fleet.requests()[0].header("x-port").is_some());
+    }
 }
 
 #[tokio::test]
 async fn a_requests_timeout_covers_all_its_attempts() {
     let fleet = Fleet::start(3).unwrap();
     fleet.always(Reply::hang());
-    let stack = stack(plain_reqwest(), &client(&fleet, in_turn())).build();
+    let stack = stack(&client(&fleet, in_turn()));
     let error = riband_error(stack.get(URL).timeout(ms(300)).send().await.unwrap_err());
     assert!(error.is_timeout() && error.attempts().len() == 1, "{error}");
 }
@@ -105,7 +124,7 @@ async fn a_stream_is_replayed_and_its_pauses_are_no_timeout() {
             tokio::time::sleep(ms(wait)).await;
             Ok::<_, std::io::Error>(piece)
         });
-    let stack = stack(plain_reqwest(), &client(&fleet, in_turn().read_timeout(ms(800)))).build();
+    let stack = stack(&client(&fleet, in_turn().read_timeout(ms(800))));
     let request = stack.put(URL).body(reqwest::Body::wrap(Body::wrap_stream(pieces)));
     assert_eq!(request.send().await.unwrap().status(), 200);
     assert_eq!(fleet[1].requests()[0].text(), "one book");
@@ -125,7 +144,7 @@ async fn reqwest_does_not_resend_a_refused_stream_unseen() {
         }
     });
     let client = Client::builder().instances("hello-service", [address]).build().unwrap();
-    let stack = stack(plain_reqwest().http2_prior_knowledge(), &client).build();
+    let stack = client.wrap_reqwest(|| plain_reqwest().http2_prior_knowledge()).build().unwrap();
     let error = riband_error(stack.get(URL).send().await.unwrap_err());
     assert_eq!((error.attempts().len(), refused.load(Ordering::SeqCst)), (3, 3));
 }

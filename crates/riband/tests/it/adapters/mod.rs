@@ -6,15 +6,15 @@ mod middleware;
 mod safety;
 mod tower;
 
-use reqwest_middleware::ClientBuilder;
+use reqwest_middleware::ClientWithMiddleware;
 
 /// A reqwest client that ignores the environment's proxies.
 fn plain_reqwest() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy()
 }
 
-fn stack(http: reqwest::ClientBuilder, client: &riband::Client) -> ClientBuilder {
-    ClientBuilder::new(http.build().unwrap()).with(client.clone())
+fn stack(client: &riband::Client) -> ClientWithMiddleware {
+    client.wrap_reqwest(plain_reqwest).build().unwrap()
 }
 
 fn riband_error(error: reqwest_middleware::Error) -> riband::Error {

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use http::{Method, Request};
 use http_body_util::{BodyExt, Full};
-use riband::{Body, BoxError, CallSettings, Client, ErrorKind, ServiceSettings};
+use riband::{Body, BoxError, CallSettings, Client, ErrorKind, Hooks, ServiceSettings};
 use riband_fleet::{Fleet, Reply, eventually};
 use tower_service::Service;
 
-use super::{plain_reqwest, riband_error, stack};
+use super::{riband_error, stack};
 use crate::support::{URL, at_rest, builder, client, in_turn, ms};
 
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl Via {
             }
             Self::Reqwest => {
                 let mut extensions = request.extensions().clone();
-                let stack = stack(plain_reqwest(), client).build();
+                let stack = stack(client);
                 let call =
                     stack.execute_with_extensions(request.try_into().unwrap(), &mut extensions);
                 let response = call.await.map_err(riband_error)?;
@@ -126,6 +126,46 @@ async fn a_write_is_not_repeated_when_its_redirect_leads_nowhere(via: Via) {
             via.send(&client, request(Method::POST).map(|_| body.into())).await.unwrap_err();
         assert!(error.may_have_run(), "{error}");
         assert_eq!(fleet.order(), "A");
+    }
+}
+
+/// Every redirect status, with a method that keeps its body and one that may lose it.
+fn redirects() -> impl Iterator<Item = (u16, Method)> {
+    [301, 302, 303, 307, 308].into_iter().flat_map(|it| [(it, Method::GET), (it, Method::POST)])
+}
+
+async fn a_services_redirect_is_the_answer_unless_asked(via: Via) {
+    let (fleet, outside) = (Fleet::start(1).unwrap(), Fleet::start(1).unwrap());
+    let client = client(&fleet, in_turn());
+    for (status, method) in redirects() {
+        fleet.always(Reply::status(status).header("location", outside[0].url("/")).body("moved"));
+        let answer = via.send(&client, request(method)).await.unwrap();
+        assert_eq!((answer.status, answer.body.unwrap()), (status, "moved".into()));
+    }
+    assert_eq!(outside.order(), "");
+}
+
+async fn added_headers_follow_a_redirect_within_the_service_alone(via: Via) {
+    let (fleet, outside) = (Fleet::start(1).unwrap(), Fleet::start(1).unwrap());
+    let sign = Hooks::new().before_attempt(|mut request| async {
+        request.headers_mut().insert("x-signature", "signed".parse()?);
+        Ok(request)
+    });
+    let key = [("x-api-key".to_owned(), "secret".into())];
+    let settings = in_turn().follow_redirects(true).headers(key);
+    let client = builder(&fleet, settings).hooks("hello-service", sign).build().unwrap();
+    for (status, method) in redirects() {
+        let to = |location: &str| Reply::status(status).header("location", location);
+        fleet.script([to("/next"), to(&outside[0].url("/"))]);
+        assert_eq!(via.send(&client, request(method)).await.unwrap().status, 200);
+    }
+    assert_eq!((fleet.requests().len(), outside.requests().len()), (20, 10));
+    for (servers, key, signature) in
+        [(fleet, Some("secret"), Some("signed")), (outside, None, None)]
+    {
+        for got in servers.requests() {
+            assert_eq!((got.header("x-api-key"), got.header("x-signature")), (key, signature));
+        }
     }
 }
 
@@ -222,6 +262,8 @@ suite!(
     a_write_that_may_have_run_is_never_repeated,
     a_write_that_never_left_goes_to_another_instance,
     a_write_is_not_repeated_when_its_redirect_leads_nowhere,
+    a_services_redirect_is_the_answer_unless_asked,
+    added_headers_follow_a_redirect_within_the_service_alone,
     every_attempt_is_the_callers_request_whatever_its_size,
     the_last_attempt_that_was_sent_decides,
     all_retrying_shares_one_count,

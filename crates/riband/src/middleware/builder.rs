@@ -1,0 +1,84 @@
+//! Puts a reqwest stack together with riband in it.
+//!
+//! reqwest follows a 303 whatever the request, takes nearly every header along, and lets no
+//! middleware stop it. So the middleware is private, and comes only with a reqwest client that was
+//! built here to follow nothing.
+
+use std::fmt;
+use std::sync::Arc;
+
+use reqwest::redirect::Policy;
+use reqwest_middleware::{ClientWithMiddleware, Middleware};
+
+use super::Router;
+use crate::Client;
+
+/// Builds a reqwest client that calls services by name. [`Client::wrap_reqwest`] makes one.
+#[must_use]
+pub struct ReqwestBuilder {
+    riband: Client,
+    for_services: reqwest::ClientBuilder,
+    for_ordinary_urls: reqwest::ClientBuilder,
+    per_call: Vec<Arc<dyn Middleware>>,
+    per_attempt: Vec<Arc<dyn Middleware>>,
+}
+
+impl Client {
+    /// Gives reqwest code service names, balancing and safe retries.
+    ///
+    /// ```
+    /// # let riband = riband::Client::new();
+    /// let client = riband.wrap_reqwest(|| reqwest::Client::builder().user_agent("shop")).build()?;
+    /// # Ok::<(), reqwest::Error>(())
+    /// ```
+    ///
+    /// `http` is called twice. One client sends the requests for ordinary URLs, untouched. The other
+    /// sends every attempt to a service, with its own TLS, proxies, default headers and cookies, but
+    /// follows no redirect: riband does, for a service that sets `follow_redirects`.
+    ///
+    /// [`CallSettings`](crate::CallSettings) given to `with_extension` override the service's. A
+    /// call that gets no response fails with `reqwest_middleware::Error::Middleware`, which holds a
+    /// riband [`Error`](crate::Error).
+    pub fn wrap_reqwest(&self, http: impl Fn() -> reqwest::ClientBuilder) -> ReqwestBuilder {
+        ReqwestBuilder {
+            riband: self.clone(),
+            for_services: http().redirect(Policy::none()),
+            for_ordinary_urls: http(),
+            per_call: Vec::new(),
+            per_attempt: Vec::new(),
+        }
+    }
+}
+
+impl ReqwestBuilder {
+    /// Adds middleware that runs once for each call, before riband.
+    pub fn per_call(mut self, middleware: impl Middleware) -> Self {
+        self.per_call.push(Arc::new(middleware));
+        self
+    }
+
+    /// Adds middleware that runs once for each attempt. It sees the instance's URL and a body that
+    /// cannot be copied. For an ordinary URL it runs once.
+    pub fn per_attempt(mut self, middleware: impl Middleware) -> Self {
+        self.per_attempt.push(Arc::new(middleware));
+        self
+    }
+
+    /// Builds the client.
+    ///
+    /// # Errors
+    /// If reqwest cannot build its own.
+    pub fn build(self) -> reqwest::Result<ClientWithMiddleware> {
+        let sender = ClientWithMiddleware::new(self.for_services.build()?, &*self.per_attempt);
+        let mut stack = self.per_call;
+        stack.push(Arc::new(Router { riband: self.riband, sender }));
+        stack.extend(self.per_attempt);
+        Ok(ClientWithMiddleware::new(self.for_ordinary_urls.build()?, stack))
+    }
+}
+
+impl fmt::Debug for ReqwestBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReqwestBuilder").field("riband", &self.riband).finish_non_exhaustive()
+    }
+}
