@@ -1,10 +1,12 @@
 //! Ends a call: what its caller gets, what the breaker learns, and the counts it gives back.
 
+use std::time::Duration;
+
 use super::{Call, Ending, Phase, StopReason};
 use crate::balancer::{Evidence, Finding};
 use crate::overload::Standing;
 use crate::service::State;
-use crate::{Event, Outcome};
+use crate::{Attempt, Event, FailureKind, Outcome};
 
 impl Call<'_> {
     /// Ends the call, unless it has ended.
@@ -38,15 +40,14 @@ impl Call<'_> {
         };
         let failed = self.verdict(reason, answer);
         state.balancer.settle_hedges(&self.attempts, answer);
-        let served = reason == StopReason::Answered
-            && self.attempts.iter().all(|attempt| matches!(attempt.outcome, Outcome::Status(status) if status.as_u16() < 400));
+        let served = reason == StopReason::Answered && self.attempts.iter().all(was_served);
         let standing = std::mem::replace(&mut self.standing, Standing::Outside);
         state.overload.leave(standing, served, self.now, &mut state.notices);
         if let Some(permit) = self.permit.take() {
             // A lease takes the call's place among those in flight.
             state.calls_in_flight -= u32::from(self.lease.is_none());
             let (now, took) = (self.now, self.now - self.began);
-            match failed {
+            match failed.filter(|_| answer.is_some() || !self.was_cut_short()) {
                 Some(failed) => state.breaker.record(permit, failed, took, now, &mut state.notices),
                 None => state.breaker.release(permit),
             }
@@ -92,4 +93,32 @@ impl Call<'_> {
             _ => self.attempts.iter().any(|attempt| theirs(attempt.outcome)).then_some(true),
         }
     }
+
+    /// Whether a call without an answer ended for a timeout that its request had shortened. That is
+    /// a caller giving up, like a cancellation, and must not open the breaker for everybody else.
+    #[cold]
+    fn was_cut_short(&self) -> bool {
+        let usual = self.service.policy.for_route(self.request.method, self.request.path);
+        // `None` for an attempt that did not run out of time.
+        let timed_out_early = |attempt: &Attempt| {
+            let (own, usual) = match attempt.outcome {
+                Outcome::Cancelled => (self.policy.total_timeout, usual.total_timeout),
+                Outcome::Failed(failure) if failure.kind == FailureKind::ReadTimeout => {
+                    (self.policy.read_timeout, usual.read_timeout)
+                }
+                Outcome::Failed(failure) if failure.kind == FailureKind::ConnectTimeout => {
+                    (self.policy.connect_timeout, usual.connect_timeout)
+                }
+                _ => return None,
+            };
+            Some(own.unwrap_or(Duration::MAX) < usual.unwrap_or(Duration::MAX))
+        };
+        // An earlier attempt that used up one of the service's own timeouts still counts.
+        self.attempts.last().and_then(timed_out_early).is_some()
+            && self.attempts.iter().filter_map(timed_out_early).all(|early| early)
+    }
+}
+
+fn was_served(attempt: &Attempt) -> bool {
+    matches!(attempt.outcome, Outcome::Status(status) if status.as_u16() < 400)
 }

@@ -107,7 +107,8 @@ pub struct Ending {
     /// The attempt whose response the caller gets, if any. It is always the one that responded
     /// last, so a driver need keep only that response.
     pub answer: Option<usize>,
-    /// Whether it counts as the service's failure: a final 5xx, a timeout or a transport error.
+    /// Whether it ended in a final 5xx, a timeout or a transport error. The breaker counts these,
+    /// except for a timeout that the request itself had shortened.
     pub failed: bool,
 }
 

@@ -61,10 +61,8 @@ fn timeout(policy: &CallPolicy) -> Duration {
 
 impl Overload {
     pub(crate) fn configure(&mut self, policy: &Policy, now: Instant, notices: &mut Notices) {
-        let enabled =
-            policy.overload_control != Some(false) && policy.max_concurrent_calls.is_none();
-        self.timeout = enabled.then(|| timeout(&policy.call).as_secs_f32());
-        if !enabled {
+        self.timeout = policy.overload_control.then(|| timeout(&policy.call).as_secs_f32());
+        if !policy.overload_control {
             self.let_go(now, notices);
         }
     }

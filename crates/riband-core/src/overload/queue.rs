@@ -14,8 +14,8 @@ const MOST_BYTES: u64 = 64 << 20;
 pub(crate) struct Place(u64);
 
 /// Serves the oldest call first, which fails nobody as long as the backlog clears in time. Once that
-/// call has waited a whole timeout or given up, it serves the newest first, so that some calls are quick instead of all being
-/// nearly too late, and new ones are quick as soon as the service recovers.
+/// call has waited a whole timeout or given up, it serves the newest first, so that some calls are
+/// quick instead of all being nearly too late, and new ones are quick once the service recovers.
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     waiting: BTreeMap<Place, Waiter>,

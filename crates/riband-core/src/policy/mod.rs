@@ -30,8 +30,8 @@ pub struct Policy {
     pub breaker: Option<BreakerPolicy>,
     /// The most calls in flight, if there is a fixed limit.
     pub max_concurrent_calls: Option<u32>,
-    /// Whether overload control was switched on or off.
-    pub overload_control: Option<bool>,
+    /// Whether overload control is on. A fixed limit takes its place.
+    pub overload_control: bool,
     /// The retry budget, unless it is switched off.
     pub budget: Option<BudgetPolicy>,
     settings: CallSettings,
@@ -119,7 +119,7 @@ impl Policy {
             balancing: BalancingPolicy::new(settings)?,
             breaker: BreakerPolicy::new(settings)?,
             max_concurrent_calls: limit,
-            overload_control: settings.overload_control,
+            overload_control: settings.overload_control != Some(false) && limit.is_none(),
             budget: BudgetPolicy::new(settings)?,
             settings: settings.call.clone(),
         })

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod affinity;
+mod breaker;
 mod hedging;
 mod overload;
 mod plans;

@@ -174,19 +174,6 @@ fn an_empty_budget_stops_sent_retries_but_never_failover() {
 }
 
 #[test]
-fn the_breaker_counts_5xx_but_neither_4xx_nor_our_own_failures() {
-    let local = Act::Fail(Failure::unsent(FailureKind::Local));
-    for (act, opens) in
-        [(Act::Status(500), true), (REFUSE, true), (Act::Status(404), false), (local, false)]
-    {
-        let mut bench = Bench::new(&in_turn().breaker_min_calls(3), 2);
-        bench.spread(3, |_| act);
-        let reason = bench.call(&Method::GET, |_| OK).ending.reason;
-        assert_eq!(reason == StopReason::BreakerOpen, opens, "{act:?}");
-    }
-}
-
-#[test]
 fn a_call_outlasts_closing_connections_but_not_an_instance_that_refuses_all() {
     for (reused, attempts) in [(true, 16), (false, 2)] {
         let refused = Failure { kind: FailureKind::StreamRefused, sent: false, reused };
