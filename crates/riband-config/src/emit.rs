@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use riband_core::settings::{Secret, Settings};
+use riband_core::settings::{Secret, ServerUrl, Settings};
 
-use crate::keys::service_values;
-use crate::report::global_values;
+use crate::keys::{global_values, service_values};
 use crate::value::{Shown, format_time};
 
 /// Settings as a `riband.toml` that loads to equal settings.
@@ -74,17 +73,7 @@ impl NativeFile {
             }
             Shown::Text(text) => string(&escape(text)),
             Shown::Secret(secret) => string(&self.placeholder(key, &escape(secret.expose()))),
-            Shown::Url(url) => string(&match url
-                .expose()
-                .split_once("://")
-                .and_then(|(_, rest)| rest.split_once('@'))
-            {
-                Some((credentials, _)) if url.credentials.is_some() => {
-                    let placeholder = self.placeholder(key, credentials);
-                    escape(&url.to_string()).replacen("://", &format!("://{placeholder}@"), 1)
-                }
-                _ => escape(&url.to_string()),
-            }),
+            Shown::Url(url) => string(&self.url(url, key)),
             Shown::List(items) => {
                 let has_tables = items.iter().any(|item| matches!(item, Shown::Table(_)));
                 let items: Vec<_> = items.iter().map(|item| self.value(item, key)).collect();
@@ -100,6 +89,16 @@ impl NativeFile {
             Shown::Table(members) => self
                 .inline_table(members.iter().map(|(name, value)| ((*name).to_owned(), value)), key),
         }
+    }
+
+    /// The URL, with a placeholder for any credentials.
+    fn url(&mut self, url: &ServerUrl, key: &str) -> String {
+        let (public, whole) = (escape(&url.to_string()), url.expose());
+        let written = whole.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
+        let Some((credentials, _)) = written.filter(|_| url.credentials.is_some()) else {
+            return public;
+        };
+        public.replacen("://", &format!("://{}@", self.placeholder(key, credentials)), 1)
     }
 
     fn inline_table<'v>(

@@ -124,6 +124,7 @@ fn suggest(entry: &Entry, segments: &[&str], under: Option<Under>) -> Option<Str
         .or_else(|| missing_name(segments, under?))
         .or_else(|| misspelt_row(segments, under?))
         .or_else(|| missing_cloud(segments))
+        .or_else(|| missing_ribbon(segments))
         .or_else(|| misspelt_prefix(segments))
         .or_else(|| misplaced_whole(entry, segments))
         .or_else(|| dotted_service(segments))
@@ -183,6 +184,14 @@ fn missing_cloud(segments: &[&str]) -> Option<String> {
     };
     let corrected = [&["spring", "cloud"], &segments[1..]].concat();
     used(&corrected).map(|_| corrected.join("."))
+}
+
+/// `<service>.Key` for `<service>.ribbon.Key`. Ribbon reads it as a last resort, but in any other
+/// spelling it is some other library's key.
+fn missing_ribbon(segments: &[&str]) -> Option<String> {
+    let [service, key] = segments else { return None };
+    let corrected = [*service, "ribbon", key];
+    used(&corrected).filter(|found| found.is_exact).map(|_| corrected.join("."))
 }
 
 /// `ribbon.<service>.key` for `<service>.ribbon.key`.
@@ -286,7 +295,7 @@ fn unmistakable(segments: &[&str]) -> Option<String> {
     match before {
         [] => Some(format!("{place}.{name}")),
         ["eureka", ..] if *name == "defaultZone" => Some(format!("{place}.{name}")),
-        [service] if is_ribbons_alone => Some(format!("{service}.ribbon.{name}")),
+        [_] if is_ribbons_alone => Some(format!("{place}.{name}")),
         _ => None,
     }
 }

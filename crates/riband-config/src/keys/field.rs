@@ -114,3 +114,13 @@ pub(crate) fn service_values(settings: &ServiceSettings) -> Vec<(&'static str, S
     let service = SERVICE_FIELDS.iter().map(|field| (field.key, (field.show)(settings)));
     call.chain(service).filter_map(|(key, value)| Some((key, value?))).collect()
 }
+
+/// The settings outside the services that differ from the defaults.
+pub(crate) fn global_values(settings: &Settings) -> Vec<(&'static str, Shown)> {
+    let defaults = Settings::default();
+    let differing = GLOBAL_FIELDS.iter().copied().flatten().filter_map(|field| {
+        let value = (field.show)(settings)?;
+        ((field.show)(&defaults).as_ref() != Some(&value)).then_some((field.key, value))
+    });
+    differing.collect()
+}

@@ -1,7 +1,7 @@
 //! Spring's general keys, most of which the loader reads before any others.
 
 use super::{Family, combined, sets, unread};
-use crate::value::{Flag, Kind};
+use crate::value::Kind;
 
 pub(super) const SENTINEL: &str = "riband does not read Sentinel's rules; set \
     riband.default.breaker.* and riband.default.max-concurrent-calls";
@@ -9,23 +9,6 @@ pub(super) const SENTINEL: &str = "riband does not read Sentinel's rules; set \
 const TEXTS: Kind = Kind::List(&Kind::Text);
 const DATA_IDS: Kind =
     Kind::Tables(|| &[("data-id", Kind::Text), ("group", Kind::Text), ("refresh", Kind::Flag)]);
-
-pub(super) fn discovery() -> Family {
-    const SWITCHES: [&str; 4] = [
-        "discovery.eureka.enabled",
-        "discovery.nacos.enabled",
-        "discovery.consul.enabled",
-        "discovery.kubernetes.enabled",
-    ];
-    let rows = vec![combined("enabled", Kind::Flag, "`false` switches every registry off.")];
-    Family::new("Discovery", &["spring.cloud.discovery"], rows).combined_by(|binder, group| {
-        if binder.reader.read::<Flag>(Some(group.first())) == Some(false) {
-            for switch in SWITCHES {
-                binder.imply(group.level, switch, group.first(), "false");
-            }
-        }
-    })
-}
 
 pub(super) fn spring() -> Family {
     let text = |key, meaning| combined(key, Kind::Text, meaning);

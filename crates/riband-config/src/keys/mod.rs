@@ -21,22 +21,22 @@ mod ribbon;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub(crate) use field::{Field, Target, service_values};
+pub(crate) use field::{Field, Target, global_values, service_values};
 pub(crate) use lookup::{Found, Lookup, SPRING_ROOTS, lookup, lookup_variable};
-pub(crate) use native_global::GLOBAL_FIELDS;
 pub(crate) use native_service::{CALL_FIELDS, SERVICE_FIELDS};
 
 use crate::bind::{Binder, Group};
 use crate::key;
 use crate::value::Kind;
 use lookup::Scope;
+use native_global::GLOBAL_FIELDS;
 
 /// All families, strongest first: of two that set one thing at one level, the earlier wins.
 pub(crate) static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
     vec![
         native::global(),
         native::service(),
-        loading::discovery(),
+        registries::switch(),
         registries::nacos(),
         registries::consul(),
         registries::kubernetes(),

@@ -21,6 +21,23 @@ const IS_STALE: Conversion = Conversion {
     convert: |mode| Ok(mode.eq_ignore_ascii_case("stale").to_string()),
 };
 
+pub(super) fn switch() -> Family {
+    const SWITCHES: [&str; 4] = [
+        "discovery.eureka.enabled",
+        "discovery.nacos.enabled",
+        "discovery.consul.enabled",
+        "discovery.kubernetes.enabled",
+    ];
+    let rows = vec![combined("enabled", Kind::Flag, "`false` switches every registry off.")];
+    Family::new("Discovery", &["spring.cloud.discovery"], rows).combined_by(|binder, group| {
+        if binder.reader.read::<Flag>(Some(group.first())) == Some(false) {
+            for switch in SWITCHES {
+                binder.imply(group.level, switch, group.first(), "false");
+            }
+        }
+    })
+}
+
 pub(super) fn eureka() -> Family {
     let mut rows = vec![
         sets("client.enabled", "discovery.eureka.enabled"),

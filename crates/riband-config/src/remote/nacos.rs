@@ -119,9 +119,9 @@ pub(super) struct Client {
 impl Client {
     fn new(reader: &mut Reader<'_>) -> Self {
         let context = own::<UrlPath>("context-path", reader).unwrap_or_else(|| "/nacos".to_owned());
-        let base = |url: &ServerUrl| {
-            format!("{url}{}", if url.path.is_empty() { context.trim_end_matches('/') } else { "" })
-        };
+        let context = context.trim_end_matches('/');
+        let base =
+            |url: &ServerUrl| format!("{url}{}", if url.path.is_empty() { context } else { "" });
         let servers = match shared::<List<Url<8848>>>("server-addr", reader) {
             Some(urls) => urls.iter().map(base).collect(),
             None => vec![format!("http://127.0.0.1:8848{context}")],

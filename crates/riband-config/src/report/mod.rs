@@ -5,13 +5,14 @@ mod values;
 
 use std::fmt;
 
-use riband_core::policy::{InvalidSetting, Policy};
+use riband_core::policy::{CallPolicy, InvalidSetting, Policy};
 use riband_core::settings::Settings;
 use serde_json::{Map, Value, json};
 
-use crate::keys::GLOBAL_FIELDS;
+use crate::keys::global_values;
+use crate::mask;
 use crate::origin::{Origin, Origins};
-use crate::value::{Shown, format_time};
+use crate::value::Shown;
 
 /// What each service will do, and why. Secrets are masked. `Display` gives it as text.
 ///
@@ -94,16 +95,6 @@ impl Report {
     }
 }
 
-/// The settings outside the services that differ from the defaults.
-pub(crate) fn global_values(settings: &Settings) -> Vec<(&'static str, Shown)> {
-    let defaults = Settings::default();
-    let differing = GLOBAL_FIELDS.iter().copied().flatten().filter_map(|field| {
-        let value = (field.show)(settings)?;
-        ((field.show)(&defaults).as_ref() != Some(&value)).then_some((field.key, value))
-    });
-    differing.collect()
-}
-
 fn fields(lines: &[Line]) -> Map<String, Value> {
     let (mut fields, mut origins) = (Map::new(), Map::new());
     for Line { key, value, origin } in lines {
@@ -135,13 +126,8 @@ impl fmt::Display for Report {
             writeln!(f, "{name}{remark}")?;
             write_plan(f, "", &policy.call)?;
             for (route, call) in &policy.routes {
-                let methods = route.methods.iter().map(|method| format!("{method} "));
-                writeln!(
-                    f,
-                    "  On {}{}:",
-                    methods.collect::<String>(),
-                    crate::mask::printable(&route.path.to_string())
-                )?;
+                let methods: String = route.methods.iter().map(|name| format!("{name} ")).collect();
+                writeln!(f, "  On {methods}{}:", mask::printable(&route.path.to_string()))?;
                 write_plan(f, "  ", call)?;
             }
             writeln!(f)?;
@@ -155,15 +141,11 @@ impl fmt::Display for Report {
     }
 }
 
-fn write_plan(
-    f: &mut fmt::Formatter<'_>,
-    indent: &str,
-    call: &riband_core::policy::CallPolicy,
-) -> fmt::Result {
+fn write_plan(f: &mut fmt::Formatter<'_>, indent: &str, call: &CallPolicy) -> fmt::Result {
     for sentence in plan::describe(call).split_inclusive(". ") {
         writeln!(f, "  {indent}{}", sentence.trim_end())?;
     }
-    let wait = plan::worst_case(call).map_or("unlimited".to_owned(), format_time);
+    let wait = plan::worst_case(call).map_or("unlimited".to_owned(), plan::in_round_figures);
     writeln!(f, "  {indent}Most attempts: {}. Worst-case wait: {wait}.", call.max_attempts())
 }
 

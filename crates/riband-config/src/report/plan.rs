@@ -13,6 +13,22 @@ pub(super) fn worst_case(call: &CallPolicy) -> Option<Duration> {
     Some(Duration::from_millis(millis))
 }
 
+/// A wait as people say it, rounded up: `250ms`, `7.5s`, `1m 34s`, `2h 5m`.
+pub(super) fn in_round_figures(wait: Duration) -> String {
+    let millis = wait.as_millis();
+    let (seconds, minutes) = (millis.div_ceil(1000), millis.div_ceil(60_000));
+    let in_two_units = |count: u128, large: &str, small: &str| match count % 60 {
+        0 => format!("{}{large}", count / 60),
+        rest => format!("{}{large} {rest}{small}", count / 60),
+    };
+    match millis {
+        ..1000 => format!("{millis}ms"),
+        1000..60_000 => format!("{}s", millis.div_ceil(100) as f64 / 10.0),
+        _ if seconds < 3600 => in_two_units(seconds, "m", "s"),
+        _ => in_two_units(minutes, "h", "m"),
+    }
+}
+
 pub(super) fn describe(call: &CallPolicy) -> String {
     let mut sentences = vec![attempts(call.plan)];
     if call.plan.max_attempts() > 1 {

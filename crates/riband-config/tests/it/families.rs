@@ -1,5 +1,6 @@
 //! What each library's keys set, and who wins where they meet.
 
+use riband_core::settings::RuleKind;
 use serde_json::json;
 
 use crate::support::*;
@@ -190,6 +191,15 @@ fn registries_are_chosen_by_their_keys() {
         &yaml("spring.cloud.kubernetes.discovery.namespaces: [n]"),
         &json!({ "default": { "source": "kubernetes" } }),
     );
+}
+
+#[test]
+fn every_rule_is_read_and_shown_under_the_engines_name_for_it() {
+    for rule in RuleKind::ALL {
+        let loader = properties(format!("riband.default.rule={}", rule.name()));
+        assert_eq!(loader.load().unwrap().settings.default.rule, Some(rule));
+        expect(&loader, &json!({ "default": { "rule": rule.name() } }));
+    }
 }
 
 #[test]

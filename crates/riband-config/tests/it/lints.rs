@@ -31,6 +31,23 @@ fn the_report_tells_plans_and_origins() {
 }
 
 #[test]
+fn the_worst_case_wait_is_rounded_up_to_readable_units() {
+    for (millis, shown) in [
+        (250, "250ms"),
+        (7_401, "7.5s"),
+        (10_000, "10s"),
+        (93_113, "1m 34s"),
+        (120_000, "2m"),
+        (7_440_001, "2h 5m"),
+    ] {
+        let text = format!("ribbon.ReadTimeout=0\nriband.default.total-timeout={millis}");
+        let report = report(&properties(text).load().unwrap());
+        assert!(report.to_string().contains(&format!("Worst-case wait: {shown}.")), "{report}");
+        assert_eq!(report.to_json()["services"]["default"]["worst_case_wait_ms"], millis);
+    }
+}
+
+#[test]
 fn each_lint_has_its_code() {
     for (text, code) in [
         ("ribbon.OkToRetryOnAllOperations=true", "duplicated-post"),
@@ -84,6 +101,10 @@ fn a_stray_key_comes_with_the_likely_one() {
         ("feign.client.default.readTimeout", "feign.client.config.default.readTimeout"),
         ("spring.loadbalancer.retry.enabled", "spring.cloud.loadbalancer.retry.enabled"),
         ("a.listOfServers", "a.ribbon.listOfServers"),
+        ("a.ReadTimeout", "a.ribbon.ReadTimeout"),
+        ("hello-service.ConnectTimeout", "hello-service.ribbon.ConnectTimeout"),
+        ("a.IsSecure", "a.ribbon.IsSecure"),
+        ("spring.MaxAutoRetries", "ribbon.MaxAutoRetries"),
         ("spring.ribbon.ReadTimeout", "ribbon.ReadTimeout"),
         ("zuul.routes.x.ribbon.ReadTimeout", "x.ribbon.ReadTimeout"),
         ("hystrix.circuitBreaker.enabled", "hystrix.command.default.circuitBreaker.enabled"),
@@ -129,7 +150,8 @@ fn typing_slips_in_our_keys_are_not_silent() {
 #[test]
 fn unrelated_keys_never_matter() {
     let text = "logging.level.com.netflix.ribbon=debug\nlogging.level.feign.client.config=debug\n\
-                redis.ConnectTimeout=x\nmanagement.health.hystrix.enabled=true\npath=C:\\users\n\
+                redis.connectTimeout=x\nredis.pool.ConnectTimeout=x\n\
+                management.health.hystrix.enabled=true\npath=C:\\users\n\
                 eureka.instance.secure-port=1\neureka.server.enable-self-preservation=false\n\
                 spring.cloud.nacos.discovery.watch.enabled=1\nfeign.okhttp.enabled=true\nloop=${loop}\n\
                 spring.cloud.config.server.git.uri=x\nspring.application.admin.enabled=true\n\
