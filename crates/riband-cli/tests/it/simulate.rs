@@ -99,6 +99,15 @@ fn a_limit_fails_the_run_until_the_advice_is_taken() {
 }
 
 #[test]
+fn the_key_that_is_advised_for_a_service_with_dots_is_one_that_riband_reads() {
+    let config = "riband.services[api.example.com].instances=a:1,b:1,c:1\n";
+    let advice = |config: &str| Project::new(config).json("--scenario stragglers")["advice"].take();
+    let key = "riband.services[api.example.com].hedge.enabled=true";
+    assert_eq!(advice(config)[0]["change"], format!("Set {key}"));
+    assert!(!advice(&format!("{config}{key}")).to_string().contains("hedge.enabled"));
+}
+
+#[test]
 fn compares_with_another_configuration() {
     let project = Project::new("").with("old.properties", "riband.default.retry.enabled=false");
     let report = project.json("--scenario crash --rate 200 --vs old.properties");

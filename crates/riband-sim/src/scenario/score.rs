@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Script;
+use super::{Scenario, Script};
 
 /// The slices in a timeline.
 pub(crate) const SLICES: usize = 100;
@@ -78,6 +78,14 @@ impl Slice {
     /// The calls that failed or were late.
     pub fn bad(&self) -> u64 {
         self.failed + self.late
+    }
+}
+
+impl Scenario {
+    /// The latest end of a fault during the run, from which [`Score::recovery`] counts.
+    pub fn healed_at(&self) -> Option<Duration> {
+        let ends = self.faults.iter().filter_map(|fault| fault.until);
+        ends.filter(|until| *until < self.duration).max()
     }
 }
 
@@ -159,7 +167,7 @@ impl Tally {
         score.work_per_call = Duration::from_nanos((work_nanos / calls) as u64);
         score.p50 = percentile(&mut latencies, 50);
         score.p99 = percentile(&mut latencies, 99);
-        score.recovery = recovery(script, &score.timeline);
+        score.recovery = recovery(scenario, &score.timeline);
         score
     }
 }
@@ -171,10 +179,8 @@ fn percentile(nanos: &mut [u64], percent: usize) -> Duration {
     }
 }
 
-fn recovery(script: &Script, timeline: &[Slice]) -> Option<Duration> {
-    let scenario = script.scenario();
-    let ends = scenario.faults.iter().filter_map(|fault| fault.until);
-    let healed = ends.filter(|until| *until < scenario.duration).max()?;
+fn recovery(scenario: &Scenario, timeline: &[Slice]) -> Option<Duration> {
+    let healed = scenario.healed_at()?;
     match timeline.iter().rposition(|slice| slice.bad() * TROUBLED_ONE_IN > slice.calls) {
         Some(troubled) => Some(timeline.get(troubled + 1)?.from.saturating_sub(healed)),
         None => Some(Duration::ZERO),

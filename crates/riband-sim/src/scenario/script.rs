@@ -146,7 +146,7 @@ impl Script {
     }
 
     /// When clients learn of an instance: zero, unless it joins later.
-    pub fn joins_at(&self, instance: usize) -> Duration {
+    pub(crate) fn joins_at(&self, instance: usize) -> Duration {
         self.joins_at[instance]
     }
 

@@ -2,6 +2,7 @@
 
 mod advice;
 mod built_in;
+mod changes;
 mod charts;
 mod fit;
 mod gate;
@@ -109,7 +110,7 @@ fn simulate(args: &Args, loaded: &Loaded, service: &str) -> Result<Report, Failu
         Some(path) => (file_name(path), other_settings(args, path, service)?),
         None => ("riband's defaults".to_owned(), defaults_with_timeouts_of(&yours)),
     };
-    let changes = advice::Change::worth_trying(&yours, &scenarios[0]);
+    let changes = changes::Change::worth_trying(&yours, &scenarios[0]);
     let mut all_settings = vec![yours.clone(), other];
     all_settings.extend(changes.iter().map(|change| change.applied_to(&yours)));
 

@@ -178,8 +178,6 @@ impl Comparison {
 impl Figures {
     pub(super) fn new(run: &Run, scenario: &Scenario) -> Self {
         let score = &run.score;
-        let mut ends = scenario.faults.iter().filter_map(|fault| fault.until);
-        let heals = ends.any(|until| until < scenario.duration);
         let added_load = if score.calls == 0 { 0.0 } else { score.attempts_per_call - 1.0 };
         Self {
             calls: score.calls,
@@ -190,7 +188,7 @@ impl Figures {
             added_load: (added_load * 1e4).round() / 1e4 + 0.0,
             repeated_writes: score.repeated_writes,
             recovery_ms: score.recovery.map(millis),
-            recovered: heals.then_some(score.recovery.is_some()),
+            recovered: scenario.healed_at().map(|_| score.recovery.is_some()),
             retries: run.retries,
             hedges: run.hedges,
             failures_by_reason: run.failures.iter().map(|(why, n)| (why.name(), *n)).collect(),
