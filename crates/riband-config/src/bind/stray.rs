@@ -7,6 +7,7 @@ use super::Binder;
 use crate::diagnostic::{Diagnostic, quoted};
 use crate::entry::Entry;
 use crate::keys::{FAMILIES, Family, Found, Lookup, Row, SPRING_ROOTS, lookup};
+use crate::syntax::ODD_BLANKS;
 use crate::value::Kind;
 use crate::{key, mask};
 
@@ -106,7 +107,6 @@ fn is_gateway_setting(entry: &Entry, segments: &[&str]) -> bool {
 }
 
 fn suggest(entry: &Entry, segments: &[&str], under: Option<Under>) -> Option<String> {
-    const ODD_BLANKS: [char; 3] = ['\u{a0}', '\u{3000}', '\u{feff}'];
     const ODD_SIGNS: [char; 2] = ['：', '＝'];
     if entry.key.contains(ODD_BLANKS) || entry.key.contains(ODD_SIGNS) {
         let plain = entry.key.split(ODD_SIGNS).next().unwrap_or_default().replace(ODD_BLANKS, "");

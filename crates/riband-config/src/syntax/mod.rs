@@ -15,6 +15,9 @@ pub const MAX_FILE_BYTES: usize = 8 << 20;
 const MAX_NESTING: usize = 128;
 const MAX_DOCUMENTS: usize = 1000;
 
+/// Characters that look like a blank or like nothing, but are part of a word to every parser.
+pub(crate) const ODD_BLANKS: [char; 3] = ['\u{a0}', '\u{3000}', '\u{feff}'];
+
 /// The syntax of a configuration text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -122,6 +125,20 @@ impl Output {
     }
 
     fn malformed(&self, message: &str, offset: usize, help: &str) -> Box<Diagnostic> {
+        let line = self.source.line_at(offset).map_or("", |(_, line)| &self.source.text[line]);
+        let help = left_by_pasting(line).unwrap_or(help);
         Diagnostic::error("syntax", message).at_offset(&self.source, offset).help(help).into()
+    }
+}
+
+/// What to do about a line that a web page or a chat has spoilt, which a parser's message hides.
+fn left_by_pasting(line: &str) -> Option<&'static str> {
+    let unquoted = line.split(['"', '\'', '#']).next().unwrap_or_default();
+    if line.trim_start().starts_with("```") {
+        Some("remove the ``` lines, which belong to Markdown")
+    } else if unquoted.contains(ODD_BLANKS) {
+        Some("the line holds a no-break space or another unusual blank; retype it")
+    } else {
+        None
     }
 }

@@ -27,6 +27,19 @@ fn broken_syntax_names_its_line() {
 }
 
 #[test]
+fn what_pasting_left_behind_is_named_as_the_cause() {
+    for (loader, cause) in [
+        (yaml("```yaml\na: 1\n```"), "Markdown"),
+        (toml("```toml\na = 1\n```"), "Markdown"),
+        (toml("a = 1\nread-timeout\u{a0}= '2s'"), "no-break space"),
+        (toml("read-timeout =\u{3000}'2s'"), "unusual blank"),
+        (toml("read-timeout = 2s # two\u{a0}seconds"), "need quotes"),
+    ] {
+        assert!(errors(&loader).contains(cause), "{}", errors(&loader));
+    }
+}
+
+#[test]
 fn runaway_input_is_refused() {
     let aliases: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let merges: String =
