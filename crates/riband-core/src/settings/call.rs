@@ -36,8 +36,9 @@ included_layer! {
         /// which methods are retried.
         [into] retry_statuses: BTreeSet<u16>,
         /// The most attempts a call makes, the first included. Defaults to 3. Attempts that were
-        /// never sent count only if [`retry_wait`](Self::retry_wait) is set. Ribbon's counts at
-        /// the same level beat it.
+        /// never sent count only if [`retry_wait`](Self::retry_wait) is set. Only
+        /// [`retries_same_instance`](Self::retries_same_instance) and
+        /// [`retries_next_instance`](Self::retries_next_instance) at the same level beat it.
         max_attempts: u32,
         /// The pause before every retry. Unset, a call pauses only before it goes back to an
         /// instance it has tried, and under Ribbon's counts not at all.

@@ -184,7 +184,7 @@ section! {
         max_refresh: Duration = Duration::from_secs(60),
     }
     optional {
-        /// A domain added to the name of a service that has no `source_name`, such as
+        /// A domain added to the name of a service that gives no other name to look up, such as
         /// `service.consul`.
         [into] domain: String,
     }

@@ -34,6 +34,7 @@ layer! {
         /// The port of instances whose source gives none, as DNS address records do.
         source_port: u16,
         /// Whether discovered instances are called over TLS even if their registry does not say so.
+        /// In a file it also applies to listed instances that have no scheme.
         secure: bool,
         /// The caller's zone. Its instances are preferred until they are sick or too few.
         [into] zone: String,
@@ -59,7 +60,8 @@ layer! {
 
         /// How an instance is chosen. Defaults to [`RuleKind::Adaptive`].
         rule: RuleKind,
-        /// What [`RuleKind::ConsistentHash`] hashes. Defaults to the path.
+        /// What [`RuleKind::ConsistentHash`] hashes: in a file, `path`, `header:NAME` or
+        /// `cookie:NAME`. Defaults to the path.
         hash_on: HashKey,
         /// The cookie in which [`RuleKind::Sticky`] finds an instance's id. Defaults to
         /// `sc-lb-instance-id`.
@@ -89,7 +91,8 @@ layer! {
         breaker: bool,
         /// Whose defaults fill the breaker's unset numbers. Defaults to Hystrix's.
         breaker_style: BreakerStyle,
-        /// The calls that the breaker judges by.
+        /// The calls that the breaker judges by: in a file, a number such as `100` or a time such
+        /// as `10s`.
         breaker_window: BreakerWindow,
         /// The fewest calls in the window that can open the breaker.
         breaker_min_calls: u32,
