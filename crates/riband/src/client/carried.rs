@@ -19,6 +19,12 @@ pub(crate) struct Found {
     waiting_since: Option<Instant>,
 }
 
+impl Found {
+    pub(crate) fn uses_proxy(&self) -> bool {
+        self.service.transport.obeys_environment()
+    }
+}
+
 impl Client {
     /// False for a `host`, in lower case, that can only be an ordinary URL's.
     pub(crate) fn may_be_service(&self, host: &str) -> bool {

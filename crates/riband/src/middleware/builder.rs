@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use reqwest::redirect::Policy;
+use reqwest::{NoProxy, Proxy};
 use reqwest_middleware::{ClientWithMiddleware, Middleware};
 
 use super::Router;
@@ -18,6 +19,7 @@ use crate::Client;
 pub struct ReqwestBuilder {
     riband: Client,
     for_services: reqwest::ClientBuilder,
+    for_proxied_services: reqwest::ClientBuilder,
     for_ordinary_urls: reqwest::ClientBuilder,
     per_call: Vec<Arc<dyn Middleware>>,
     per_attempt: Vec<Arc<dyn Middleware>>,
@@ -32,9 +34,10 @@ impl Client {
     /// # Ok::<(), reqwest::Error>(())
     /// ```
     ///
-    /// `http` is called twice. One client sends the requests for ordinary URLs, untouched. The other
-    /// sends every attempt to a service, with its own TLS, proxies, default headers and cookies, but
-    /// follows no redirect: riband does, for a service that sets `follow_redirects`.
+    /// `http` is called more than once. Requests for ordinary URLs go untouched to a client of their
+    /// own. Attempts to services get its TLS, default headers, cookies and the proxies that it
+    /// names, but the service's settings say whether redirects are followed and whether the
+    /// environment's proxies are used.
     ///
     /// [`CallSettings`](crate::CallSettings) given to `with_extension` override the service's. A
     /// call that gets no response fails with `reqwest_middleware::Error::Middleware`, which holds a
@@ -42,7 +45,8 @@ impl Client {
     pub fn wrap_reqwest(&self, http: impl Fn() -> reqwest::ClientBuilder) -> ReqwestBuilder {
         ReqwestBuilder {
             riband: self.clone(),
-            for_services: http().redirect(Policy::none()),
+            for_services: http(),
+            for_proxied_services: http(),
             for_ordinary_urls: http(),
             per_call: Vec::new(),
             per_attempt: Vec::new(),
@@ -69,9 +73,16 @@ impl ReqwestBuilder {
     /// # Errors
     /// If reqwest cannot build its own.
     pub fn build(self) -> reqwest::Result<ClientWithMiddleware> {
-        let sender = ClientWithMiddleware::new(self.for_services.build()?, &*self.per_attempt);
+        let sender_of = |http: reqwest::ClientBuilder| {
+            let http = http.redirect(Policy::none()).build();
+            http.map(|http| ClientWithMiddleware::new(http, &*self.per_attempt))
+        };
+        // Naming any proxy turns the environment's off. `no_proxy` would drop the user's own too.
+        let for_nothing = Proxy::http("http://unused.invalid")?.no_proxy(NoProxy::from_string("*"));
+        let sender = sender_of(self.for_services.proxy(for_nothing))?;
+        let proxied_sender = sender_of(self.for_proxied_services)?;
         let mut stack = self.per_call;
-        stack.push(Arc::new(Router { riband: self.riband, sender }));
+        stack.push(Arc::new(Router { riband: self.riband, sender, proxied_sender }));
         stack.extend(self.per_attempt);
         Ok(ClientWithMiddleware::new(self.for_ordinary_urls.build()?, stack))
     }

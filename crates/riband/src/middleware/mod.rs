@@ -19,8 +19,10 @@ use crate::{Body, CallSettings, Client, Error, Response, url};
 /// Makes the calls to services, and lets the requests for ordinary URLs pass.
 struct Router {
     riband: Client,
-    /// Sends each attempt, and follows no redirect.
+    /// Sends each attempt. It follows no redirect, and ignores the environment's proxies.
     sender: ClientWithMiddleware,
+    /// The same, but with those proxies, for the services that set `use_proxy`.
+    proxied_sender: ClientWithMiddleware,
 }
 
 #[async_trait::async_trait]
@@ -44,7 +46,8 @@ impl Middleware for Router {
             Some(body) => adopt(body).await?,
             None => Body::empty(),
         };
-        let stack = Stack::new(&self.sender, &request, extensions);
+        let sender = if service.uses_proxy() { &self.proxied_sender } else { &self.sender };
+        let stack = Stack::new(sender, &request, extensions);
         let response = self.riband.execute_by(&stack, service, head, body).await.map_err(failed)?;
         Ok(answer(response, request.url()))
     }

@@ -44,6 +44,14 @@ impl Proxies {
     }
 }
 
+#[cfg(feature = "reqwest")]
+impl super::Transport {
+    /// Whether the settings ask for the environment's proxies, be there any or not.
+    pub(crate) fn obeys_environment(&self) -> bool {
+        self.proxies.0.is_some()
+    }
+}
+
 impl Environment {
     fn read() -> Self {
         let named = |name| {

@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures_util::StreamExt;
 use http::header::AUTHORIZATION;
 use http::{Extensions, HeaderMap};
+use reqwest::ClientBuilder;
 use reqwest::redirect::Policy;
 use reqwest_middleware::{Middleware, Next};
 use riband::{Body, Client, ErrorKind};
 use riband_fleet::{Fleet, Reply};
 
 use super::{plain_reqwest, riband_error, stack};
+use crate::peers::{client_of, is_alone, run_alone};
 use crate::support::{URL, client, in_turn, ms};
 
 /// Notes the port of each request that it sees in a header and in the extensions.
@@ -103,6 +105,24 @@ async fn ordinary_urls_pass_through_untouched() {
         let response = stack.per_attempt(Stamp).build().unwrap().get(&url).send().await.unwrap();
         assert_eq!((response.status().as_u16(), fleet.order().as_str()), (status, order));
         assert!(fleet.requests()[0].header("x-port").is_some());
+    }
+}
+
+#[tokio::test]
+async fn a_service_gets_the_environments_proxy_only_if_asked_and_the_clients_own_always() {
+    if !is_alone() {
+        let fleet = Fleet::start(3).unwrap();
+        let names = ["INSTANCE", "HTTP_PROXY", "OWN_PROXY"].into_iter();
+        run_alone(&Vec::from_iter(names.zip(fleet.iter().map(|it| it.address().to_string()))))
+            .await;
+        return assert_eq!(fleet.order(), "ABC");
+    }
+    let variable = |name| std::env::var(name).unwrap();
+    let own_proxy = reqwest::Proxy::all(variable("OWN_PROXY")).unwrap();
+    for (use_proxy, own) in [(false, None), (true, None), (false, Some(own_proxy))] {
+        let client = client_of(variable("INSTANCE"), in_turn().use_proxy(use_proxy));
+        let http = || own.iter().cloned().fold(reqwest::Client::builder(), ClientBuilder::proxy);
+        client.wrap_reqwest(http).build().unwrap().get(URL).send().await.unwrap();
     }
 }
 
