@@ -4,6 +4,7 @@ mod admin;
 mod commands;
 mod config;
 mod failure;
+mod hosts;
 mod log;
 mod sidecar;
 

@@ -63,6 +63,10 @@ impl TurnedAway {
         })
     }
 
+    pub(super) fn error(&self) -> &'static str {
+        self.0.stop_reason
+    }
+
     pub(super) fn view(&self) -> &CallView {
         &self.0
     }

@@ -11,6 +11,7 @@ mod journal;
 mod otlp;
 mod queue;
 mod recorder;
+mod refusals;
 mod server;
 mod status;
 mod verdict;
@@ -28,8 +29,8 @@ use access_log::AccessLog;
 pub(crate) use call_view::TurnedAway;
 use history::History;
 use journal::Printer;
-pub(crate) use queue::Inlet;
 use recorder::Recorder;
+pub(crate) use refusals::Refusals;
 use server::Admin;
 
 use crate::failure::Failure;
@@ -50,7 +51,7 @@ enum Stage {
 }
 
 /// Whatever the settings ask for, with its port bound and its file open, but not yet started.
-pub(crate) struct Watch {
+pub(crate) struct Monitor {
     telemetry: Telemetry,
     journal: Printer,
     port: Option<Port>,
@@ -66,15 +67,15 @@ struct Port {
     recorder: Recorder,
 }
 
-/// Keeps a [`Watch`] going. Dropping it writes out what is queued.
-pub(crate) struct Watching {
+/// Keeps a [`Monitor`] going. Dropping it writes out what is queued.
+pub(crate) struct Monitoring {
     address: Option<SocketAddr>,
     stage: watch::Sender<Stage>,
     /// Disconnects once every thread has ended.
     finished: mpsc::Receiver<()>,
 }
 
-impl Watch {
+impl Monitor {
     pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
         let journal = journal::install();
         let mut telemetry = Telemetry::new();
@@ -105,11 +106,12 @@ impl Watch {
     }
 
     /// Where the sidecar is to tell of the requests that it turns away, if anywhere.
-    pub(crate) fn turned_away(&self) -> Option<Inlet<TurnedAway>> {
-        self.access_log.as_ref().map(AccessLog::inlet)
+    pub(crate) fn refusals(&self) -> Option<Refusals> {
+        let recorder = self.port.as_ref().map(|port| port.recorder.clone());
+        Refusals::new(recorder, self.access_log.as_ref().map(AccessLog::inlet))
     }
 
-    pub(crate) fn start(self, client: &Client) -> Result<Watching, Failure> {
+    pub(crate) fn start(self, client: &Client) -> Result<Monitoring, Failure> {
         let (stage, stages) = watch::channel(Stage::Serving);
         let (running, finished) = mpsc::channel();
         let address = self.port.as_ref().map(|port| port.listener.local_addr()).transpose()?;
@@ -126,7 +128,7 @@ impl Watch {
         if let Some(exporter) = self.exporter {
             spawn("riband-otlp", &running, exporter.export(stages))?;
         }
-        Ok(Watching { address, stage, finished })
+        Ok(Monitoring { address, stage, finished })
     }
 }
 
@@ -144,7 +146,7 @@ impl Port {
     }
 }
 
-impl Watching {
+impl Monitoring {
     /// Where the admin port listens, if there is one.
     pub(crate) fn address(&self) -> Option<SocketAddr> {
         self.address
@@ -156,7 +158,7 @@ impl Watching {
     }
 }
 
-impl Drop for Watching {
+impl Drop for Monitoring {
     fn drop(&mut self) {
         self.stage.send_replace(Stage::Stopped);
         // A log that nobody reads must not keep the process alive.

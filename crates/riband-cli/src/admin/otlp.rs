@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use riband::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use riband::settings::Settings;
 use riband::telemetry::{CallIds, CallRecord, Detail, Event, EventKind, Subscription, Telemetry};
-use riband::{Client, ServiceSettings, StopReason};
+use riband::{Client, StopReason};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -16,6 +16,7 @@ use crate::log;
 
 const QUEUE: usize = 16_384;
 const PAUSE: Duration = Duration::from_millis(200);
+const DELIVERY_TIME: Duration = Duration::from_secs(10);
 const BATCH_SPANS: usize = 1024;
 const KIND_INTERNAL: u8 = 1;
 const KIND_CLIENT: u8 = 3;
@@ -45,14 +46,11 @@ impl Exporter {
         }
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
 
-        // Spans carry their ids, so a batch that arrives twice does no harm.
-        let delivery =
-            ServiceSettings::new().idempotent(true).total_timeout(Duration::from_secs(10));
         let name = settings.telemetry.service_name.as_ref().or(settings.registration.name.as_ref());
         let name = name.map_or("riband", |name| name.as_str());
         Ok(Some(Self {
             events: telemetry.subscribe(Detail::Calls, QUEUE),
-            client: Client::builder().defaults(delivery).build()?,
+            client: Client::new(),
             url: format!("{}{path}", endpoint.expose()),
             headers,
             resource: json!({ "attributes": [text("service.name", name)] }),
@@ -96,7 +94,8 @@ impl Exporter {
             self.resource
         );
         let request = self.client.post(&self.url).headers(self.headers.clone()).body(body);
-        let status = request.send().await?.status();
+        // Spans carry their ids, so a batch that arrives twice does no harm.
+        let status = request.idempotent(true).timeout(DELIVERY_TIME).send().await?.status();
         if status.is_success() {
             Ok(())
         } else {

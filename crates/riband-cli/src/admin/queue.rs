@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::mpsc;
 
 #[derive(Clone)]
-pub(crate) struct Inlet<T> {
+pub(super) struct Inlet<T> {
     items: mpsc::Sender<T>,
     lost: Arc<AtomicU64>,
 }
@@ -24,7 +24,7 @@ pub(super) fn new<T>(capacity: usize) -> (Inlet<T>, Outlet<T>) {
 
 impl<T> Inlet<T> {
     /// Drops `item` if the queue is full.
-    pub(crate) fn offer(&self, item: T) {
+    pub(super) fn offer(&self, item: T) {
         if self.items.try_send(item).is_err() {
             self.lost.fetch_add(1, Relaxed);
         }

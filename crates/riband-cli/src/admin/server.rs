@@ -1,7 +1,6 @@
 //! The admin port. It only reads.
 
 use std::convert::Infallible;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,6 +27,7 @@ use super::history::{History, TICK};
 use super::recorder::Recorder;
 use super::status::Status;
 use super::{Stage, THEME};
+use crate::hosts;
 
 const MAX_CONNECTIONS: usize = 128;
 const IDLE_TIME: Duration = Duration::from_secs(20);
@@ -168,10 +168,8 @@ impl Admin {
 /// Whether a `Host` is one that no stranger's web page can point at this port through DNS.
 fn is_ours(host: &[u8], allowed: &[String]) -> bool {
     let Ok(authority) = Authority::try_from(host) else { return false };
-    let name = authority.host();
-    name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-        || name.eq_ignore_ascii_case("localhost")
-        || allowed.iter().any(|allowed| name.eq_ignore_ascii_case(allowed))
+    hosts::address_of(authority.host()).is_some()
+        || hosts::is_trusted_name(authority.host(), allowed)
 }
 
 fn json(body: serde_json::Result<Vec<u8>>) -> Answer {

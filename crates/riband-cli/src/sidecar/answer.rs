@@ -166,7 +166,11 @@ impl Answer {
         &self.0.text
     }
 
-    /// What the access log is to say, unless it has a line for the call.
+    pub(super) fn error(&self) -> &'static str {
+        self.0.error
+    }
+
+    /// What the access log and the metrics are told, unless they have been told of a call.
     pub(super) fn turned_away(&self, method: &Method, path: &str) -> Option<TurnedAway> {
         let Inner { service, status, error, ends_call, .. } = &*self.0;
         (!ends_call).then(|| TurnedAway::new(service.as_deref(), method, path, *status, error))

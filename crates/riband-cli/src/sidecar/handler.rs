@@ -24,8 +24,8 @@ pub(super) async fn handle(
     let (mut head, incoming) = request.into_parts();
     let mut asked = Asked::new(&head);
     let admitted = admission::admit(&caller, &mut head, &mut asked);
-    let logged =
-        caller.shared.turned_away.as_ref().map(|log| (log, head.uri.path_and_query().cloned()));
+    let reported =
+        caller.shared.refusals.as_ref().map(|to| (to, head.uri.path_and_query().cloned()));
     let upgrade = head.extensions.remove::<OnUpgrade>();
     let body = Upload::begin(incoming, &caller, &asked, admitted.is_ok());
 
@@ -39,9 +39,11 @@ pub(super) async fn handle(
         }
         Err(answer) => Err(answer),
     };
-    if let (Err(answer), Some((log, target))) = (&outcome, logged) {
+    if let (Err(answer), Some((refusals, target))) = (&outcome, reported) {
         let path = target.as_ref().map_or("", PathAndQuery::path);
-        answer.turned_away(&asked.method, path).into_iter().for_each(|request| log.offer(request));
+        if let Some(request) = answer.turned_away(&asked.method, path) {
+            refusals.note_request(request);
+        }
     }
     let mut response = outcome.unwrap_or_else(|answer| answer.into_response(&asked));
     frame(&mut response, &asked);

@@ -38,7 +38,7 @@ use admission::Via;
 use listener::Listener;
 use workers::Workers;
 
-use crate::admin::{Inlet, TurnedAway};
+use crate::admin::Refusals;
 use crate::failure::Failure;
 
 /// A running sidecar. Dropping it closes every connection at once.
@@ -65,7 +65,7 @@ struct Shared {
     client: Client,
     settings: ArcSwap<SidecarSettings>,
     via: Via,
-    turned_away: Option<Inlet<TurnedAway>>,
+    refusals: Option<Refusals>,
     closing: AtomicBool,
     on_closing: Notify,
 }
@@ -75,7 +75,7 @@ impl Sidecar {
     pub(crate) fn start(
         client: Client,
         settings: SidecarSettings,
-        turned_away: Option<Inlet<TurnedAway>>,
+        refusals: Option<Refusals>,
     ) -> Result<Self, SidecarError> {
         check_exposure(&settings.listen, &settings)?;
         let workers = Workers::start(settings.threads).map_err(SidecarError::Thread)?;
@@ -88,7 +88,7 @@ impl Sidecar {
             client,
             settings: ArcSwap::from_pointee(settings),
             via: Via::new(),
-            turned_away,
+            refusals,
             closing: AtomicBool::new(false),
             on_closing: Notify::new(),
         });

@@ -1,7 +1,5 @@
 //! Finds the service that a request names, and whether its caller may use it.
 
-use std::net::IpAddr;
-
 use http::header::ORIGIN;
 use http::request::Parts;
 use http::uri::Authority;
@@ -10,6 +8,7 @@ use riband::ServiceName;
 use riband::settings::SidecarSettings;
 
 use super::answer::Answer;
+use crate::hosts;
 
 /// Returns the service as the host of an authority. One that the path named is taken out of it.
 pub(super) fn service(
@@ -32,15 +31,9 @@ pub(super) fn service(
         .about(name))
 }
 
-/// Any other name could be a web page's own, pointed at this machine by its DNS.
 fn is_own_name(settings: &SidecarSettings, host: &str) -> bool {
-    let is_listed = |listed: &String| {
-        listed.parse().is_ok_and(|listed: Authority| listed.host().eq_ignore_ascii_case(host))
-    };
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost")
-        || address.is_ok_and(|address| address.to_canonical().is_loopback())
-        || settings.allowed_hosts.iter().any(is_listed)
+    hosts::address_of(host).is_some_and(|address| address.to_canonical().is_loopback())
+        || hosts::is_trusted_name(host, &settings.allowed_hosts)
 }
 
 /// Browsers name a page in `Origin`, except when it loads an image or a script or follows a link.

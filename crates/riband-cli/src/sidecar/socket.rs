@@ -62,6 +62,9 @@ impl Socket {
 
     /// Answers a caller whose request was never parsed, and closes.
     pub(super) async fn refuse(mut self, answer: Answer) {
+        if let Some(refusals) = &self.caller.shared.refusals {
+            refusals.note_connection(answer.error());
+        }
         let _ = timeout(LINGER_SILENCE, self.stream.write_all(&answer.into_http1())).await;
         self.linger().await;
     }

@@ -13,7 +13,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::acts::Fault;
 use super::{Args, SERVICE, URL};
-use crate::admin::Watch;
+use crate::admin::Monitor;
 use crate::failure::Failure;
 use crate::sidecar::Sidecar;
 
@@ -71,17 +71,17 @@ pub(super) async fn serve(
     settings.sidecar.listen = args.listen.clone().unwrap_or(Listen::Tcp(any_port));
     settings.sidecar.admin = Some(args.admin.unwrap_or(any_port));
 
-    let watch = Watch::new(&settings)?;
-    let client = Client::builder().settings(settings).telemetry(watch.telemetry()).build()?;
-    let turned_away = watch.turned_away();
-    let watching = watch.start(&client)?;
-    let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone(), turned_away)?;
+    let monitor = Monitor::new(&settings)?;
+    let client = Client::builder().settings(settings).telemetry(monitor.telemetry()).build()?;
+    let sidecar =
+        Sidecar::start(client.clone(), client.settings().sidecar.clone(), monitor.refusals())?;
+    let monitoring = monitor.start(&client)?;
     let curl = match sidecar.address() {
         Listen::Tcp(address) => format!("curl -H 'Host: {SERVICE}' http://{address}/hello"),
         Listen::Unix(path) => format!("curl --unix-socket {path:?} {URL}"),
     };
     writeln!(out, "\nThe instances and a sidecar stay up until Ctrl-C. Try:\n\n  {curl}\n")?;
-    if let Some(address) = watching.address() {
+    if let Some(address) = monitoring.address() {
         writeln!(out, "Faults come and go in four services. Watch them at http://{address}/\n")?;
     }
 

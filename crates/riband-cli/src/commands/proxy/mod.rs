@@ -13,7 +13,7 @@ use riband::settings::{Listen, Settings};
 use reload::Reloader;
 use signals::Signals;
 
-use crate::admin::Watch;
+use crate::admin::Monitor;
 use crate::config::ConfigArgs;
 use crate::failure::{Failure, count};
 use crate::log;
@@ -61,16 +61,17 @@ async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCod
     let mut signals = Signals::new()?;
     let flags = args.clone();
     args.apply(&mut loaded.settings);
-    let watch = Watch::new(&loaded.settings)?;
-    let builder = Client::builder().settings(loaded.settings).telemetry(watch.telemetry());
+    let monitor = Monitor::new(&loaded.settings)?;
+    let builder = Client::builder().settings(loaded.settings).telemetry(monitor.telemetry());
     let client = builder.configure(move |all| flags.apply(all)).build()?;
-    let turned_away = watch.turned_away();
-    let watching = watch.start(&client)?;
-    if let Some(address) = watching.address() {
+    // The sidecar comes first, so that a probe that passes means that calls are taken.
+    let sidecar =
+        Sidecar::start(client.clone(), client.settings().sidecar.clone(), monitor.refusals())?;
+    let monitoring = monitor.start(&client)?;
+    if let Some(address) = monitoring.address() {
         log::note(format_args!("admin port at http://{address}/"));
     }
 
-    let sidecar = Sidecar::start(client.clone(), client.settings().sidecar.clone(), turned_away)?;
     let reloader = Reloader::new(args.config.loader(), loaded.files, &client, &sidecar);
     let registration = args.register.map(|port| client.register_neighbour(port)).transpose()?;
     // Asking starts the look-ups, so that first calls need not wait for them.
@@ -82,7 +83,7 @@ async fn serve(args: &Args, mut loaded: riband_config::Loaded) -> Result<ExitCod
         never = reloader.run(&mut signals.reload) => match never {},
     }
 
-    watching.drain();
+    monitoring.drain();
     if let Some(registration) = registration {
         if registration.is_listed() {
             let time = registration.drain_time();

@@ -64,6 +64,29 @@ async fn metrics_count_calls_and_attempts_apart() {
 }
 
 #[tokio::test]
+async fn what_the_sidecar_turns_away_is_counted_under_no_name_of_the_callers() {
+    let rules = "riband.sidecar.allowed-services=hello,typo\nriband.sidecar.path-routing=true\n\
+                 riband.sidecar.header-timeout=2s";
+    let (fleet, proxy) = start(1, &format!("{ADMIN}{rules}")).await;
+    fleet[0].kill();
+    for host in ["hello", "typo", "payroll", "localhost\nOrigin: https://page.test"] {
+        proxy.ask(&format!("GET /hello/ HTTP/1.1\nHost: {host}")).await;
+    }
+    proxy.raw("GET / HTTP/1.1\r\nX-Never-Ends: ").await;
+
+    let (_, metrics) = fetch(&proxy, "/metrics").await;
+    let counts = metrics.lines().filter_map(|line| line.strip_prefix("riband_turned_away_total"));
+    let expected = [
+        r#"{error="connection_limit_reached"} 0"#,
+        r#"{error="destination_not_found"} 1"#,
+        r#"{error="http_request_denied"} 2"#,
+        r#"{error="http_request_error"} 1"#,
+    ];
+    assert_eq!(Vec::from_iter(counts), expected);
+    assert!(!metrics.contains("typo") && !metrics.contains("payroll"), "{metrics}");
+}
+
+#[tokio::test]
 async fn instances_past_the_limit_share_one_label() {
     let fleet = Fleet::start(1).unwrap();
     fleet[0].kill();
@@ -109,12 +132,14 @@ async fn the_status_names_the_bad_instance_and_tells_why_a_call_failed() {
 
 #[tokio::test]
 async fn the_port_only_reads_and_only_under_names_of_its_own() {
-    let (_fleet, proxy) = start(1, &format!("{ADMIN}riband.sidecar.allowed-hosts=riband")).await;
+    let (_fleet, proxy) =
+        start(1, &format!("{ADMIN}riband.sidecar.allowed-hosts=riband,pod:7070")).await;
     let mut caller = Caller::connect(&admin_address(&proxy), false).await.unwrap();
     for (method, host, path, status) in [
         ("GET", "localhost:1", "/", 200),
         ("HEAD", "[::1]:1", "/healthz", 200),
         ("GET", "RIBAND:1", "/metrics", 200),
+        ("GET", "pod:1", "/metrics", 200),
         ("GET", "rebound.example", "/config.json", 403),
         ("GET", "127.0.0.1.example", "/", 403),
         ("POST", "localhost", "/healthz", 405),

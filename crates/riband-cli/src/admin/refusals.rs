@@ -1,0 +1,65 @@
+//! What the sidecar turns away before it is a call, and so before the client could report it.
+
+use std::collections::BTreeMap;
+
+use metrics::Counter;
+use parking_lot::Mutex;
+
+use super::call_view::TurnedAway;
+use super::queue::Inlet;
+use super::recorder::Recorder;
+
+const METRIC: &str = "riband_turned_away_total";
+const HELP: &str = "Requests and connections that the sidecar answered without making a call.";
+/// These start at zero, so that Prometheus sees their first rise.
+const USUAL_ERRORS: [&str; 4] = [
+    "connection_limit_reached",
+    "destination_not_found",
+    "http_request_denied",
+    "http_request_error",
+];
+
+/// Tells the metrics and the access log, where there are any.
+pub(crate) struct Refusals {
+    recorder: Option<Recorder>,
+    /// By `Proxy-Status` error type. A service's name is no label here, as any caller can make one up.
+    counters: Mutex<BTreeMap<&'static str, Counter>>,
+    log: Option<Inlet<TurnedAway>>,
+}
+
+impl Refusals {
+    /// `None` if there is nobody to tell.
+    pub(super) fn new(recorder: Option<Recorder>, log: Option<Inlet<TurnedAway>>) -> Option<Self> {
+        if recorder.is_none() && log.is_none() {
+            return None;
+        }
+        let refusals = Self { recorder, counters: Mutex::default(), log };
+        USUAL_ERRORS.into_iter().for_each(|error| refusals.add(error, 0));
+        Some(refusals)
+    }
+
+    pub(crate) fn note_request(&self, request: TurnedAway) {
+        self.add(request.error(), 1);
+        if let Some(log) = &self.log {
+            log.offer(request);
+        }
+    }
+
+    /// For a caller that got no request through, which leaves nothing to log.
+    pub(crate) fn note_connection(&self, error: &'static str) {
+        self.add(error, 1);
+    }
+
+    fn add(&self, error: &'static str, count: u64) {
+        let Some(recorder) = &self.recorder else { return };
+        let register = || {
+            metrics::describe_counter!(METRIC, HELP);
+            metrics::counter!(METRIC, "error" => error)
+        };
+        let mut counters = self.counters.lock();
+        let counter = counters
+            .entry(error)
+            .or_insert_with(|| metrics::with_local_recorder(recorder, register));
+        counter.increment(count);
+    }
+}
