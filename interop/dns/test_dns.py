@@ -1,8 +1,8 @@
 import itertools
 
 import pytest
-from harness import free_port, server, wait_until
-from registries import app, call, instances, listing, ports, properties, sidecar, watch
+from harness import call, free_port, server, wait_until
+from registries import app, instances, listing, ports, properties, sidecar, watch
 
 SERIALS = itertools.count(1)
 RECORDS = [

@@ -3,10 +3,9 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from harness import free_port, server, wait_until
+from harness import call, free_port, server, wait_until
 from registries import (
     app,
-    call,
     instances,
     listing,
     load,

@@ -73,13 +73,9 @@ def test_the_installed_binary_runs_the_demo(source, tmp_path):
 
 
 def readme_example():
-    """The README's first Rust block, as a program."""
+    """The README's first Rust block."""
     readme = (ROOT / "README.md").read_text()
-    code = re.search(r"```rust[^\n]*\n(.*?)```", readme, re.DOTALL)[1]
-    if "fn main" in code:
-        return code
-    head = "#[tokio::main]\nasync fn main() -> Result<(), Box<dyn std::error::Error>> {"
-    return f'{head}\n{code}println!("{{text}}");\nOk(())\n}}\n'
+    return re.search(r"```rust[^\n]*\n(.*?)```", readme, re.DOTALL)[1]
 
 
 def test_a_new_crate_runs_the_readmes_example(source, tmp_path):

@@ -1,6 +1,5 @@
 """Instances that can be broken and count what they see, and a sidecar in front of them."""
 
-import http.client
 import threading
 import time
 from collections import Counter
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from harness import free_port, riband, server
+from harness import call, free_port, riband, server
 
 
 class Instance(ThreadingHTTPServer):
@@ -71,12 +70,7 @@ class Sidecar:
 
     def call(self, service: str, method: str = "GET", path: str = "/") -> int:
         """Makes one call, and returns its status."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
-        try:
-            connection.request(method, path, headers={"Host": service})
-            return connection.getresponse().status
-        finally:
-            connection.close()
+        return call(self.port, service, method, path)[0]
 
 
 @contextmanager

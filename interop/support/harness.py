@@ -1,5 +1,6 @@
 """Starts, awaits and stops the servers that interop tests talk to."""
 
+import http.client
 import os
 import socket
 import subprocess
@@ -42,6 +43,17 @@ def is_listening(port: int) -> bool:
     """Whether a loopback port accepts connections."""
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def call(port: int, name: str, method: str = "GET", path: str = "/") -> tuple[int, str]:
+    """Calls `name` through the sidecar on `port`, and returns the status and the body."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+    try:
+        connection.request(method, path, headers={"Host": name})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from pathlib import Path
 from ssl import SSLContext
 from typing import Any
 
-from harness import free_port, riband, server, wait_until
+from harness import call, free_port, riband, server, wait_until
 
 Listing = dict[str, Any]
 
@@ -154,17 +154,6 @@ def member(config: Path) -> Iterator[App]:
     """An application that its sidecar registers. The sidecar is stopped first."""
     with app() as running, sidecar(config, "--register", str(running.port)):
         yield running
-
-
-def call(port: int, name: str, method: str = "GET") -> tuple[int, str]:
-    """Calls `name` through the sidecar on `port`."""
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
-    try:
-        connection.request(method, "/", headers={"Host": name})
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-    finally:
-        connection.close()
 
 
 @contextmanager

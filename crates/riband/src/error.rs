@@ -105,8 +105,7 @@ impl Error {
 
     /// The error of a call that ended with no response to hand over.
     pub(crate) fn of_call(ending: Ending, attempts: Vec<Attempt>, causes: Causes) -> Self {
-        let last_sent = attempts.iter().rfind(|attempt| attempt.may_have_run());
-        let decisive = last_sent.or(attempts.last()).map(Attempt::outcome);
+        let decisive = decisive_outcome(&attempts);
         let kind = match (ending.reason, decisive) {
             (StopReason::CallerFailed, _) => ErrorKind::Request,
             (_, Some(Outcome::Status(_))) => ErrorKind::Status,
@@ -218,6 +217,12 @@ impl Error {
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }
+}
+
+/// That of the last attempt that was sent or, if none was, of the last of all.
+pub(crate) fn decisive_outcome(attempts: &[Attempt]) -> Option<Outcome> {
+    let last_sent = attempts.iter().rfind(|attempt| attempt.may_have_run());
+    last_sent.or(attempts.last()).map(Attempt::outcome)
 }
 
 /// The innermost cause, which is the one that says something: "connection reset by peer".

@@ -1,12 +1,12 @@
 //! Reads remote configuration with riband's own transport.
 
-use std::error::Error as StdError;
 use std::time::Duration;
 use std::{io, panic, thread};
 
 use http::{Request, Response};
 use riband_config::{Fetcher, MAX_FILE_BYTES};
 
+use crate::error::root;
 use crate::{Body, Client, Error, ServiceSettings};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +42,7 @@ async fn exchange(request: Request<Vec<u8>>) -> io::Result<Response<Vec<u8>>> {
         .read_timeout(TIMEOUT)
         .follow_redirects(false)
         .use_proxy(false);
-    let client = Client::builder().defaults(settings).build().map_err(cause)?;
+    let client = Client::builder().defaults(settings).build_as_given().map_err(cause)?;
     let mut response = client.execute(request.map(Body::from)).await.map_err(cause)?;
 
     let mut answer = Response::new(Vec::new());
@@ -60,6 +60,5 @@ async fn exchange(request: Request<Vec<u8>>) -> io::Result<Response<Vec<u8>>> {
 /// The innermost cause, as the loader names the server itself.
 #[expect(clippy::needless_pass_by_value, reason = "it is an argument of `map_err`")]
 fn cause(error: Error) -> io::Error {
-    let chain = std::iter::successors(Some(&error as &dyn StdError), |&error| error.source());
-    io::Error::other(chain.last().map(ToString::to_string).unwrap_or_default())
+    io::Error::other(root(&error).to_string())
 }

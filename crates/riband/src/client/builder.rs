@@ -55,7 +55,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Sets what holds for every service and ordinary URL, unless its own settings say otherwise.
+    /// Sets what holds for every service, unless its own settings say otherwise. Ordinary URLs get
+    /// it too, but for headers, the client certificate and what else fits only your own services.
     pub fn defaults(self, defaults: ServiceSettings) -> Self {
         self.configure(move |all| all.default = defaults.clone().or(&all.default))
     }
@@ -120,7 +121,8 @@ impl ClientBuilder {
         self.service(name, ServiceSettings::new())
     }
 
-    /// Sets the hooks of every service and ordinary URL that has none of its own.
+    /// Sets each hook for the services that lack it. Ordinary URLs get only the strategy and the
+    /// rule.
     pub fn default_hooks(mut self, hooks: Hooks) -> Self {
         self.hooks.default = hooks.or(&self.hooks.default);
         self

@@ -91,6 +91,14 @@ impl TraceContext {
     }
 }
 
+/// Whether `name` is one of W3C Trace Context's or B3's.
+#[cfg(feature = "tower")]
+pub(crate) fn is_trace_header(name: &HeaderName) -> bool {
+    static ALL: [HeaderName; 8] =
+        [TRACEPARENT, TRACESTATE, B3, B3_TRACE_ID, B3_SPAN_ID, B3_PARENT_ID, B3_SAMPLED, B3_FLAGS];
+    ALL.contains(name)
+}
+
 /// B3's sampling decision, which can come without any ids.
 pub(super) fn b3_decision(headers: &HeaderMap) -> Option<bool> {
     let single = text(headers, &B3).map(|b3| b3.split('-').nth(2).unwrap_or(b3));

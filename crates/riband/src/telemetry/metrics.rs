@@ -14,6 +14,7 @@ use riband_core::{Attempt, BreakerState, Ending, Event, Member, Outcome, Service
 
 use super::event::status_of;
 use super::{Subject, names};
+use crate::error::decisive_outcome;
 
 /// The most services that ever get a label of their own.
 const MAX_SERVICES: usize = 1000;
@@ -307,8 +308,7 @@ fn call_outcome(attempts: &[Attempt], ending: Ending) -> &'static str {
     if let Some(status) = status_of(attempts, ending) {
         return class(status);
     }
-    let decisive = attempts.iter().rfind(|attempt| attempt.may_have_run()).or(attempts.last());
-    match (ending.reason, decisive.map(Attempt::outcome)) {
+    match (ending.reason, decisive_outcome(attempts)) {
         (StopReason::Cancelled, _) => "cancelled",
         (StopReason::TotalTimeout, _) => "timeout",
         (reason, _) if reason.is_refusal() => "refused",

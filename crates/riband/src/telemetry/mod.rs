@@ -42,6 +42,8 @@ use riband_core::{Instant, Observer, ServiceName};
 #[cfg(feature = "metrics")]
 pub use self::metrics::Metrics;
 pub use context::TraceContext;
+#[cfg(feature = "tower")]
+pub(crate) use context::is_trace_header;
 pub use event::{CallRecord, Event, EventKind};
 pub use subscription::{Detail, Subscription};
 pub(crate) use trace::AttemptTrace;

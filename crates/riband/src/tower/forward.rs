@@ -13,19 +13,8 @@ use tower_service::Service;
 
 use crate::client::Destination;
 use crate::driver::deadline::{self, GRPC_TIMEOUT, TIME_LEFT};
+use crate::telemetry::is_trace_header;
 use crate::{Error, clock};
-
-/// W3C Trace Context and B3. Baggage can hold anything, so it has to be named.
-const TRACE_HEADERS: [&str; 8] = [
-    "traceparent",
-    "tracestate",
-    "b3",
-    "x-b3-traceid",
-    "x-b3-spanid",
-    "x-b3-parentspanid",
-    "x-b3-sampled",
-    "x-b3-flags",
-];
 
 tokio::task_local! {
     static SERVING: Option<Arc<Inbound>>;
@@ -81,7 +70,8 @@ impl ForwardHeaders {
         Ok(Self(Arc::new(Rules { names: names.collect::<Result<_, _>>()?, ..Rules::default() })))
     }
 
-    /// Also forwards the W3C and B3 trace headers, to calls that have none of their own.
+    /// Also forwards the W3C and B3 trace headers, to calls that have none of their own. Baggage
+    /// can hold anything, so it has to be named.
     #[must_use]
     pub fn trace(mut self) -> Self {
         Arc::make_mut(&mut self.0).trace = true;
@@ -186,7 +176,7 @@ impl Inbound {
     fn of(given: &HeaderMap, rules: &Arc<Rules>) -> Self {
         let mut headers = HeaderMap::new();
         for (name, value) in given {
-            if rules.names.contains(name) || (rules.trace && is_trace(name)) {
+            if rules.names.contains(name) || (rules.trace && is_trace_header(name)) {
                 let mut value = value.clone();
                 // That also keeps it from following a redirect to another origin.
                 value.set_sensitive(true);
@@ -207,8 +197,8 @@ impl Inbound {
             return None;
         }
         // Headers of two traces would contradict each other.
-        let has_trace = call.keys().any(is_trace);
-        for name in self.headers.keys().filter(|name| !(has_trace && is_trace(name))) {
+        let has_trace = call.keys().any(is_trace_header);
+        for name in self.headers.keys().filter(|name| !(has_trace && is_trace_header(name))) {
             if !call.contains_key(name) {
                 for value in self.headers.get_all(name) {
                     call.append(name, value.clone());
@@ -221,8 +211,4 @@ impl Inbound {
         }
         Some(left)
     }
-}
-
-fn is_trace(name: &HeaderName) -> bool {
-    TRACE_HEADERS.contains(&name.as_str())
 }
