@@ -4,7 +4,6 @@ mod backoff;
 mod breaker;
 mod call;
 
-use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -130,21 +129,19 @@ impl Policy {
         self.route(method, path).1
     }
 
-    /// The policy of one request, which may bring settings of its own.
+    /// The policy of a request that brings settings of its own.
     ///
     /// # Errors
-    /// If one of the request's settings is out of range.
+    /// If one of them is out of range.
     pub fn for_request(
         &self,
         method: &Method,
         path: &str,
-        overrides: Option<&CallSettings>,
-    ) -> Result<Cow<'_, CallPolicy>, InvalidSetting> {
-        let (settings, policy) = self.route(method, path);
-        let Some(overrides) = overrides else { return Ok(Cow::Borrowed(policy)) };
-        let mut policy = CallPolicy::new(&overrides.clone().overriding(settings))?;
-        policy.callers_deadline = overrides.total_timeout.is_some();
-        Ok(Cow::Owned(policy))
+        own: &CallSettings,
+    ) -> Result<CallPolicy, InvalidSetting> {
+        let mut policy = CallPolicy::new(&own.clone().overriding(self.route(method, path).0))?;
+        policy.callers_deadline = own.total_timeout.is_some();
+        Ok(policy)
     }
 
     fn route(&self, method: &Method, path: &str) -> (&CallSettings, &CallPolicy) {

@@ -24,7 +24,7 @@ fn the_breaker_counts_5xx_but_neither_4xx_nor_our_own_failures() {
 /// Makes one GET with settings of its `own`. Its attempts end with `acts`; any further one hangs.
 fn opens(settings: &ServiceSettings, own: &CallSettings, acts: &[Act]) -> bool {
     let Bench { service, headers, mut now } = Bench::new(&settings.clone().breaker_min_calls(1), 3);
-    let policy = service.policy().for_request(&Method::GET, "/", Some(own)).unwrap();
+    let policy = service.policy().for_request(&Method::GET, "/", own).unwrap();
     let mut call = Call::new(&service, &policy, CallRequest::new(&Method::GET, "/", &headers), now);
     let ending = loop {
         match call.poll(now, Waker::noop()) {

@@ -8,7 +8,6 @@ mod inspect;
 pub(crate) mod kept;
 mod leased;
 
-use std::borrow::Cow;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -67,7 +66,8 @@ pub(crate) async fn call(
     let head = &*head;
     let grpc_timeout = grpc_timeout_of(head);
     let patience = time_left.into_iter().chain(inherited).chain(grpc_timeout).min();
-    let policy = policy_for(destination.service.policy(), head, patience)?;
+    let mut own_policy = None;
+    let policy = policy_for(destination.service.policy(), head, patience, &mut own_policy)?;
 
     let body_bytes = body.as_bytes().map_or(0, |bytes| bytes.len() as u64);
     let grpc_deadline = grpc_timeout.map(|timeout| now + timeout);
@@ -75,7 +75,7 @@ pub(crate) async fn call(
     let mut request = CallRequest::new(&head.method, head.uri.path(), &head.headers);
     (request.streamed, request.body_bytes) = (body.is_stream(), body_bytes);
     request.extensions = Some(&head.extensions);
-    let call = Call::new(&destination.service, &policy, request, now);
+    let call = Call::new(&destination.service, policy, request, now);
     if trip.waiting_since.take().is_some() {
         now = clock::now();
     }
@@ -95,7 +95,7 @@ pub(crate) async fn call(
         destination,
         head,
         body: &body,
-        policy: &policy,
+        policy,
         secure: trip.secure,
         decodes: destination.dress.decompresses && !trip.is_forwarded && trip.carrier.is_none(),
         carrier: trip.carrier,
@@ -147,7 +147,7 @@ pub(crate) fn total_timeout(destination: &Destination, head: &Parts) -> Option<D
         stated.filter(|_| destination.dress.propagate_deadline).and_then(deadline::time_left);
     let inherited = inherit(destination, &mut http::HeaderMap::new(), clock::now());
     let patience = time_left.into_iter().chain(inherited).chain(grpc_timeout_of(head)).min();
-    policy_for(destination.service.policy(), head, patience).ok()?.total_timeout
+    policy_for(destination.service.policy(), head, patience, &mut None).ok()?.total_timeout
 }
 
 #[inline]
@@ -161,27 +161,29 @@ fn inherit(_: &Destination, _: &mut http::HeaderMap, _: Instant) -> Option<Durat
     None
 }
 
-/// The policy for one request. `patience`, which its headers gave, can shorten the total timeout
-/// but never lengthen it.
+/// The policy for one request, kept in `place` if the request has one of its own. `patience`, which
+/// its headers gave, can shorten the total timeout but never lengthen it.
 fn policy_for<'a>(
     service: &'a Policy,
     head: &Parts,
     patience: Option<Duration>,
-) -> Result<Cow<'a, CallPolicy>, Error> {
-    let with = |overrides: Option<&CallSettings>| {
-        (service.for_request(&head.method, head.uri.path(), overrides))
-            .map_err(|invalid| Error::request(invalid.to_string()))
+    place: &'a mut Option<Box<CallPolicy>>,
+) -> Result<&'a CallPolicy, Error> {
+    let (method, path) = (&head.method, head.uri.path());
+    let usual = service.for_route(method, path);
+    let with = |own: &CallSettings| match service.for_request(method, path, own) {
+        Ok(policy) => Ok(Box::new(policy)),
+        Err(invalid) => Err(Error::request(invalid.to_string())),
     };
     let own = head.extensions.get::<CallSettings>();
-    let policy = with(own)?;
-    match patience.filter(|&patience| policy.total_timeout.is_none_or(|total| patience < total)) {
-        None => Ok(policy),
+    *place = own.map(with).transpose()?;
+    let total = place.as_deref().unwrap_or(usual).total_timeout;
+    if let Some(patience) = patience.filter(|&left| total.is_none_or(|total| left < total)) {
         // As a setting, zero would mean no limit.
-        Some(patience) => {
-            let patience = patience.max(Duration::from_nanos(1));
-            with(Some(&own.cloned().unwrap_or_default().total_timeout(patience)))
-        }
+        let patience = patience.max(Duration::from_nanos(1));
+        *place = Some(with(&own.cloned().unwrap_or_default().total_timeout(patience))?);
     }
+    Ok(place.as_deref().unwrap_or(usual))
 }
 
 struct Driver<'a> {

@@ -15,6 +15,7 @@ use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use riband_core::{Failure, FailureKind, Instant};
+use tokio::task::coop::unconstrained;
 
 use super::download::{Download, Link};
 use super::pool::Lane;
@@ -41,7 +42,7 @@ pub(super) struct Http1 {
     pub(super) lane: Lane,
     relay: Option<Relay>,
     reused: bool,
-    idle_timeout: Duration,
+    pub(super) idle_timeout: Duration,
     too_old_at: Instant,
     /// When it is no longer to be taken from the pool.
     expires: Instant,
@@ -56,7 +57,7 @@ impl Http1 {
         options: &Options,
     ) -> Result<Box<Self>, Failed> {
         let signal = Arc::new(Signal::default());
-        let io = TokioIo::new(Watched { stream, signal: signal.clone(), _seat: seat });
+        let io = TokioIo::new(Watched::new(stream, signal.clone(), seat));
         let (sender, driver) = Builder::new()
             .max_header_size(MAX_HEAD as usize)
             // RFC 9112, 5.1 and 5.2: a recipient mends these two rather than pass them on.
@@ -97,7 +98,8 @@ impl Http1 {
         release_on_continue(request, &silence);
         self.signal.begin_request();
 
-        let mut reply = pin!(self.sender.try_send_request(std::mem::take(request).map(|_| upload)));
+        let reply = self.sender.try_send_request(std::mem::take(request).map(|_| upload));
+        let mut reply = pin!(unconstrained(reply));
         let head = poll_fn(|cx| self.poll_driving(cx, &mut silence, |cx| reply.as_mut().poll(cx)));
         let heard = head.await;
         self.receive(heard, exchange, silence, asks_upgrade)
@@ -119,7 +121,7 @@ impl Http1 {
             }
             None => return Err(self.failed(exchange, &silence, None)),
         };
-        if let Some(flaw) = flaw(&head, asks_upgrade) {
+        if let Some(flaw) = flaw(&head, &body, asks_upgrade) {
             let failure =
                 Failure { kind: FailureKind::BadResponse, sent: true, reused: self.reused };
             return Err(Failed { failure, cause: Some(flaw.into()) });
@@ -135,6 +137,7 @@ impl Http1 {
             return Ok(Response::from_parts(head, Body::empty()));
         }
         let link = if silence.is_uploading() || self.signal.write_blocked() {
+            self.signal.detach();
             let driving = self.driver.take().map(|driver| async { drop(driver.await) });
             Link::detach(driving, None, &silence, head.status)
         } else {
@@ -143,8 +146,8 @@ impl Http1 {
         Ok(Response::from_parts(head, Download::start(body, link, silence)))
     }
 
-    /// Polls `part`, which waits for this connection, and drives the connection for it. `None`
-    /// means that the instance was silent for too long.
+    /// Drives the connection until `part` is ready. `None` means that the instance was silent for
+    /// too long. `part` is never woken, so it must wait for nothing but this connection.
     pub(super) fn poll_driving<T>(
         &mut self,
         holder: &mut Context<'_>,
@@ -152,16 +155,16 @@ impl Http1 {
         mut part: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Option<T>> {
         for _ in 0..ROUNDS {
-            if self.signal.take_woken() || !self.reused {
+            if self.signal.take_woken() {
                 self.drive();
             }
-            let mut cx = Context::from_waker(&self.waker);
-            if let Poll::Ready(output) = part(&mut cx) {
+            if let Poll::Ready(output) = part(&mut Context::from_waker(Waker::noop())) {
                 return Poll::Ready(Some(output));
             }
             if self.signal.take_unblocked() {
                 silence.end();
             }
+            let mut cx = Context::from_waker(&self.waker);
             let expired = silence.poll_expired(&mut self.alarm, &mut cx).is_ready();
             // A wake-up in the meantime may be the very data that ends the silence.
             if self.signal.wait(holder.waker()) {
@@ -183,12 +186,10 @@ impl Http1 {
     /// Catches up with whatever happened, and says whether a request can be sent.
     fn is_ready(&mut self) -> bool {
         for _ in 0..ROUNDS {
-            if self.signal.take_woken() {
-                self.drive();
-            }
-            if self.sender.is_ready() {
+            if self.sender.is_ready() && !self.signal.has_input() {
                 return self.driver.is_some();
             }
+            self.drive();
         }
         false
     }
@@ -264,9 +265,13 @@ fn frame(request: &mut Request<Body>) {
 }
 
 /// What makes a response unfit to hand over, although it parsed.
-fn flaw(head: &http::response::Parts, asked_upgrade: bool) -> Option<&'static str> {
+fn flaw(head: &http::response::Parts, body: &Incoming, asked_upgrade: bool) -> Option<&'static str> {
     if head.status == StatusCode::SWITCHING_PROTOCOLS && !asked_upgrade {
         return Some("it switched protocols unasked");
+    }
+    // A body under a transfer coding has no length.
+    if body.size_hint().exact().is_some() {
+        return None;
     }
     let mut codings = head.headers.get_all(TRANSFER_ENCODING).iter();
     let is_plain = codings.all(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"));

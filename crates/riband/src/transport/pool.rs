@@ -14,8 +14,11 @@ use super::http2::{Http2, Slot};
 use super::seats::Seats;
 use crate::clock;
 
-/// How often connections that have expired, or that the instance has closed, are let go.
-const SWEEP: Duration = Duration::from_millis(250);
+/// Connections that have expired, or that the instance has closed, are let go this many times in
+/// an idle timeout, within these bounds. No call gets such a connection meanwhile.
+const SWEEPS: u32 = 16;
+const SHORTEST_SWEEP: Duration = Duration::from_millis(250);
+const LONGEST_SWEEP: Duration = Duration::from_secs(2);
 
 /// Connections that have room. When the pool is dropped, as it is once its instance is unlisted,
 /// each closes as soon as it has no request.
@@ -78,7 +81,8 @@ impl Pool {
             drop(lanes);
         } else {
             drop(lanes);
-            self.add(&connection.lane.clone(), |open| open.idle.push(connection));
+            let (lane, idle_timeout) = (connection.lane.clone(), connection.idle_timeout);
+            self.add(&lane, idle_timeout, |open| open.idle.push(connection));
         }
         self.seats.offer();
     }
@@ -93,12 +97,12 @@ impl Pool {
     }
 
     pub(super) fn share(self: &Arc<Self>, lane: &Lane, connection: Http2) {
-        self.add(lane, |open| open.shared.push(connection));
+        self.add(lane, connection.idle_timeout, |open| open.shared.push(connection));
         self.seats.offer();
     }
 
     #[cold]
-    fn add(self: &Arc<Self>, lane: &Lane, add: impl FnOnce(&mut Open)) {
+    fn add(self: &Arc<Self>, lane: &Lane, idle_timeout: Duration, add: impl FnOnce(&mut Open)) {
         let mut lanes = self.lanes.lock();
         if let Some(open) = open(&mut lanes, lane) {
             return add(open);
@@ -112,7 +116,8 @@ impl Pool {
         add(&mut open);
         lanes.push((lane.clone(), open));
         drop(lanes);
-        runtime.spawn(Sweeper { pool: Arc::downgrade(self), lane: lane.clone() }.run());
+        let interval = (idle_timeout / SWEEPS).clamp(SHORTEST_SWEEP, LONGEST_SWEEP);
+        runtime.spawn(Sweeper { pool: Arc::downgrade(self), lane: lane.clone() }.run(interval));
     }
 
     /// Closes every idle connection, because one of their kind turned out to be dead.
@@ -165,9 +170,9 @@ struct Sweeper {
 }
 
 impl Sweeper {
-    async fn run(self) {
+    async fn run(self, interval: Duration) {
         loop {
-            tokio::time::sleep(SWEEP).await;
+            tokio::time::sleep(interval).await;
             let Some(pool) = self.pool.upgrade() else { return };
             let now = clock::now();
             let mut lanes = pool.lanes.lock();

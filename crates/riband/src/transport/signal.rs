@@ -3,6 +3,9 @@
 //! The call that holds a connection polls it, always with the connection's own waker. That waker
 //! passes a wake-up on only while the call is waiting, so hyper's internal hand-overs cost no trip
 //! through the scheduler. On an idle connection it just leaves a mark for the next holder.
+//!
+//! The stream gets a second waker, whose mark tells its news from those hand-overs. Without that
+//! mark, there is no need to ask the stream again, nor to poll an idle connection.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -19,17 +22,26 @@ use super::seats::Seat;
 #[derive(Debug, Default)]
 pub(super) struct Signal {
     woken: AtomicBool,
+    stream_woke: AtomicBool,
     holder: AtomicWaker,
     wrote: AtomicBool,
     write_blocked: AtomicBool,
     unblocked: AtomicBool,
+    detached: AtomicBool,
     upgraded: AtomicBool,
 }
+
+struct StreamWaker(Arc<Signal>);
 
 impl Signal {
     /// Whether there was a wake-up since this was last asked.
     pub(super) fn take_woken(&self) -> bool {
-        self.woken.load(Ordering::Acquire) && self.woken.swap(false, Ordering::AcqRel)
+        take(&self.woken)
+    }
+
+    /// Whether the stream may have something that has not been read.
+    pub(super) fn has_input(&self) -> bool {
+        self.stream_woke.load(Ordering::Acquire)
     }
 
     /// Passes the next wake-up on to `holder`. Returns `false` if one came in the meantime.
@@ -43,6 +55,7 @@ impl Signal {
 
     pub(super) fn begin_request(&self) {
         self.wrote.store(false, Ordering::Relaxed);
+        self.woken.store(true, Ordering::Release);
     }
 
     /// Whether the socket took any byte of the current request.
@@ -57,11 +70,17 @@ impl Signal {
 
     /// Whether the instance has made room in a full socket since this was last asked.
     pub(super) fn take_unblocked(&self) -> bool {
-        self.unblocked.load(Ordering::Relaxed) && self.unblocked.swap(false, Ordering::Relaxed)
+        take(&self.unblocked)
+    }
+
+    /// The connection now has a task of its own, which its stream is to wake.
+    pub(super) fn detach(&self) {
+        self.detached.store(true, Ordering::Relaxed);
     }
 
     /// The stream no longer carries HTTP.
     pub(super) fn upgrade(&self) {
+        self.detach();
         self.upgraded.store(true, Ordering::Relaxed);
     }
 
@@ -90,6 +109,11 @@ impl Signal {
     }
 }
 
+/// Clears `mark`, and says whether it was set.
+fn take(mark: &AtomicBool) -> bool {
+    mark.load(Ordering::Acquire) && mark.swap(false, Ordering::AcqRel)
+}
+
 impl Wake for Signal {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
@@ -102,11 +126,45 @@ impl Wake for Signal {
     }
 }
 
-/// A stream that tells its [`Signal`] of writes.
+impl Wake for StreamWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.stream_woke.store(true, Ordering::Release);
+        self.0.wake_by_ref();
+    }
+}
+
+/// A stream that tells its [`Signal`] of writes and of input.
 pub(super) struct Watched {
-    pub(super) stream: Stream,
-    pub(super) signal: Arc<Signal>,
-    pub(super) _seat: Option<Seat>,
+    stream: Stream,
+    signal: Arc<Signal>,
+    waker: Waker,
+    /// Whether the last read found nothing, and so left `waker` with the stream.
+    awaits_input: bool,
+    _seat: Option<Seat>,
+}
+
+impl Watched {
+    pub(super) fn new(stream: Stream, signal: Arc<Signal>, seat: Option<Seat>) -> Self {
+        let waker = Arc::new(StreamWaker(signal.clone())).into();
+        Self { stream, signal, waker, awaits_input: false, _seat: seat }
+    }
+
+    fn is_held(&self) -> bool {
+        !self.signal.detached.load(Ordering::Relaxed)
+    }
+
+    fn poll<T>(
+        &mut self,
+        cx: &Context<'_>,
+        poll: impl FnOnce(Pin<&mut Stream>, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        let waker = if self.is_held() { &self.waker } else { cx.waker() };
+        poll(Pin::new(&mut self.stream), &mut Context::from_waker(waker))
+    }
 }
 
 impl AsyncRead for Watched {
@@ -115,7 +173,12 @@ impl AsyncRead for Watched {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        if !take(&self.signal.stream_woke) && self.awaits_input && self.is_held() {
+            return Poll::Pending;
+        }
+        let read = self.poll(cx, |stream, cx| stream.poll_read(cx, buffer));
+        self.awaits_input = read.is_pending();
+        read
     }
 }
 
@@ -125,7 +188,7 @@ impl AsyncWrite for Watched {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        let written = self.poll(cx, |stream, cx| stream.poll_write(cx, bytes));
         self.signal.note_write(written)
     }
 
@@ -138,7 +201,7 @@ impl AsyncWrite for Watched {
         if let [only] = slices {
             return self.poll_write(cx, only);
         }
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        let written = self.poll(cx, |stream, cx| stream.poll_write_vectored(cx, slices));
         self.signal.note_write(written)
     }
 
@@ -148,11 +211,11 @@ impl AsyncWrite for Watched {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // hyper flushes only once all is written, so this does not hide a blocked write.
-        let flushed = Pin::new(&mut self.stream).poll_flush(cx);
+        let flushed = self.poll(cx, |stream, cx| stream.poll_flush(cx));
         self.signal.note(flushed)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+        self.poll(cx, |stream, cx| stream.poll_shutdown(cx))
     }
 }

@@ -34,7 +34,7 @@ const PING_SPACING: Duration = Duration::from_secs(5 * 60 + 10);
 pub(super) struct Http2 {
     sender: SendRequest<Bytes>,
     state: Arc<State>,
-    idle_timeout: Duration,
+    pub(super) idle_timeout: Duration,
     too_old_at: Instant,
 }
 
