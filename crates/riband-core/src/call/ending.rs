@@ -94,8 +94,11 @@ impl Call<'_> {
         }
     }
 
-    /// Whether a call without an answer ended for a timeout that its request had shortened. That is
-    /// a caller giving up, like a cancellation, and must not open the breaker for everybody else.
+    /// Whether a call without an answer ended for a timeout that its request had shortened to less
+    /// than its route usually takes. That is a caller giving up, like a cancellation, and must not
+    /// open the breaker for everybody else.
+    ///
+    /// Only answers teach what is usual, so a hang never comes to excuse a timeout.
     #[cold]
     fn was_cut_short(&self) -> bool {
         let usual = self.service.policy.for_route(self.request.method, self.request.path);
@@ -111,7 +114,8 @@ impl Call<'_> {
                 }
                 _ => return None,
             };
-            Some(own.unwrap_or(Duration::MAX) < usual.unwrap_or(Duration::MAX))
+            let own = own.unwrap_or(Duration::MAX);
+            Some(own < usual.unwrap_or(Duration::MAX) && attempt.ticket.usually_exceeds(own))
         };
         // An earlier attempt that used up one of the service's own timeouts still counts.
         self.attempts.last().and_then(timed_out_early).is_some()

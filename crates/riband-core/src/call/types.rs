@@ -108,7 +108,7 @@ pub struct Ending {
     /// last, so a driver need keep only that response.
     pub answer: Option<usize>,
     /// Whether it ended in a final 5xx, a timeout or a transport error. The breaker counts these,
-    /// except for a timeout that the request itself had shortened.
+    /// except for a timeout that the request had made shorter than its route usually takes.
     pub failed: bool,
 }
 

@@ -3,6 +3,7 @@
 use std::task::Waker;
 
 use http::Method;
+use riband_core::policy::Policy;
 use riband_core::settings::{CallSettings, ServiceSettings};
 use riband_core::{BreakerState, Call, CallRequest, Failure, FailureKind, Step, StopReason};
 
@@ -21,9 +22,18 @@ fn the_breaker_counts_5xx_but_neither_4xx_nor_our_own_failures() {
     }
 }
 
-/// Makes one GET with settings of its `own`. Its attempts end with `acts`; any further one hangs.
+/// Makes one GET with settings of its `own`, on a route that is known to take 100 ms. Its attempts
+/// end with `acts`; any further one hangs.
 fn opens(settings: &ServiceSettings, own: &CallSettings, acts: &[Act]) -> bool {
-    let Bench { service, headers, mut now } = Bench::new(&settings.clone().breaker_min_calls(1), 3);
+    let bench = Bench::new(settings, 3);
+    let mut now = bench.now;
+    for _ in 0..16 {
+        let (mut call, _) = bench.start(now);
+        now = now + ms(100);
+        report(&mut call, 0, OK, false, now);
+    }
+    let with_breaker = Policy::new(&settings.clone().breaker_min_calls(1)).unwrap();
+    let (service, headers) = (bench.service.reconfigured(with_breaker, now), bench.headers);
     let policy = service.policy().for_request(&Method::GET, "/", own).unwrap();
     let mut call = Call::new(&service, &policy, CallRequest::new(&Method::GET, "/", &headers), now);
     let ending = loop {
@@ -41,13 +51,18 @@ fn opens(settings: &ServiceSettings, own: &CallSettings, acts: &[Act]) -> bool {
 }
 
 #[test]
-fn a_deadline_counts_only_if_it_is_no_shorter_than_the_services() {
+fn a_deadline_counts_unless_it_is_shorter_than_the_route_usually_takes() {
     let deadline = |millis| CallSettings::new().total_timeout(ms(millis));
-    let patient = in_turn().total_timeout(ms(1000));
-    assert!(!opens(&in_turn(), &deadline(5), &[]));
-    assert!(!opens(&patient, &deadline(999), &[]));
-    assert!(opens(&patient, &deadline(1000), &[]));
-    assert!(opens(&patient, &CallSettings::new(), &[]));
+    assert!(!opens(&in_turn(), &deadline(99), &[]));
+    assert!(opens(&in_turn(), &deadline(101), &[]));
+}
+
+#[test]
+fn the_services_own_timeout_counts_however_short_it_is() {
+    let hurried = in_turn().total_timeout(ms(50));
+    assert!(opens(&hurried, &CallSettings::new(), &[]));
+    assert!(opens(&hurried, &CallSettings::new().total_timeout(ms(50)), &[]));
+    assert!(!opens(&hurried, &CallSettings::new().total_timeout(ms(49)), &[]));
 }
 
 #[test]

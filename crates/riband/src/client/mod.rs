@@ -140,7 +140,6 @@ impl Client {
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
         let mut trip = Trip { secure, is_forwarded: true, ..Trip::default() };
         let destination = self.0.directory.service(service, &head, &mut trip.waiting_since).await?;
-        head.headers.remove(HOST);
         let body = body.settled(&head.headers);
         let mut result = driver::call(&destination, &mut head, body, &mut trip).await;
         if let Ok(response) = &mut result {

@@ -41,6 +41,7 @@ pub(super) struct Attempts<'a> {
     pub(super) body: &'a Replay,
     pub(super) policy: &'a CallPolicy,
     pub(super) secure: bool,
+    pub(super) is_forwarded: bool,
     pub(super) decodes: bool,
     pub(super) carrier: Option<&'a dyn Carrier>,
     /// Set if instances are to be told of it.
@@ -140,7 +141,7 @@ impl Attempts<'_> {
         }
         *request.method_mut() = self.head.method.clone();
         *request.uri_mut() = dress.target(&self.head.uri)?;
-        *request.headers_mut() = dress.headers(&self.head.headers, &peer.host, time_left);
+        *request.headers_mut() = dress.headers(&self.head.headers, self.is_forwarded, &peer.host, time_left);
         if let Some(deadline) = self.grpc_deadline {
             request.headers_mut().insert(GRPC_TIMEOUT, grpc_timeout_value(deadline - now));
         }

@@ -51,10 +51,11 @@ impl Dress {
             let value = HeaderValue::try_from(host).ok().filter(|_| is_host);
             value.ok_or_else(|| Error::config("`host` is not a host name"))
         });
+        let host = headers.remove(HOST).or(host.transpose()?);
         Ok(Self {
             headers,
             base_path,
-            host: host.transpose()?,
+            host,
             propagate_deadline: settings.propagate_deadline == Some(true),
             follows_redirects: settings.follow_redirects == Some(true),
             decompresses: settings.decompress != Some(false),
@@ -107,15 +108,21 @@ impl Dress {
         })
     }
 
-    /// One attempt's headers.
+    /// One attempt's headers. A forwarded request's own `Host` named the service, and is replaced.
     pub(super) fn headers(
         &self,
         callers: &HeaderMap,
+        is_forwarded: bool,
         instance_host: &HeaderValue,
         time_left: Option<Duration>,
     ) -> HeaderMap {
         let mut headers = callers.clone();
-        headers.entry(HOST).or_insert_with(|| self.host.as_ref().unwrap_or(instance_host).clone());
+        let host = || self.host.as_ref().unwrap_or(instance_host).clone();
+        if is_forwarded {
+            headers.insert(HOST, host());
+        } else {
+            headers.entry(HOST).or_insert_with(host);
+        }
         if let Some(left) = time_left {
             headers.insert(TIME_LEFT, (left.as_millis() as u64).into());
         }

@@ -97,6 +97,7 @@ pub(crate) async fn call(
         body: &body,
         policy,
         secure: trip.secure,
+        is_forwarded: trip.is_forwarded,
         decodes: destination.dress.decompresses && !trip.is_forwarded && trip.carrier.is_none(),
         carrier: trip.carrier,
         deadline: trip

@@ -13,6 +13,8 @@ mod tempo;
 
 pub(crate) use routes::{RouteId, RouteKey};
 
+use std::time::Duration;
+
 use errors::{Errors, Last};
 use latency::Limits;
 use routes::Routes;
@@ -48,6 +50,13 @@ pub(crate) struct Ticket {
     load: u32,
     /// The route's typical latency in seconds when it began, or zero if that was unknown.
     typical: f32,
+}
+
+impl Ticket {
+    /// Whether the route was known to take longer than `time`, as a rule.
+    pub(crate) fn usually_exceeds(&self, time: Duration) -> bool {
+        self.typical > time.as_secs_f32()
+    }
 }
 
 /// How an attempt's wait for a response ended.
