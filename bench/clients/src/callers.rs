@@ -13,8 +13,8 @@ use reqwest_retry::RetryTransientMiddleware;
 use reqwest_retry::policies::ExponentialBackoff;
 use riband_bench_load::{LeanClient, Protocol, Target, Workload, service_name, write_request};
 
-use crate::adapters;
 use crate::worker::{self, Caller};
+use crate::{adapters, bare};
 
 pub fn work(client: &str, workload: &Workload, target: &Target) -> Result<()> {
     match client {
@@ -24,6 +24,7 @@ pub fn work(client: &str, workload: &Workload, target: &Target) -> Result<()> {
         "blocking" => adapters::blocking(workload, target),
         "reqwest" => worker::work::<Reqwest>(workload, target),
         "hyper-util" => worker::work::<HyperUtil>(workload, target),
+        "hyper" => worker::work::<bare::Hyper>(workload, target),
         "http2-load" => worker::work::<Http2Load>(workload, target),
         "lean" => worker::work::<Lean>(workload, target),
         _ => bail!("there is no client named {client}"),
@@ -62,7 +63,7 @@ impl Requests {
     }
 
     /// For a client with no balancer: the instances in turn, by address if there is one service.
-    fn to_instances(workload: &Workload, target: &Target) -> Result<Self> {
+    pub fn to_instances(workload: &Workload, target: &Target) -> Result<Self> {
         let scheme = workload.scheme();
         Self::new(workload, workload.services * target.addresses.len(), |call| {
             let address = target.addresses[call / workload.services];
@@ -208,8 +209,8 @@ impl Caller for Http2Load {
     }
 }
 
-/// The HTTP/1.1 load for a proxy. It is never measured.
-struct Lean(LeanClient, Vec<Vec<u8>>);
+/// The HTTP/1.1 load for a proxy, and any library's floor.
+struct Lean(Vec<LeanClient>, Vec<Vec<u8>>);
 
 impl Caller for Lean {
     fn new(workload: &Workload, target: &Target) -> Result<Self> {
@@ -226,11 +227,11 @@ impl Caller for Lean {
             bytes
         };
         let requests = (0..workload.services.max(workload.paths)).map(request).collect();
-        Ok(Self(LeanClient::new(target.addresses[0]), requests))
+        Ok(Self(target.addresses.iter().copied().map(LeanClient::new).collect(), requests))
     }
 
     async fn call(&self, call: usize) -> Result<(u16, usize)> {
-        let answer = self.0.call(&self.1[call % self.1.len()]).await?;
+        let answer = self.0[call % self.0.len()].call(&self.1[call % self.1.len()]).await?;
         Ok((answer.status, answer.length))
     }
 }

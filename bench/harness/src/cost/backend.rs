@@ -74,8 +74,17 @@ impl Backend {
 
     /// Starts a proxy in front of the instances, on the measured cores.
     pub fn start_proxy(&self, proxy: Proxy) -> Result<Server> {
+        self.start_with(proxy, self.values.clone())
+    }
+
+    /// As [`start_proxy`](Self::start_proxy), with the admin port open, which turns metrics on.
+    pub fn start_monitored_sidecar(&self) -> Result<Server> {
+        self.start_with(Proxy::Riband, context! { admin => free_address()?, ..self.values.clone() })
+    }
+
+    fn start_with(&self, proxy: Proxy, values: Value) -> Result<Server> {
         let threads = self.workload.threads;
-        Cores::Measured(threads).pin(|| proxy.start("cost", self.values.clone(), threads))
+        Cores::Measured(threads).pin(|| proxy.start("cost", values, threads))
     }
 }
 

@@ -18,16 +18,13 @@ pub struct Case {
     pub subjects: Vec<Subject>,
 }
 
-/// A case for the library, the sidecar and their usual peers: the headline's calls, with `change`.
+/// A case for the library, the sidecar, their peers and floors: the headline's calls, with `change`.
 fn case(name: &'static str, title: &'static str, change: impl FnOnce(&mut Workload)) -> Case {
     let mut workload = Workload::default();
     change(&mut workload);
-    Case {
-        name,
-        title,
-        workload,
-        subjects: vec![Library, Reqwest, HyperUtil, Sidecar, Nginx, Haproxy, Envoy],
-    }
+    let library = [Library, Reqwest, HyperUtil, Hyper];
+    let sidecar = [Sidecar, Nginx, Haproxy, Envoy, HyperProxy];
+    Case { name, title, workload, subjects: library.into_iter().chain(sidecar).collect() }
 }
 
 impl Case {
@@ -45,8 +42,8 @@ impl Case {
 pub fn all() -> Vec<Case> {
     vec![
         case(HEADLINE, "Small GET, 64 in flight", |_| {})
-            .with(&[Apache, Ribbon, Call, Curl])
-            .with(&Subject::ADAPTERS),
+            .with(&[Tower, Middleware, Blocking, Apache, Ribbon, Sockets])
+            .with(&[Monitored, Copier, Call, Curl]),
         case("one", "1 in flight", |load| load.in_flight = 1),
         case("thousand", "1,000 in flight", |load| load.in_flight = 1000),
         case("post", "POST of 1 KB", |load| load.upload = Some(KB)),
@@ -60,11 +57,12 @@ pub fn all() -> Vec<Case> {
         case("up-100m", "100 MB request", |load| {
             (load.upload, load.in_flight) = (Some(100 * MB), 1)
         }),
-        // hyper-util has no TLS and no table of names.
+        // Bare hyper has no TLS and no table of names.
         case("tls", "TLS to the instances", |load| load.tls = true)
-            .without(&[HyperUtil])
+            .without(&[HyperUtil, Hyper, HyperProxy])
             .with(&[Call, Curl]),
-        case("services", "1,000 services", |load| load.services = 1000).without(&[HyperUtil]),
+        case("services", "1,000 services", |load| load.services = 1000)
+            .without(&[HyperUtil, Hyper, HyperProxy]),
         case("connect", "A new connection for each call", |load| load.keep_alive = false),
         case("http2", "HTTP/2", |load| load.protocol = Protocol::Http2),
         case("grpc", "gRPC", |load| (load.protocol, load.upload) = (Protocol::Grpc, Some(100))),

@@ -2,6 +2,7 @@
 
 mod backend;
 mod cases;
+mod engine;
 mod samples;
 mod sidecar;
 mod subject;
@@ -71,17 +72,25 @@ pub fn run(options: &Options) -> Result<()> {
             output.save(RESULTS_FILE, &samples.0)?;
         }
     }
+    let mut engine = output.load(engine::RESULTS_FILE)?;
+    if !output.report_only && options.selects(HEADLINE, Interface::Library) {
+        engine = engine::measure()?;
+    }
+    output.attach(engine::RESULTS_FILE, &json_lines(&engine)?)?;
     output.attach(RESULTS_FILE, &json_lines(&samples.0)?)?;
-    output.present("cost.md", &tables::sections(&samples))?;
+    output.present("cost.md", &tables::sections(&samples, &engine))?;
     ensure!(failures == 0, "{failures} comparisons could not be made; see above");
     Ok(())
 }
 
 impl Options {
+    fn selects(&self, case: &str, interface: Interface) -> bool {
+        (self.cases.is_empty() || self.cases.iter().any(|name| name == case))
+            && (self.interfaces.is_empty() || self.interfaces.contains(&interface))
+    }
+
     fn subjects(&self, case: &Case, interface: Interface) -> Vec<Subject> {
-        let is_selected = (self.cases.is_empty()
-            || self.cases.iter().any(|name| name == case.name))
-            && (self.interfaces.is_empty() || self.interfaces.contains(&interface));
+        let is_selected = self.selects(case.name, interface);
         let takes_part =
             |subject: &Subject| subject.interface() == interface && !self.without.contains(subject);
         case.subjects.iter().copied().filter(|subject| is_selected && takes_part(subject)).collect()

@@ -52,9 +52,14 @@ impl Samples {
         median(self.rounds(case, subject, measure).to_vec())
     }
 
-    /// The median of riband's value over the peer's, taken round by round so that drift cancels.
-    pub fn ratio(&self, case: &str, peer: Subject, measure: Measure) -> Option<f64> {
-        let own = self.rounds(case, peer.interface().riband(), measure);
+    /// The median of a subject's value over a peer's, taken round by round so that drift cancels.
+    pub fn ratio(
+        &self,
+        case: &str,
+        [subject, peer]: [Subject; 2],
+        measure: Measure,
+    ) -> Option<f64> {
+        let own = self.rounds(case, subject, measure);
         median(
             own.iter()
                 .zip(self.rounds(case, peer, measure))
@@ -81,8 +86,14 @@ mod tests {
             samples.push("small", Subject::Sidecar, Measure::TotalMicros, own);
             samples.push("small", Subject::Nginx, Measure::TotalMicros, peer);
         }
-        assert_eq!(samples.ratio("small", Subject::Nginx, Measure::TotalMicros), Some(0.5));
+        assert_eq!(
+            samples.ratio("small", [Subject::Sidecar, Subject::Nginx], Measure::TotalMicros),
+            Some(0.5)
+        );
         assert_eq!(samples.median("small", Subject::Sidecar, Measure::TotalMicros), Some(3.0));
-        assert_eq!(samples.ratio("small", Subject::Envoy, Measure::TotalMicros), None);
+        assert_eq!(
+            samples.ratio("small", [Subject::Sidecar, Subject::Envoy], Measure::TotalMicros),
+            None
+        );
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backend::Backend;
 use super::usage::{Cores, Cpu};
-use crate::process::Process;
+use crate::process::{Process, free_address};
 use crate::programs::{self, Proxy, Server};
 
 const WARM_UP: Duration = Duration::from_millis(300);
@@ -35,10 +35,15 @@ pub enum Subject {
     HyperUtil,
     Apache,
     Ribbon,
+    Hyper,
+    Sockets,
     Sidecar,
+    Monitored,
     Nginx,
     Haproxy,
     Envoy,
+    HyperProxy,
+    Copier,
     Call,
     Curl,
 }
@@ -65,6 +70,15 @@ impl Interface {
         }
     }
 
+    /// The same interface on hyper alone.
+    pub fn floor(self) -> Option<Subject> {
+        match self {
+            Self::Library => Some(Subject::Hyper),
+            Self::Sidecar => Some(Subject::HyperProxy),
+            Self::Call => None,
+        }
+    }
+
     /// What most people would use in its place.
     pub fn usual_peer(self) -> Subject {
         match self {
@@ -76,8 +90,11 @@ impl Interface {
 }
 
 impl Subject {
-    /// The library through each of its adapters. They are not its peers.
-    pub const ADAPTERS: [Self; 3] = [Self::Tower, Self::Middleware, Self::Blocking];
+    /// Whether somebody might use it in riband's place. The others are riband itself, and floors.
+    pub fn is_peer(self) -> bool {
+        use Subject::*;
+        matches!(self, Reqwest | HyperUtil | Apache | Ribbon | Nginx | Haproxy | Envoy | Curl)
+    }
 
     pub fn title(self) -> &'static str {
         match self {
@@ -89,10 +106,15 @@ impl Subject {
             Self::HyperUtil => "bare hyper-util",
             Self::Apache => "Apache HttpClient",
             Self::Ribbon => "Ribbon",
+            Self::Hyper => "floor: hyper, no policy",
+            Self::Sockets => "floor: plain sockets",
             Self::Sidecar => "riband sidecar",
+            Self::Monitored => "riband sidecar with metrics",
             Self::Nginx => "nginx",
             Self::Haproxy => "HAProxy",
             Self::Envoy => "Envoy",
+            Self::HyperProxy => "floor: hyper, no policy",
+            Self::Copier => "floor: copying bytes",
             Self::Call => "riband call",
             Self::Curl => "curl",
         }
@@ -104,6 +126,8 @@ impl Subject {
                 Interface::Library
             }
             Self::Tower | Self::Middleware | Self::Blocking => Interface::Library,
+            Self::Hyper | Self::Sockets => Interface::Library,
+            Self::Monitored | Self::HyperProxy | Self::Copier => Interface::Sidecar,
             Self::Sidecar | Self::Nginx | Self::Haproxy | Self::Envoy => Interface::Sidecar,
             Self::Call | Self::Curl => Interface::Call,
         }
@@ -145,6 +169,11 @@ impl Subject {
             Self::Blocking => rust_worker("blocking", workload, target)?,
             Self::Reqwest => rust_worker("reqwest", workload, target)?,
             Self::HyperUtil => rust_worker("hyper-util", workload, target)?,
+            Self::Hyper => rust_worker("hyper", workload, target)?,
+            Self::Sockets => rust_worker("lean", workload, target)?,
+            Self::Monitored => return behind_load(backend.start_monitored_sidecar()?, backend),
+            Self::HyperProxy => return behind_load(bare_proxy("proxy", backend)?, backend),
+            Self::Copier => return behind_load(bare_proxy("copy", backend)?, backend),
             Self::Apache => java_worker("apache", workload, target),
             Self::Ribbon => java_worker("ribbon", workload, target),
             _ => return self.one_call(workload, target).map(Running::Command),
@@ -172,13 +201,21 @@ impl Subject {
 }
 
 fn rust_worker(client: &str, workload: &Workload, target: &Target) -> Result<Command> {
+    rust_command(["work", client], workload, target)
+}
+
+fn bare_proxy(kind: &str, Backend { workload, target, .. }: &Backend) -> Result<Server> {
+    let address = free_address()?;
+    let command = rust_command([kind, &address.to_string()], workload, target)?;
+    let start = || Process::start(command, tempfile::tempdir()?);
+    let mut process = Cores::Measured(workload.threads).pin(start)?;
+    process.await_listening(address)?;
+    Ok(Server { process, address })
+}
+
+fn rust_command(first: [&str; 2], workload: &Workload, target: &Target) -> Result<Command> {
     let mut command = programs::rust_clients()?;
-    command.args([
-        "work",
-        client,
-        &serde_json::to_string(workload)?,
-        &serde_json::to_string(target)?,
-    ]);
+    command.args(first).args([serde_json::to_string(workload)?, serde_json::to_string(target)?]);
     Ok(command)
 }
 

@@ -1,9 +1,11 @@
 //! The cost benchmark's report.
 
 use clap::ValueEnum;
+use riband_bench_load::EngineCost;
 
 use super::Subject::{self, *};
 use super::cases::{self, Case, HEADLINE};
+use super::engine;
 use super::samples::Measure::{self, *};
 use super::samples::Samples;
 use super::subject::Interface;
@@ -23,14 +25,19 @@ const RATIO_TARGETS: &[(Subject, Measure, f64)] = &[
 ];
 /// What the sidecar's own figure may be at most.
 const SIDECAR_TARGETS: &[(Measure, f64)] = &[(RestingMegabytes, 12.0), (FirstAnswerMillis, 20.0)];
+/// The most nanoseconds that picking and recording may take.
+const PICK_TARGET: f64 = 150.0;
+/// How much dearer they may be among 10,000 instances than among 10.
+const GROWTH_TARGET: f64 = 1.2;
 
-pub fn sections(samples: &Samples) -> Vec<Section> {
+pub fn sections(samples: &Samples, engine: &[EngineCost]) -> Vec<Section> {
     let sidecar = [UserMicros, TotalMicros, P99Micros, RestingMegabytes, FirstAnswerMillis];
     vec![
         ("cost-run", format!("Measured on {}.\n", hardware())),
         ("cost-library", headline(samples, Interface::Library, &[UserMicros, TotalMicros])),
         ("cost-sidecar", headline(samples, Interface::Sidecar, &sidecar)),
-        ("cost-targets", targets(samples)),
+        ("cost-engine", engine::report(engine)),
+        ("cost-targets", targets(samples, engine)),
         ("cost-wide", wide(samples)),
     ]
 }
@@ -69,26 +76,37 @@ fn headline(samples: &Samples, interface: Interface, measures: &[Measure]) -> St
     table(1, &rows)
 }
 
-fn targets(samples: &Samples) -> String {
-    let mut rows = vec![row(["Subject", "Measure", "Measured", "At most", "Verdict"], [])];
-    let mut add = |subject: &str, measure, figure: Option<f64>, limit: f64| {
+fn targets(samples: &Samples, engine: &[EngineCost]) -> String {
+    let head =
+        ["Subject", "Measure", "Measured", "At most", "Verdict", "hyper floor", "Socket floor"];
+    let mut rows = vec![row(head, [])];
+    let mut add = |labels: [&str; 2], figure: Option<f64>, limit: f64, floors: [Option<f64>; 2]| {
         let verdict = verdict(figure.map(|figure| figure <= limit)).to_owned();
-        rows.push(row([subject, title(measure)], [ratio(figure), limit.to_string(), verdict]));
+        let cells = [ratio(figure), limit.to_string(), verdict];
+        rows.push(row(labels, cells.into_iter().chain(floors.map(ratio))));
     };
     for &(peer, measure, limit) in RATIO_TARGETS {
-        let subject = format!("{} ÷ {}", peer.interface().riband().title(), peer.title());
-        add(&subject, measure, samples.ratio(HEADLINE, peer, measure), limit);
+        let own = peer.interface().riband();
+        let floors = if own == Library { [Hyper, Sockets] } else { [HyperProxy, Copier] };
+        let over_peer = |subject| samples.ratio(HEADLINE, [subject, peer], measure);
+        let subject = format!("{} ÷ {}", own.title(), peer.title());
+        add([&subject, title(measure)], over_peer(own), limit, floors.map(over_peer));
     }
     for &(measure, limit) in SIDECAR_TARGETS {
-        add(Sidecar.title(), measure, samples.median(HEADLINE, Sidecar, measure), limit);
+        let figure = samples.median(HEADLINE, Sidecar, measure);
+        add([Sidecar.title(), title(measure)], figure, limit, [None; 2]);
     }
+    let [few, many] = [10, 10_000].map(|instances| engine::pick_nanos(engine, instances));
+    let growth = many.zip(few).map(|(many, few)| many / few);
+    add(["engine, 10 instances", "Pick and record ns"], few, PICK_TARGET, [None; 2]);
+    add(["engine, 10,000 ÷ 10 instances", "Pick and record ns"], growth, GROWTH_TARGET, [None; 2]);
     table(2, &rows)
 }
 
 fn wide(samples: &Samples) -> String {
-    let head =
-        ["Interface", "Case", "Cheapest peer", "riband µs", "Peer µs", "÷ cheapest", "÷ usual"];
-    let mut rows = vec![row(head, [])];
+    let head = ["Interface", "Case", "Cheapest peer"];
+    let figures = ["riband µs", "Peer µs", "÷ cheapest", "÷ usual", "hyper floor"];
+    let mut rows = vec![row(head, figures.map(str::to_owned))];
     for &interface in Interface::value_variants() {
         rows.extend(
             cases::all().iter().filter_map(|case| against_cheapest(samples, case, interface)),
@@ -99,19 +117,17 @@ fn wide(samples: &Samples) -> String {
 
 fn against_cheapest(samples: &Samples, case: &Case, interface: Interface) -> Option<Vec<String>> {
     let cost = |subject| samples.median(case.name, subject, TotalMicros);
-    let is_peer = |subject: &Subject| {
-        subject.interface() == interface
-            && *subject != interface.riband()
-            && !Subject::ADAPTERS.contains(subject)
-    };
+    let divide = |subject, peer| samples.ratio(case.name, [subject, peer], TotalMicros);
+    let is_peer = |subject: &Subject| subject.interface() == interface && subject.is_peer();
     let peers =
         case.subjects.iter().copied().filter(is_peer).filter_map(|peer| Some((peer, cost(peer)?)));
     let (peer, peer_cost) = peers.min_by(|a, b| a.1.total_cmp(&b.1))?;
     let figures = [
         amount(cost(interface.riband())),
         amount(Some(peer_cost)),
-        ratio(samples.ratio(case.name, peer, TotalMicros)),
-        ratio(samples.ratio(case.name, interface.usual_peer(), TotalMicros)),
+        ratio(divide(interface.riband(), peer)),
+        ratio(divide(interface.riband(), interface.usual_peer())),
+        ratio(interface.floor().and_then(|floor| divide(floor, peer))),
     ];
     Some(row([&format!("{interface:?}"), case.title, peer.title()], figures))
 }

@@ -141,7 +141,8 @@ impl Attempts<'_> {
         }
         *request.method_mut() = self.head.method.clone();
         *request.uri_mut() = dress.target(&self.head.uri)?;
-        *request.headers_mut() = dress.headers(&self.head.headers, self.is_forwarded, &peer.host, time_left);
+        *request.headers_mut() =
+            dress.headers(&self.head.headers, self.is_forwarded, &peer.host, time_left);
         if let Some(deadline) = self.grpc_deadline {
             request.headers_mut().insert(GRPC_TIMEOUT, grpc_timeout_value(deadline - now));
         }

@@ -265,7 +265,11 @@ fn frame(request: &mut Request<Body>) {
 }
 
 /// What makes a response unfit to hand over, although it parsed.
-fn flaw(head: &http::response::Parts, body: &Incoming, asked_upgrade: bool) -> Option<&'static str> {
+fn flaw(
+    head: &http::response::Parts,
+    body: &Incoming,
+    asked_upgrade: bool,
+) -> Option<&'static str> {
     if head.status == StatusCode::SWITCHING_PROTOCOLS && !asked_upgrade {
         return Some("it switched protocols unasked");
     }

@@ -1,6 +1,4 @@
-//! What the core costs a healthy call, and what a new list of instances costs.
-//!
-//! `cargo bench -p riband-core`
+//! What the engine costs a healthy call, and what a new list of instances costs.
 
 use std::collections::VecDeque;
 use std::hint::black_box;
@@ -8,37 +6,30 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, Method, StatusCode};
+use riband_bench_load::{EngineCost, Replacement};
 use riband_core::policy::Policy;
 use riband_core::settings::{RuleKind, ServiceSettings};
 use riband_core::{Call, CallRequest, Instance, Instant, Reply, Service};
 
 const CALLS: u32 = 100_000;
 const IN_FLIGHT: usize = 16;
-/// A call's figure is the best of this many runs, which leaves out what other processes cost.
-const ROUNDS: usize = 20;
-/// A replacement's figures are the medians of this many.
-const REPLACEMENTS: usize = 21;
+/// Each figure is the median of this many runs.
+const ROUNDS: usize = 21;
 
-fn main() {
+pub fn measure() -> Vec<EngineCost> {
     let rules = [RuleKind::Adaptive, RuleKind::RoundRobin, RuleKind::ConsistentHash];
     // A call that finds no instance does all the rest: it is admitted, locks twice and is settled.
     let mut cases = vec![(RuleKind::Adaptive, 0)];
     cases.extend(rules.into_iter().flat_map(|rule| [(rule, 10), (rule, 10_000)]));
     let nanos = nanos_per_call(&cases);
-    let rest = nanos[0];
-    println!("A call with {IN_FLIGHT} in flight: in all, and less a refused call's {rest} ns:");
-    for ((rule, size), whole) in cases.iter().zip(nanos).skip(1) {
-        let (name, own) = (rule.name(), whole.saturating_sub(rest));
-        println!("  {name:16} {size:6} instances {whole:5} ns {own:5} ns");
-    }
-
-    println!("Replacing a list of 10,000 instances, and the longest that a call took meanwhile:");
-    for rule in [RuleKind::Adaptive, RuleKind::ConsistentHash, RuleKind::Sticky] {
-        for changed in [1, 10_000] {
-            let (took, stall) = replace(&service(rule, 10_000), changed);
-            println!("  {:16} {changed:6} changed {took:9.2?} {stall:9.2?}", rule.name());
-        }
-    }
+    let cost = |(&(rule, instances), &call_nanos): (&(RuleKind, u32), &f64)| EngineCost {
+        rule: rule.name().to_owned(),
+        instances,
+        call_nanos,
+        pick_nanos: call_nanos - nanos[0],
+        replacements: [1, instances].map(|changed| replace(rule, instances, changed)),
+    };
+    cases.iter().zip(&nanos).skip(1).map(cost).collect()
 }
 
 fn service(rule: RuleKind, size: u32) -> Service {
@@ -54,20 +45,20 @@ fn instances(first: u32, count: u32) -> Vec<Instance> {
 }
 
 /// The cases take turns, so that a busy moment does not strike only one of them.
-fn nanos_per_call(cases: &[(RuleKind, u32)]) -> Vec<u128> {
-    let start = |&(rule, size)| (service(rule, size), Instant::ZERO, Duration::MAX);
+fn nanos_per_call(cases: &[(RuleKind, u32)]) -> Vec<f64> {
+    let start = |&(rule, size)| (service(rule, size), Instant::ZERO, Vec::new());
     let mut runs: Vec<_> = cases.iter().map(start).collect();
     for _ in 0..ROUNDS {
-        for (service, now, best) in &mut runs {
-            *best = make_calls(service, CALLS, now).min(*best);
+        for (service, now, times) in &mut runs {
+            times.push(make_calls(service, CALLS, now));
         }
     }
-    runs.iter().map(|(.., best)| best.as_nanos() / u128::from(CALLS)).collect()
+    runs.into_iter().map(|(.., times)| median_micros(times) * 1e3 / f64::from(CALLS)).collect()
 }
 
-fn median(mut times: Vec<Duration>) -> Duration {
+fn median_micros(mut times: Vec<Duration>) -> f64 {
     times.sort();
-    times[times.len() / 2]
+    times[times.len() / 2].as_secs_f64() * 1e6
 }
 
 fn make_calls(service: &Service, count: u32, now: &mut Instant) -> Duration {
@@ -94,10 +85,10 @@ fn make_calls(service: &Service, count: u32, now: &mut Instant) -> Duration {
     started.elapsed()
 }
 
-/// The time that one replacement takes, and that of the slowest call on another thread meanwhile.
-fn replace(service: &Service, changed: u32) -> (Duration, Duration) {
+fn replace(rule: RuleKind, size: u32, changed: u32) -> Replacement {
+    let service = &service(rule, size);
     let once = |round: usize| {
-        let list = instances((round as u32 + 1) * changed, 10_000);
+        let list = instances((round as u32 + 1) * changed, size);
         std::thread::scope(|scope| {
             let replacing = scope.spawn(|| {
                 let started = std::time::Instant::now();
@@ -111,6 +102,6 @@ fn replace(service: &Service, changed: u32) -> (Duration, Duration) {
             (replacing.join().expect("replacing does not panic"), stall)
         })
     };
-    let (took, stalls) = (0..REPLACEMENTS).map(once).unzip();
-    (median(took), median(stalls))
+    let (took, stalls) = (0..ROUNDS).map(once).unzip();
+    Replacement { micros: median_micros(took), stall_micros: median_micros(stalls) }
 }
