@@ -161,7 +161,11 @@ pub async fn proxy(address: SocketAddr, workload: &Workload, target: &Target) ->
         let service = service_fn(move |mut request: Request<Incoming>| {
             let instances = instances.clone();
             request.headers_mut().remove(CONNECTION);
-            async move { instances.send(request).await }
+            async move {
+                let mut response = instances.send(request).await?;
+                response.headers_mut().remove(CONNECTION);
+                anyhow::Ok(response)
+            }
         });
         if workload.protocol == Protocol::Http1 {
             tokio::spawn(server::http1::Builder::new().serve_connection(stream, service));

@@ -9,7 +9,6 @@ use http::header::{
     ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, REFERRER_POLICY,
     X_CONTENT_TYPE_OPTIONS,
 };
-use http::uri::Authority;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::server::conn::http1;
@@ -167,9 +166,8 @@ impl Admin {
 
 /// Whether a `Host` is one that no stranger's web page can point at this port through DNS.
 fn is_ours(host: &[u8], allowed: &[String]) -> bool {
-    let Ok(authority) = Authority::try_from(host) else { return false };
-    hosts::address_of(authority.host()).is_some()
-        || hosts::is_trusted_name(authority.host(), allowed)
+    let Some(host) = str::from_utf8(host).ok().and_then(hosts::host_in) else { return false };
+    hosts::address_of(host).is_some() || hosts::is_trusted_name(host, allowed)
 }
 
 fn json(body: serde_json::Result<Vec<u8>>) -> Answer {

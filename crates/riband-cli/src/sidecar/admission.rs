@@ -6,13 +6,13 @@ use http::header::{
     CONNECTION, CONTENT_TYPE, COOKIE, EXPECT, HOST, MAX_FORWARDS, TRANSFER_ENCODING, UPGRADE, VIA,
 };
 use http::request::Parts;
-use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 use riband_core::grpc::is_grpc_type;
 
 use super::answer::Answer;
 use super::caller::Caller;
 use super::{control, routing};
+use crate::hosts::host_in;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -46,12 +46,12 @@ struct Seen<'a> {
     control: bool,
 }
 
-/// Returns the service to call, as the host of an authority.
+/// Returns the name of the service to call.
 pub(super) fn admit(
     caller: &Caller,
     head: &mut Parts,
     asked: &mut Asked,
-) -> Result<Authority, Answer> {
+) -> Result<String, Answer> {
     let settings = caller.shared.settings.load();
     let seen = Seen::in_headers(&head.headers);
     asked.is_grpc = seen.is_grpc && asked.is_http2();
@@ -69,13 +69,15 @@ pub(super) fn admit(
     if seen.via && caller.shared.via.is_in(&head.headers) {
         return Err(Answer::looped());
     }
-    let authority = authority(head, &seen)?;
+    let (authority, host) = authority(head, &seen)?;
+    let (host, original) =
+        (host.to_owned(), settings.forwarded_headers.then(|| authority.to_owned()));
 
     let Seen { cookies, expect, max_forwards, control, .. } = seen;
-    if settings.forwarded_headers {
-        add_forwarded(&mut head.headers, caller, &authority)?;
+    if let Some(original) = original {
+        add_forwarded(&mut head.headers, caller, &original)?;
     }
-    let service = routing::service(&settings, authority, head)?;
+    let service = routing::service(&settings, host, head)?;
     if control {
         head.extensions.insert(control::take(&mut head.headers)?);
     }
@@ -115,36 +117,28 @@ impl<'a> Seen<'a> {
     }
 }
 
-/// An absolute target beats `Host`, which HTTP/1.1 needs all the same (RFC 9112, 3.2).
-fn authority(head: &Parts, seen: &Seen<'_>) -> Result<Authority, Answer> {
+/// The request's authority, and the host in it. An absolute target beats `Host`, which HTTP/1.1
+/// needs all the same (RFC 9112, 3.2).
+fn authority<'a>(head: &'a Parts, seen: &Seen<'a>) -> Result<(&'a str, &'a str), Answer> {
     if seen.hosts > 1 {
         return Err(Answer::malformed("the request has more than one Host header"));
     }
-    let host = seen.host.map(|host| {
-        let parsed = Authority::try_from(host.as_bytes()).ok();
-        (parsed.filter(is_host_and_port))
+    let stated = seen.host.map(|stated| {
+        (stated.to_str().ok().and_then(|authority| Some((authority, host_in(authority)?))))
             .ok_or_else(|| Answer::malformed("the Host header is not a host and a port"))
     });
     let Some(target) = head.uri.authority() else {
-        return host.unwrap_or_else(|| Err(Answer::no_host()));
+        return stated.unwrap_or_else(|| Err(Answer::no_host()));
     };
     if !matches!(head.uri.scheme_str(), Some("http" | "https" | "ws")) {
         return Err(Answer::malformed("the target is neither a path nor an http or https URL"));
     }
-    match (head.version, host.transpose()?) {
+    match (head.version, stated.transpose()?) {
         (Version::HTTP_11, None) => Err(Answer::no_host()),
-        (Version::HTTP_2, Some(host)) if host != *target => {
+        (Version::HTTP_2, Some((stated, _))) if *target != *stated => {
             Err(Answer::malformed("Host and :authority differ"))
         }
-        _ => Ok(target.clone()),
-    }
-}
-
-fn is_host_and_port(authority: &Authority) -> bool {
-    match authority.as_str().strip_prefix(authority.host()).map(str::as_bytes) {
-        Some([]) => true,
-        Some([b':', port @ ..]) => port.iter().all(u8::is_ascii_digit),
-        _ => false,
+        _ => Ok((target.as_str(), host_in(target.as_str()).unwrap_or_else(|| target.host()))),
     }
 }
 
@@ -198,7 +192,7 @@ fn join_cookies(headers: &mut HeaderMap) {
     }
 }
 
-fn add_forwarded(headers: &mut HeaderMap, caller: &Caller, host: &Authority) -> Result<(), Answer> {
+fn add_forwarded(headers: &mut HeaderMap, caller: &Caller, host: &str) -> Result<(), Answer> {
     // The next hop's view of the caller must not be the caller's to remove.
     if words(headers, CONNECTION).any(|word| word.to_ascii_lowercase().starts_with(b"x-forwarded-"))
     {
@@ -212,7 +206,7 @@ fn add_forwarded(headers: &mut HeaderMap, caller: &Caller, host: &Authority) -> 
             headers.insert(FORWARDED_FOR, chain);
         }
     }
-    let without_credentials = host.as_str().rsplit('@').next().unwrap_or_default();
+    let without_credentials = host.rsplit('@').next().unwrap_or_default();
     if let Ok(host) = HeaderValue::try_from(without_credentials) {
         headers.entry(FORWARDED_HOST).or_insert(host);
     }

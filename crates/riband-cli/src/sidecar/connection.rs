@@ -13,6 +13,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use riband::settings::SidecarSettings;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::answer::Answer;
@@ -96,9 +97,10 @@ async fn serve_http1(mut socket: Socket, watch: &mut Watch) -> Option<Socket> {
         if let Poll::Ready(result) = Pin::new(&mut connection).poll(cx) {
             return Poll::Ready(Ok(result));
         }
-        // A task's waker never changes, so a timer that is set need not be polled again.
+        // A task's waker never changes, so a timer that is set need not be polled again. In a task
+        // that has used up its turn, only an unconstrained one takes the waker.
         while !is_set || tick.is_elapsed() {
-            is_set = tick.as_mut().poll(cx).is_pending();
+            is_set = pin!(unconstrained(tick.as_mut())).poll(cx).is_pending();
             if is_set {
                 break;
             }

@@ -32,9 +32,9 @@ pub(super) async fn handle(
     let outcome = match admitted {
         Ok(service) => {
             let request = Request::from_parts(head, body);
-            match caller.shared.client.forward(service.host(), request).await {
+            match caller.shared.client.forward(&service, request).await {
                 Ok(response) => relay(response.into(), upgrade, &caller, &asked),
-                Err(error) => Err(Answer::of_error(&error).about(service.host())),
+                Err(error) => Err(Answer::of_error(&error).about(&service)),
             }
         }
         Err(answer) => Err(answer),

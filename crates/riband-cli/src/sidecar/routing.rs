@@ -2,7 +2,6 @@
 
 use http::header::ORIGIN;
 use http::request::Parts;
-use http::uri::Authority;
 use http::{HeaderMap, Uri};
 use riband::ServiceName;
 use riband::settings::SidecarSettings;
@@ -10,25 +9,24 @@ use riband::settings::SidecarSettings;
 use super::answer::Answer;
 use crate::hosts;
 
-/// Returns the service as the host of an authority. One that the path named is taken out of it.
+/// The service that a request for `host` names. One that the path named is taken out of it.
 pub(super) fn service(
     settings: &SidecarSettings,
-    authority: Authority,
+    host: String,
     head: &mut Parts,
-) -> Result<Authority, Answer> {
-    let service = if settings.path_routing && is_own_name(settings, authority.host()) {
+) -> Result<String, Answer> {
+    let name = if settings.path_routing && is_own_name(settings, &host) {
         check_origin(settings, &head.headers)?;
         take_first_segment(&mut head.uri)?
     } else {
-        authority
+        host
     };
-    let name = service.host();
-    let is_named = |allowed: &ServiceName| allowed.as_str().eq_ignore_ascii_case(name);
+    let is_named = |allowed: &ServiceName| allowed.as_str().eq_ignore_ascii_case(&name);
     if settings.allowed_services.is_empty() || settings.allowed_services.iter().any(is_named) {
-        return Ok(service);
+        return Ok(name);
     }
     Err(Answer::denied(format!("the service {name:?} is not allowed"), "allowed-services")
-        .about(name))
+        .about(&name))
 }
 
 fn is_own_name(settings: &SidecarSettings, host: &str) -> bool {
@@ -55,11 +53,11 @@ fn check_origin(settings: &SidecarSettings, headers: &HeaderMap) -> Result<(), A
 }
 
 /// `/orders/1?full` becomes `/1?full`, and gives `orders`.
-fn take_first_segment(uri: &mut Uri) -> Result<Authority, Answer> {
+fn take_first_segment(uri: &mut Uri) -> Result<String, Answer> {
     let target = uri.path_and_query().and_then(|target| target.as_str().strip_prefix('/'));
     let target = target.unwrap_or_default();
     let (name, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
-    let service = Authority::try_from(name).ok().filter(|service| service.host() == name);
+    let service = (hosts::host_in(name) == Some(name)).then(|| name.to_owned());
     let rest = if rest.starts_with('/') { rest.parse() } else { format!("/{rest}").parse() };
     let (Some(service), Ok(rest)) = (service, rest) else {
         return Err(Answer::no_service_in_path());

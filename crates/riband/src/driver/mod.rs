@@ -75,11 +75,21 @@ pub(crate) async fn call(
     let mut request = CallRequest::new(&head.method, head.uri.path(), &head.headers);
     (request.streamed, request.body_bytes) = (body.is_stream(), body_bytes);
     request.extensions = Some(&head.extensions);
-    let call = Call::new(&destination.service, policy, request, now);
+    let sent = AtomicBool::new(false);
+    let mut driver = Driver {
+        call: Call::new(&destination.service, policy, request, now),
+        body: &body,
+        sent: &sent,
+        now: None,
+        alarm: Alarm::default(),
+        kept: None,
+        causes: Vec::new(),
+    };
+    trip.deadline = driver.call.deadline();
     if trip.waiting_since.take().is_some() {
         now = clock::now();
     }
-    if let Some(listing) = destination.await_instances(now, call.deadline()) {
+    if let Some(listing) = destination.await_instances(now, trip.deadline) {
         listing.await;
         now = clock::now();
     }
@@ -89,8 +99,7 @@ pub(crate) async fn call(
         now = now + Duration::from_nanos(1);
     }
 
-    let sent = AtomicBool::new(false);
-    trip.deadline = call.deadline();
+    driver.now = Some(now);
     let attempts = Attempts {
         destination,
         head,
@@ -105,15 +114,6 @@ pub(crate) async fn call(
             .filter(|_| destination.dress.propagate_deadline || inherited.is_some()),
         grpc_deadline,
         sent: &sent,
-    };
-    let mut driver = Driver {
-        call,
-        body: &body,
-        sent: &sent,
-        now: Some(now),
-        alarm: Alarm::default(),
-        kept: None,
-        causes: Vec::new(),
     };
     let ending = {
         let mut running = Running { first: (0, pin!(None)), others: Vec::new() };
