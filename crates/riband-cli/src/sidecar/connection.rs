@@ -150,7 +150,8 @@ async fn serve_http2(socket: Socket, mut watch: Watch) {
     let settings = caller.shared.settings.load_full();
     let (idle_timeout, body_timeout) = (limit(settings.idle_timeout), limit(settings.body_timeout));
     let header_timeout = limit(settings.header_timeout);
-    let service = service_fn(|request| handler::handle(Busy::new(&caller), request));
+    // Boxed, because the call's future is large, and is moved several times on its way to a task.
+    let service = service_fn(|request| Box::pin(handler::handle(Busy::new(&caller), request)));
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder
         .max_concurrent_streams(MAX_STREAMS)

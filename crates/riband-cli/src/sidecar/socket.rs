@@ -23,6 +23,9 @@ const LINGER_SILENCE: Duration = Duration::from_secs(1);
 /// Up to this size, copying a head and a body together for `send` is cheaper than `writev`.
 const SMALL_WRITE: usize = 2048;
 
+/// Up to this size, copying a read whole is cheaper than finding where its head ends.
+const SHORT_READ: usize = 8 * 1024;
+
 pub(super) struct Socket {
     stream: Stream,
     pub(super) caller: Arc<Caller>,
@@ -98,11 +101,23 @@ impl Socket {
     fn note_read(&self, bytes: &[u8]) {
         self.note_moved(bytes.len());
         if !self.caller.is_busy() {
-            let mut head = self.caller.head.lock();
+            let (mut head, bytes) = (self.caller.head.lock(), without_long_body(bytes));
             let room = self.head_limit.saturating_sub(head.len());
             head.extend_from_slice(&bytes[..bytes.len().min(room)]);
         }
     }
+}
+
+/// Cuts a long read off at a point that no head goes beyond.
+fn without_long_body(bytes: &[u8]) -> &[u8] {
+    const BLANK_LINE: &[u8] = b"\r\n\r\n";
+    if bytes.len() <= SHORT_READ {
+        return bytes;
+    }
+    // Empty lines before a request do not end its head.
+    let start = bytes.len() - bytes.trim_ascii_start().len();
+    let end = bytes[start..].windows(BLANK_LINE.len()).position(|four| four == BLANK_LINE);
+    end.map_or(bytes, |end| &bytes[..start + end + BLANK_LINE.len()])
 }
 
 impl Drop for Socket {
@@ -166,5 +181,20 @@ impl AsyncWrite for Socket {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_read_keeps_its_whole_head() {
+        for head in ["POST / HTTP/1.1\r\nhost: a\r\n\r\n", "\r\n\r\nPOST / HTTP/1.1\r\n\r\n"] {
+            let read = format!("{head}{}\r\n\r\n", "x".repeat(SHORT_READ));
+            assert_eq!(without_long_body(read.as_bytes()), head.as_bytes());
+        }
+        let unended = format!("POST / HTTP/1.1\r\ncookie: {}", "x".repeat(SHORT_READ));
+        assert_eq!(without_long_body(unended.as_bytes()), unended.as_bytes());
     }
 }

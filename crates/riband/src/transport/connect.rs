@@ -11,14 +11,12 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpSocket, TcpStream};
 
 use super::Failed;
+use super::paced::Paced;
 
 /// How long one address has before the next is tried beside it (RFC 8305).
 const STAGGER: Duration = Duration::from_millis(250);
 
-pub(super) async fn tcp(
-    instance: &Instance,
-    keepalive: Option<Duration>,
-) -> Result<TcpStream, Failed> {
+pub(super) async fn tcp(instance: &Instance, keepalive: Option<Duration>) -> Result<Paced, Failed> {
     let mut addresses = addresses(instance).await.map_err(failed)?.into_iter();
     let mut racing = FuturesUnordered::new();
     let mut first_error = None;
@@ -26,7 +24,7 @@ pub(super) async fn tcp(
         racing.extend(addresses.next().map(|address| dial(address, keepalive)));
         let patience = if addresses.len() == 0 { Duration::MAX } else { STAGGER };
         match tokio::time::timeout(patience, racing.next()).await {
-            Ok(Some(Ok(stream))) => return Ok(stream),
+            Ok(Some(Ok(stream))) => return Ok(Paced::new(stream)),
             Ok(Some(Err(error))) => first_error = first_error.or(Some(error)),
             Ok(None) => {
                 let none = || io::Error::other("the name has no address");
@@ -51,9 +49,6 @@ async fn addresses(instance: &Instance) -> io::Result<Vec<SocketAddr>> {
 async fn dial(address: SocketAddr, keepalive: Option<Duration>) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_nodelay(true)?;
-    // Megabytes queued in the kernel would hide a slow reader's progress from the read timeout.
-    #[cfg(any(target_os = "linux", target_os = "android"))]
-    SockRef::from(&socket).set_tcp_notsent_lowat(128 * 1024).ok();
     if let Some(time) = keepalive {
         // Kernels count these in whole seconds, up to about nine hours.
         let time = time.clamp(Duration::from_secs(1), Duration::from_secs(32_767));

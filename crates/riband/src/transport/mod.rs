@@ -7,6 +7,7 @@ mod http2;
 #[cfg(not(feature = "tls"))]
 mod no_tls;
 mod open;
+mod paced;
 mod pool;
 mod proxy;
 mod seats;

@@ -12,11 +12,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use h2::client::{Builder, SendRequest};
 use h2::{Ping, PingPong};
+use parking_lot::Mutex;
 use riband_core::{FailureKind, Instant};
 
 use super::seats::{Seat, Seats};
 use super::{Failed, MAX_HEAD, Options, Stream};
-use crate::clock;
+use crate::clock::{self, Alarm};
 
 /// The most streams on one connection, however many the instance allows.
 const MAX_STREAMS: usize = 256;
@@ -51,6 +52,8 @@ struct State {
     asked: AtomicBool,
     heard: AtomicBool,
     seats: Option<Arc<Seats>>,
+    /// The timers of past streams, which are cheaper to postpone than new ones are to set.
+    alarms: Mutex<Vec<Alarm>>,
 }
 
 /// Room for one stream.

@@ -16,7 +16,6 @@ use http_body::{Body as _, Frame, SizeHint};
 use riband_core::{Failure, FailureKind, Instant};
 
 use super::{Claim, Slot, State};
-use crate::clock::Alarm;
 use crate::transport::download::{Download, Link};
 use crate::transport::upload::{Silence, Upload};
 use crate::transport::{Exchange, Failed, content_length, length_to_state};
@@ -51,7 +50,7 @@ impl Slot {
         let id = stream.stream_id();
         let mut pump = (!is_empty).then(|| Pump { upload, stream, pending: Bytes::new() });
 
-        let mut alarm = Alarm::default();
+        let mut alarm = state.alarms.lock().pop().unwrap_or_default();
         let response = poll_fn(|cx| {
             if let Poll::Ready(response) = poll_head(&mut reply, &silence, cx) {
                 return Poll::Ready(
@@ -70,6 +69,7 @@ impl Slot {
             Poll::Ready(Err(Failed { failure, cause: None }))
         });
         let (head, stream) = response.await?.into_parts();
+        state.alarms.lock().push(alarm);
         state.proven.store(true, Relaxed);
         state.heard.store(true, Relaxed);
         silence.answered(head.status);
