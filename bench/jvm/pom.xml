@@ -56,7 +56,7 @@
         <configuration>
           <compileSourceRoots>
             <root>${project.basedir}/src/main/java</root>
-            <root>${project.basedir}/../shared</root>
+            <root>${project.basedir}/../common</root>
           </compileSourceRoots>
         </configuration>
       </plugin>
