@@ -113,12 +113,16 @@ impl<'a> Address<'a> {
         Ok(Self { secure, host, port, user_info })
     }
 
+    /// The port that is stated, or else the scheme's.
+    pub(crate) fn port_or_default(&self) -> u16 {
+        self.port.unwrap_or(if self.secure { 443 } else { 80 })
+    }
+
     /// Whether the scheme, host and port are the same.
     pub(crate) fn has_origin_of(&self, other: &Self) -> bool {
-        let port = |of: &Self| of.port.unwrap_or(if of.secure { 443 } else { 80 });
         self.secure == other.secure
             && self.host.eq_ignore_ascii_case(other.host)
-            && port(self) == port(other)
+            && self.port_or_default() == other.port_or_default()
     }
 
     /// The `Authorization` that the URL's `user:password@` stands for.

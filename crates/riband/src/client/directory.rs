@@ -199,8 +199,7 @@ impl Directory {
         if let Some(service) = self.known(&host) {
             return Ok(service);
         }
-        let port = address.port.unwrap_or(if address.secure { 443 } else { 80 });
-        let socket = (address.secure, port);
+        let socket = (address.secure, address.port_or_default());
         let origin = self.origins.load().get(&host, socket);
         if is_bare_name(&host) {
             if address.port.is_none() {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 use http_body::Body as _;
@@ -154,6 +155,7 @@ impl Http1 {
         silence: &mut Silence,
         mut part: impl FnMut(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<Option<T>> {
+        let mut has_looked_again = false;
         for _ in 0..ROUNDS {
             if self.signal.take_woken() {
                 self.drive();
@@ -166,6 +168,12 @@ impl Http1 {
             }
             let mut cx = Context::from_waker(&self.waker);
             let expired = silence.poll_expired(&mut self.alarm, &mut cx).is_ready();
+            if expired && !std::mem::replace(&mut has_looked_again, true) {
+                // The answer may have come long ago, to a task that had no turn left to read it.
+                self.signal.suspect_input();
+                self.catch_up();
+                continue;
+            }
             // A wake-up in the meantime may be the very data that ends the silence.
             if self.signal.wait(holder.waker()) {
                 return if expired { Poll::Ready(None) } else { Poll::Pending };
@@ -183,13 +191,19 @@ impl Http1 {
         }
     }
 
-    /// Catches up with whatever happened, and says whether a request can be sent.
+    /// Drives the connection even in a task that has used up its turn, to which tokio's sockets
+    /// all seem silent.
+    fn catch_up(&mut self) {
+        unconstrained(async { self.drive() }).now_or_never();
+    }
+
+    /// Whether a request can be sent, going by all that the runtime has heard.
     fn is_ready(&mut self) -> bool {
         for _ in 0..ROUNDS {
             if self.sender.is_ready() && !self.signal.has_input() {
                 return self.driver.is_some();
             }
-            self.drive();
+            self.catch_up();
         }
         false
     }

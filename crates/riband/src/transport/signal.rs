@@ -44,6 +44,11 @@ impl Signal {
         self.stream_woke.load(Ordering::Acquire)
     }
 
+    /// Makes the next read ask the stream, whether or not that has woken anybody.
+    pub(super) fn suspect_input(&self) {
+        self.stream_woke.store(true, Ordering::Release);
+    }
+
     /// Passes the next wake-up on to `holder`. Returns `false` if one came in the meantime.
     pub(super) fn wait(&self, holder: &Waker) -> bool {
         if self.woken.load(Ordering::Acquire) {
@@ -132,7 +137,7 @@ impl Wake for StreamWaker {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.0.stream_woke.store(true, Ordering::Release);
+        self.0.suspect_input();
         self.0.wake_by_ref();
     }
 }

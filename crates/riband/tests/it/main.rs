@@ -19,3 +19,4 @@ mod telemetry;
 #[cfg(feature = "tls")]
 mod tls;
 mod uploads;
+mod waking;

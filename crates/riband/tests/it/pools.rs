@@ -1,12 +1,16 @@
 //! How connections are kept, capped and let go.
 
+use std::sync::Arc;
+
 use futures_util::future::join_all;
 use riband::settings::Settings;
 use riband::{Client, ServiceSettings};
 use riband_fleet::{Fleet, Reply, eventually};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Notify;
 
 use crate::http2::over_http2;
-use crate::peers::{client_of, is_alone, outcomes, run_alone};
+use crate::peers::{client_of, is_alone, outcomes, read_head, run_alone, serve};
 use crate::support::{URL, client, in_turn, ms};
 
 #[tokio::test]
@@ -28,6 +32,42 @@ async fn a_connection_is_left_before_the_instances_keep_alive_ends() {
     tokio::time::sleep(ms(800)).await;
     client.get(URL).send().await.unwrap();
     assert_eq!(fleet.accepted_connections(), 2);
+}
+
+const OK: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
+const FAREWELL: &[u8] = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\n\r\n";
+
+#[tokio::test]
+async fn what_an_idle_connection_says_is_nobodys_answer() {
+    let (idle, said) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let signals = (idle.clone(), said.clone());
+    let address = serve(move |mut stream, _| {
+        let (idle, said) = signals.clone();
+        async move {
+            read_head(&mut stream).await?;
+            stream.write_all(OK).await?;
+            idle.notified().await;
+            stream.write_all(FAREWELL).await?;
+            said.notify_one();
+            read_head(&mut stream).await
+        }
+    });
+    let client = client_of(address.await, in_turn().retry_enabled(false));
+    client.post(URL).send().await.unwrap();
+    idle.notify_one();
+    said.notified().await;
+    tokio::time::sleep(ms(50)).await;
+    assert_eq!(outcomes(&client.post(URL).send().await), "200");
+}
+
+#[tokio::test]
+async fn a_408_that_follows_a_write_is_its_answer() {
+    let fleet = Fleet::start(1).unwrap();
+    fleet.script([Reply::ok(), Reply::raw(FAREWELL), Reply::ok()]);
+    let client = client(&fleet, in_turn());
+    client.post(URL).send().await.unwrap();
+    assert_eq!(outcomes(&client.post(URL).send().await), "408");
+    assert_eq!((fleet.accepted_connections(), fleet[0].received()), (1, 2));
 }
 
 #[tokio::test]

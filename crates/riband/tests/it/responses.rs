@@ -205,3 +205,13 @@ mod compressed {
         }
     }
 }
+
+#[tokio::test]
+async fn a_strange_transfer_coding_matters_only_where_there_is_a_body() {
+    let fleet = Fleet::start(1).unwrap();
+    let head = "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 2\r\n";
+    fleet.always(Reply::raw(format!("{head}transfer-encoding: gzip\r\n\r\nhi")));
+    let client = client(&fleet, in_turn().retry_enabled(false));
+    assert_eq!(outcomes(&client.head(URL).send().await), "200");
+    assert_eq!(outcomes(&client.get(URL).send().await), "bad response");
+}

@@ -22,6 +22,24 @@ async fn default_headers_yield_to_the_callers_and_the_base_path_comes_first() {
 }
 
 #[tokio::test]
+async fn the_host_of_a_forwarded_request_never_reaches_an_instance() {
+    let fleet = Fleet::start(1).unwrap();
+    let own = fleet[0].address().to_string();
+    let as_header = [("Host".to_owned(), "header.test".into())];
+    for (settings, expected) in [
+        (in_turn(), own.as_str()),
+        (in_turn().host("setting.test"), "setting.test"),
+        (in_turn().headers(as_header), "header.test"),
+    ] {
+        let request = riband::http::Request::get("/").header("host", "a").header("host", "b");
+        let request = request.body(Body::empty()).unwrap();
+        client(&fleet, settings).forward("hello-service", request).await.unwrap();
+        let headers = fleet.requests().pop().unwrap().headers;
+        assert_eq!(Vec::from_iter(headers.get_all("host")), [expected]);
+    }
+}
+
+#[tokio::test]
 async fn a_question_to_the_whole_server_gets_no_base_path() {
     let fleet = Fleet::start(1).unwrap();
     let request = riband::http::Request::options("*").body(riband::Body::empty()).unwrap();
