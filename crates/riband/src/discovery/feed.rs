@@ -217,9 +217,10 @@ impl List {
         }
     }
 
+    /// Ends with retirement, after which a grace that has run out would stay due.
     async fn end_graces(&self) {
         let mut ledger = self.ledger.subscribe();
-        loop {
+        while !*self.retired.lock() {
             let left = ledger.borrow_and_update().grace_left(clock::now());
             if timeout(left.unwrap_or(Duration::MAX), ledger.changed()).await.is_err() {
                 self.take(Report::Unchanged);
@@ -305,5 +306,36 @@ impl List {
             ListState::Absent => tracing::warn!(%service, source, "no instance is listed"),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use riband_core::policy::Policy;
+
+    use super::*;
+    use crate::ServiceSettings;
+
+    #[tokio::test]
+    async fn a_retired_feed_stops_waking_for_its_grace() {
+        let (now, grace) = (clock::now(), Duration::from_millis(5));
+        let mut ledger = Ledger::new(grace);
+        ledger.on_list(1, 0, Duration::ZERO, now);
+        ledger.on_absent(now);
+        let policy = Policy::new(&ServiceSettings::new()).unwrap();
+        let name = "orders".to_owned();
+        let selection = Selection::new(&ServiceSettings::new(), 1);
+        let list = List {
+            service: Arc::new(Service::new(name.parse().unwrap(), policy, 1, None)),
+            wanted: Wanted { name, port: 80, secure: false, selection },
+            source: "custom",
+            copy: None,
+            loaded: AtomicBool::new(true),
+            ledger: watch::Sender::new(ledger),
+            retired: Mutex::new(false),
+        };
+        let retire = async { *list.retired.lock() = true };
+        let both = futures_util::future::join(list.end_graces(), retire);
+        timeout(Duration::from_secs(10), both).await.expect("it keeps waking");
     }
 }
