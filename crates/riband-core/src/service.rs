@@ -102,9 +102,12 @@ impl Service {
             state.budget.reconfigure(&policy);
             state.overload.configure(&policy, now, &mut state.notices);
             state.balancer.reconfigure(&policy.balancing);
-            state.balancer.apply(change, now)
+            let old_view = state.balancer.apply(change, now);
+            // The observer is told next, and may ask for the members.
+            drop(roster);
+            old_view
         });
-        drop((roster, old_view));
+        drop(old_view);
         Self { policy, strategy: None, rule: None, shared: self.shared.clone() }
     }
 

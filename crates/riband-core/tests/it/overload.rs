@@ -1,16 +1,18 @@
 //! The client-side queue of an overloaded service.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::task::{Wake, Waker};
 
 use http::Method;
 use riband_core::policy::Policy;
 use riband_core::settings::ServiceSettings;
-use riband_core::{Call, CallRequest, Instant, Step, StopReason};
+use riband_core::{
+    Call, CallRequest, Event, Instant, Observer, Service, ServiceName, Step, StopReason,
+};
 
-use crate::support::{Bench, OK, ms, report};
+use crate::support::{Bench, OK, instances, ms, report};
 
 #[derive(Default)]
 struct Flag(AtomicBool);
@@ -147,6 +149,34 @@ fn switching_it_off_lets_the_queue_go() {
     let service = bench.service.reconfigured(Policy::new(&off).unwrap(), backlog.now);
     assert!(queued.woken.0.load(Ordering::Relaxed) && service.status(backlog.now).limit.is_none());
     assert_eq!(queued.call.poll(backlog.now, Waker::noop()), Step::Send(0));
+}
+
+/// Once it has a service, it counts that service's members at each event.
+struct Counter(OnceLock<Service>, mpsc::Sender<usize>);
+
+impl Observer for Counter {
+    fn observe(&self, _: &ServiceName, _: Instant, _: &Event<'_>) {
+        if let Some(service) = self.0.get() {
+            self.1.send(service.members().len()).ok();
+        }
+    }
+}
+
+#[test]
+fn an_observer_that_hears_of_a_reload_may_ask_for_the_members() {
+    let (counts, counted) = mpsc::channel();
+    std::thread::spawn(move || {
+        let counter = Arc::new(Counter(OnceLock::new(), counts));
+        let policy = Policy::new(&settings()).unwrap();
+        let service = Service::new("s".parse().unwrap(), policy, 1, Some(counter.clone()));
+        service.set_instances(instances(1), Instant::ZERO);
+        let bench = Bench { service, ..Bench::new(&settings(), 1) };
+        let backlog = Backlog::build(&bench);
+        counter.0.set(bench.twin().service).unwrap();
+        let off = Policy::new(&settings().overload_control(false)).unwrap();
+        drop(bench.service.reconfigured(off, backlog.now));
+    });
+    assert_eq!(counted.recv_timeout(ms(20_000)), Ok(1));
 }
 
 #[test]
