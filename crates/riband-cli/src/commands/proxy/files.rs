@@ -27,11 +27,13 @@ impl Files {
         Self(paths.into_iter().filter_map(|path| content(&path).map(|text| (path, text))).collect())
     }
 
-    /// Also watches `path`, whose content is of no account.
-    pub(super) fn add(&mut self, path: PathBuf) {
-        if path.is_file() && self.0.iter().all(|(known, _)| *known != path) {
+    /// Also watches `path`, whose content is of no account. Returns whether it is a new file.
+    pub(super) fn add(&mut self, path: PathBuf) -> bool {
+        let is_new = path.is_file() && self.0.iter().all(|(known, _)| *known != path);
+        if is_new {
             self.0.push((path, Vec::new()));
         }
+        is_new
     }
 
     pub(super) fn stamps(&self) -> Stamps {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use riband::Client;
 use riband::settings::SidecarSettings;
-use riband_config::{Diagnostic, Loader};
+use riband_config::{Diagnostic, Loaded, Loader};
 
 use super::files::{Files, Stamps};
 use super::signals::AnyOf;
@@ -60,17 +60,7 @@ impl<'a> Reloader<'a> {
         if self.is_piped {
             return Err(Failure::new("the configuration came from a pipe"));
         }
-        let loader = self.loader.clone();
-        let loaded = tokio::task::spawn_blocking(move || loader.load()).await;
-        if let Some(why) = self.files.half_written() {
-            return Err(Failure::new(why));
-        }
-        if self.files.stamps() != self.tried {
-            return Err(Failure::new("a file changed while it was being read"));
-        }
-        let loaded =
-            loaded.map_err(Failure::new)?.inspect_err(|error| self.watch(&error.errors))?;
-
+        let loaded = self.load().await?;
         self.sidecar.check(&loaded.settings.sidecar)?;
         let old = self.client.settings();
         self.client.reconfigure(loaded.settings)?;
@@ -88,11 +78,31 @@ impl<'a> Reloader<'a> {
         Ok(())
     }
 
-    /// Mending a newly imported file must bring a reload too.
-    fn watch(&mut self, errors: &[Diagnostic]) {
-        for location in errors.iter().filter_map(|error| error.location.as_ref()) {
-            self.files.add(location.source.clone().into());
+    async fn load(&mut self) -> Result<Loaded, Failure> {
+        loop {
+            let loader = self.loader.clone();
+            let loaded = tokio::task::spawn_blocking(move || loader.load()).await;
+            if let Some(why) = self.files.half_written() {
+                return Err(Failure::new(why));
+            }
+            if self.files.stamps() != self.tried {
+                return Err(Failure::new("a file changed while it was being read"));
+            }
+            match loaded.map_err(Failure::new)? {
+                // It was read before it was watched, and so may have been mended unseen.
+                Err(error) if self.watch(&error.errors) => self.tried = self.files.stamps(),
+                loaded => return Ok(loaded?),
+            }
         }
+    }
+
+    /// Mending a newly imported file must bring a reload too. Returns whether there is one.
+    fn watch(&mut self, errors: &[Diagnostic]) -> bool {
+        let mut is_any_new = false;
+        for location in errors.iter().filter_map(|error| error.location.as_ref()) {
+            is_any_new |= self.files.add(location.source.clone().into());
+        }
+        is_any_new
     }
 }
 

@@ -68,6 +68,25 @@ async fn a_unix_socket_is_served_taken_over_from_the_dead_and_removed() {
 }
 
 #[tokio::test]
+async fn a_broken_new_import_is_reported_once_and_reloaded_when_mended() {
+    let (fleet, proxy) = start(1, "").await;
+    let import = proxy.config.with_file_name("more.properties");
+    fs::write(&import, "hello.ribbon.ReadTimeout=soon\n").unwrap();
+    let next = proxy.config.with_file_name("next");
+    let importing = format!("{}spring.config.import=file:{}\n", hello(&fleet), import.display());
+    fs::write(&next, importing).unwrap();
+    fs::rename(&next, &proxy.config).unwrap();
+    proxy.says(KEPT, 1).await;
+    // Long enough for several looks at the files.
+    tokio::time::sleep(Duration::from_millis(700)).await;
+
+    fs::write(&next, "hello.ribbon.ReadTimeout=1000\n").unwrap();
+    fs::rename(&next, &import).unwrap();
+    proxy.says("reloaded", 1).await;
+    assert_eq!(proxy.log().matches(KEPT).count(), 1, "{}", proxy.log());
+}
+
+#[tokio::test]
 async fn a_file_is_reloaded_when_written_replaced_or_swapped_behind_a_link() {
     let fleet = Fleet::start(4).unwrap();
     let proxy = Proxy::start(&only(&fleet, 0)).await;
