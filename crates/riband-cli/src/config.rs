@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use riband_config::{Loaded, Loader};
 
 use crate::failure::{self, Failure};
+use crate::log;
 
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct ConfigArgs {
@@ -42,7 +43,15 @@ impl ConfigArgs {
     /// Loads the configuration, and prints its warnings.
     pub(crate) fn load(&self) -> Result<Loaded, Failure> {
         let loaded = self.loader().load()?;
+        if is_blank(&loaded) {
+            log::warning("found no configuration file; name one with --config");
+        }
         failure::print_diagnostics(&loaded.warnings);
         Ok(loaded)
     }
+}
+
+/// Whether no file was found, and the environment set nothing either.
+pub(crate) fn is_blank(loaded: &Loaded) -> bool {
+    loaded.files.is_empty() && loaded.settings == Default::default()
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use riband_config::{ConfigError, Diagnostic, Loaded, NativeFile, Report, Severity};
 use serde_json::{Value, json};
 
-use crate::config::ConfigArgs;
+use crate::config::{ConfigArgs, is_blank};
 use crate::failure::{self, Failure, count};
 
 const EXAMPLES: &str = "\
@@ -56,7 +56,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         Err(error) => return Err(error.into()),
     };
     let Loaded { settings, warnings, files, profiles, origins, .. } = &loaded;
-    if files.is_empty() && *settings == Default::default() && !args.json {
+    if is_blank(&loaded) && !args.json {
         return Err(Failure::new("found no configuration file").hint("name one with --config"));
     }
     let files: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();

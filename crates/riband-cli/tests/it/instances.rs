@@ -41,3 +41,12 @@ fn the_environment_overrides_a_name() {
     let malformed = instances(&["orders"], "localhost:8081");
     assert!(String::from_utf8_lossy(&malformed.stderr).contains("RIBAND_OVERRIDE should read"));
 }
+
+#[test]
+fn a_folder_without_configuration_is_named_as_the_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_riband"));
+    let output = command.args(["instances", "hello"]).env_clear().current_dir(&folder).output();
+    let errors = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert!(errors.contains("found no configuration file; name one with --config"), "{errors}");
+}
