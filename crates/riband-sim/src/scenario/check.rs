@@ -12,6 +12,8 @@ use super::{Effect, Fault, Route, Scenario};
 const MOST_CALLS: f64 = 20e6;
 /// Every client keeps its own record of every instance, in about 600 bytes.
 const MOST_PAIRS: usize = 1_000_000;
+/// A run keeps about 120 bytes for each instance that each fault strikes.
+const MOST_STRIKES: usize = 1_000_000;
 const MOST_TABLES: usize = 1_000;
 const FACTORS: RangeInclusive<f64> = 0.001..=10_000.0;
 const ERROR_STATUSES: RangeInclusive<u16> = 400..=599;
@@ -59,6 +61,9 @@ impl Scenario {
         within("the number of routes", self.routes.len(), 1..=MOST_TABLES)?;
         within("the number of faults", self.faults.len(), 0..=MOST_TABLES)?;
         within("the number of joins", self.joins.len(), 0..=MOST_TABLES)?;
+        let struck = |fault: &Fault| fault.instances.as_ref().map_or(self.instances, Vec::len);
+        let strikes = self.faults.iter().map(struck).sum();
+        within("faults × the instances that each strikes", strikes, 0..=MOST_STRIKES)?;
 
         each("route", &self.routes, check_route)?;
         each("fault", &self.faults, |fault| self.check_fault(fault))?;

@@ -111,3 +111,17 @@ fn a_file_saved_on_windows_reads_the_same() {
     let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     assert_eq!(saved.parse().ok(), Scenario::built_in("slow"));
 }
+
+#[test]
+fn faults_may_strike_a_million_instances_in_all() {
+    let parse = |faults, which| {
+        let fault = format!("[[fault]]\nkind = 'down'\nfrom = '3s'\n{which}\n");
+        format!("instances = 50000\n{}", fault.repeat(faults)).parse::<Scenario>()
+    };
+    parse(20, "").unwrap();
+    parse(1_000, "instances = [0, 1]").unwrap();
+    assert_eq!(
+        parse(1_000, "").unwrap_err().to_string(),
+        "faults × the instances that each strikes is 50000000, but must be from 0 to 1000000"
+    );
+}
