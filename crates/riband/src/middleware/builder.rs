@@ -35,9 +35,13 @@ impl Client {
     /// ```
     ///
     /// `http` is called more than once. Requests for ordinary URLs go untouched to a client of their
-    /// own. Attempts to services get its TLS, default headers, cookies and the proxies that it
-    /// names, but the service's settings say whether redirects are followed and whether the
-    /// environment's proxies are used.
+    /// own. Attempts to services get its TLS, default headers and the proxies that it names, but
+    /// the service's settings say whether redirects are followed and whether the environment's
+    /// proxies are used.
+    ///
+    /// reqwest's cookie store goes by the instance's host, so other services on that host get the
+    /// cookies and instances elsewhere do not. Keep a service's session in
+    /// [`per_call`](ReqwestBuilder::per_call) middleware, which sees the service's name.
     ///
     /// [`CallSettings`](crate::CallSettings) given to `with_extension` override the service's. A
     /// call that gets no response fails with `reqwest_middleware::Error::Middleware`, which holds a
