@@ -7,6 +7,8 @@ use riband_config::{Loaded, Loader};
 use crate::failure::{self, Failure};
 use crate::log;
 
+pub(crate) const NO_FILE: &str = "found no configuration file; name one with --config";
+
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct ConfigArgs {
     /// A .properties, YAML or TOML file, or a folder to search. Repeat it: later files win
@@ -44,7 +46,7 @@ impl ConfigArgs {
     pub(crate) fn load(&self) -> Result<Loaded, Failure> {
         let loaded = self.loader().load()?;
         if is_blank(&loaded) {
-            log::warning("found no configuration file; name one with --config");
+            log::warning(NO_FILE);
         }
         failure::print_diagnostics(&loaded.warnings);
         Ok(loaded)

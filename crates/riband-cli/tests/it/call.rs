@@ -130,3 +130,12 @@ fn the_demo_shows_every_call_surviving_and_its_curl_line_works() {
     }
     assert!(answer.stdout.starts_with("Hello World from "), "{}", answer.stderr);
 }
+
+#[test]
+fn a_name_without_any_configuration_points_to_the_missing_file() {
+    let shell = Shell::new();
+    std::fs::remove_file(shell.folder.path().join("application.properties")).unwrap();
+    let outcome = shell.run(&["call", "http://hello-service/hello"]);
+    assert_eq!(outcome.status, 1);
+    assert!(outcome.stderr.contains("found no configuration file"), "{}", outcome.stderr);
+}

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use riband::{Attempt, Client, Method, Response, StopReason};
+use riband::{Attempt, Client, ErrorKind, Method, Response, StopReason};
 
-use crate::config::ConfigArgs;
+use crate::config::{self, ConfigArgs};
 use crate::failure::{self, Failure};
 
 const EXAMPLES: &str = "\
@@ -71,15 +71,16 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     if args.verbose {
         failure::print_diagnostics(&loaded.warnings);
     }
+    let is_unconfigured = config::is_blank(&loaded);
     let client = Client::builder().settings(loaded.settings).build()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(call(&client, args));
+    let outcome = runtime.block_on(call(&client, args, is_unconfigured));
     // A name look-up that the call gave up on must not hold the exit.
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-async fn call(client: &Client, args: &Args) -> Result<(), Failure> {
+async fn call(client: &Client, args: &Args, is_unconfigured: bool) -> Result<(), Failure> {
     let result = request::build(client, args).await?.send().await;
     if args.verbose {
         match &result {
@@ -88,6 +89,9 @@ async fn call(client: &Client, args: &Args) -> Result<(), Failure> {
         }
     }
     let mut response = result.map_err(|error| match error.hint() {
+        _ if is_unconfigured && error.kind() == ErrorKind::UnknownService => {
+            Failure::new(error).hint(config::NO_FILE)
+        }
         Some(_) => Failure::from(error),
         None => Failure::new(error).hint(
             "check that the servers named are up, and the timeouts that `riband check` shows",
