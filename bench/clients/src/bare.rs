@@ -63,7 +63,9 @@ impl<B: Upload> Instances<B> {
                 shared: OnceCell::new(),
             }))
         };
-        let all = target.addresses.iter().map(instance).collect::<Result<_>>()?;
+        // Each service has connections of its own, though no name is looked up.
+        let addresses = (0..workload.services).flat_map(|_| &target.addresses);
+        let all = addresses.map(instance).collect::<Result<_>>()?;
         Ok(Self { all, turn: AtomicUsize::new(0), protocol: workload.protocol })
     }
 

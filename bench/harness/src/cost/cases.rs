@@ -57,12 +57,11 @@ pub fn all() -> Vec<Case> {
         case("up-100m", "100 MB request", |load| {
             (load.upload, load.in_flight) = (Some(100 * MB), 1)
         }),
-        // Bare hyper has no TLS and no table of names.
+        // hyper-util has no TLS and no table of names, and the floors have no TLS.
         case("tls", "TLS to the instances", |load| load.tls = true)
             .without(&[HyperUtil, Hyper, HyperProxy])
             .with(&[Call, Curl]),
-        case("services", "1,000 services", |load| load.services = 1000)
-            .without(&[HyperUtil, Hyper, HyperProxy]),
+        case("services", "1,000 services", |load| load.services = 1000).without(&[HyperUtil]),
         case("connect", "A new connection for each call", |load| load.keep_alive = false),
         case("http2", "HTTP/2", |load| load.protocol = Protocol::Http2),
         case("grpc", "gRPC", |load| (load.protocol, load.upload) = (Protocol::Grpc, Some(100))),

@@ -139,30 +139,27 @@ impl Options {
         backend: &Backend,
         samples: &mut Samples,
     ) -> Result<()> {
-        let nginx_cost = samples.median(HEADLINE, Subject::Nginx, Measure::TotalMicros);
-        for _ in 0..self.rounds * 2 {
-            for (subject, running) in running {
-                let (Some(proxy), Running::Proxy { server, .. }) = (subject.proxy(), running)
-                else {
-                    continue;
-                };
-                let (first_answer, megabytes) = sidecar::start_up(proxy, backend)?;
-                samples.push(HEADLINE, *subject, Measure::FirstAnswerMillis, first_answer);
-                samples.push(HEADLINE, *subject, Measure::RestingMegabytes, megabytes);
+        let proxies = || {
+            running.iter().filter_map(|(subject, running)| match running {
+                Running::Proxy { server, .. } => Some((*subject, subject.proxy()?, server.address)),
+                _ => None,
+            })
+        };
+        for (subject, proxy, _) in (0..self.rounds * 2).flat_map(|_| proxies()) {
+            let (first_answer, megabytes) = sidecar::start_up(proxy, backend)?;
+            samples.push(HEADLINE, subject, Measure::FirstAnswerMillis, first_answer);
+            samples.push(HEADLINE, subject, Measure::RestingMegabytes, megabytes);
+        }
 
-                // Half of what nginx can carry, for every proxy that can carry that much.
-                let own_cost = samples.median(HEADLINE, *subject, Measure::TotalMicros);
-                if let Some((nginx, _)) =
-                    nginx_cost.zip(own_cost).filter(|(nginx, own)| *own < nginx * 2.0)
-                {
-                    let p99 = sidecar::p99(
-                        server.address,
-                        backend,
-                        0.5e6 / nginx,
-                        Duration::from_millis(self.turn),
-                    )?;
-                    samples.push(HEADLINE, *subject, Measure::P99Micros, p99);
-                }
+        let cost = |samples: &Samples, of| samples.median(HEADLINE, of, Measure::TotalMicros);
+        let Some(nginx) = cost(samples, Subject::Nginx) else { return Ok(()) };
+        // One stall of the machine sets the p99 of its whole turn, so turns are short and many.
+        let turn = Duration::from_millis(self.turn) / 4;
+        for (subject, _, address) in (0..self.rounds * 12).flat_map(|_| proxies()) {
+            // Half of what nginx can carry, for every proxy that can carry that much.
+            if cost(samples, subject).is_some_and(|own| own < nginx * 2.0) {
+                let p99 = sidecar::p99(address, backend, 0.5e6 / nginx, turn)?;
+                samples.push(HEADLINE, subject, Measure::P99Micros, p99);
             }
         }
         Ok(())

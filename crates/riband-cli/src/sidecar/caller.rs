@@ -32,7 +32,7 @@ pub(super) struct Caller {
     /// What was read since the last request began, up to the size of a head.
     pub(super) head: Mutex<Vec<u8>>,
     /// A connection that is being refused has none.
-    _seat: Option<Seat>,
+    seat: Option<Seat>,
 }
 
 /// Held by whatever is still at work on a request: its call, its bodies or its tunnel.
@@ -51,8 +51,15 @@ impl Caller {
             still_sending: AtomicBool::new(false),
             close_ends_body: AtomicBool::new(false),
             head: Mutex::default(),
-            _seat: seat,
+            seat,
         })
+    }
+
+    /// Waits until the connection's thread is ready to begin another call.
+    pub(super) async fn await_turn(&self) {
+        if let Some(seat) = &self.seat {
+            seat.turnstile().pass().await;
+        }
     }
 
     /// Changes whenever work begins or ends, and is zero before the first request.

@@ -31,6 +31,7 @@ pub(super) async fn handle(
 
     let outcome = match admitted {
         Ok(service) => {
+            caller.await_turn().await;
             let request = Request::from_parts(head, body);
             match caller.shared.client.forward(&service, request).await {
                 Ok(response) => relay(response.into(), upgrade, &caller, &asked),

@@ -3,7 +3,7 @@
 //! ```text
 //! listener -> accept -> connection -> handler -> Client::forward
 //!                           |            |
-//!                      socket, caller    admission, routing, control, bodies, answer, tunnel
+//!                      socket, caller    admission, routing, control, turnstile, bodies, answer, tunnel
 //! ```
 //!
 //! Each thread has a runtime of its own, and a connection stays on the thread it was given.
@@ -21,6 +21,7 @@ mod routing;
 mod socket;
 mod stream;
 mod tunnel;
+mod turnstile;
 mod workers;
 
 use std::io;

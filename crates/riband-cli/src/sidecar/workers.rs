@@ -10,6 +10,8 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
+use super::turnstile::Turnstile;
+
 /// The most threads that are started unasked. One serves tens of thousands of calls a second, and
 /// each keeps connections of its own to every instance.
 const DEFAULT_THREADS: usize = 4;
@@ -23,15 +25,20 @@ pub(super) struct Workers {
     threads: Vec<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-/// One thread's runtime and its count of connections.
+/// One thread's runtime and its load.
 #[derive(Clone)]
 pub(super) struct Worker {
     pub(super) runtime: Handle,
-    connections: Arc<AtomicUsize>,
+    load: Arc<Load>,
+}
+
+struct Load {
+    connections: AtomicUsize,
+    turnstile: Turnstile,
 }
 
 /// Counts as one of a worker's connections until it is dropped.
-pub(super) struct Seat(Arc<AtomicUsize>);
+pub(super) struct Seat(Arc<Load>);
 
 impl Workers {
     pub(super) fn start(threads: Option<u32>) -> io::Result<Self> {
@@ -40,7 +47,9 @@ impl Workers {
         let mut started = Self { workers: Vec::new(), threads: Vec::new() };
         for number in 0..count.max(1) {
             let runtime = Builder::new_current_thread().enable_all().build()?;
-            let worker = Worker { runtime: runtime.handle().clone(), connections: Arc::default() };
+            let load = Arc::new(Load { connections: 0.into(), turnstile: Turnstile::new() });
+            let worker = Worker { runtime: runtime.handle().clone(), load: load.clone() };
+            runtime.spawn(async move { load.turnstile.turn().await });
             runtime.spawn(release_memory_when_idle());
             let (stop, stopped) = oneshot::channel();
             let thread = thread::Builder::new().name(format!("riband-{number}")).spawn(|| {
@@ -91,17 +100,23 @@ impl Drop for Workers {
 
 impl Worker {
     pub(super) fn connections(&self) -> usize {
-        self.connections.load(Relaxed)
+        self.load.connections.load(Relaxed)
     }
 
     pub(super) fn seat(&self) -> Seat {
-        self.connections.fetch_add(1, Relaxed);
-        Seat(self.connections.clone())
+        self.load.connections.fetch_add(1, Relaxed);
+        Seat(self.load.clone())
+    }
+}
+
+impl Seat {
+    pub(super) fn turnstile(&self) -> &Turnstile {
+        &self.0.turnstile
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.0.connections.fetch_sub(1, Relaxed);
     }
 }
