@@ -35,7 +35,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',')]
     without: Vec<Subject>,
     /// How many turns each subject gets. The case `small` gets three times as many
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// The length of a turn in milliseconds
     #[arg(long, default_value_t = 400, value_parser = clap::value_parser!(u64).range(50..))]

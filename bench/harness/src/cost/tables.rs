@@ -63,15 +63,14 @@ fn ratio(value: Option<f64>) -> String {
 }
 
 fn headline(samples: &Samples, interface: Interface, measures: &[Measure]) -> String {
-    let mut rows = vec![row(
-        [&format!("{interface:?}")],
-        measures.iter().map(|&measure| title(measure).to_owned()),
-    )];
+    let titles = measures.iter().map(|&measure| title(measure).to_owned());
+    let mut rows = vec![row([&format!("{interface:?}"), "CPU ÷ usual"], titles)];
     for &subject in
         Subject::value_variants().iter().filter(|subject| subject.interface() == interface)
     {
+        let relative = samples.ratio(HEADLINE, [subject, interface.usual_peer()], TotalMicros);
         let cell = |&measure| amount(samples.median(HEADLINE, subject, measure));
-        rows.push(row([subject.title()], measures.iter().map(cell)));
+        rows.push(row([subject.title(), &ratio(relative)], measures.iter().map(cell)));
     }
     table(1, &rows)
 }
