@@ -96,7 +96,8 @@ def test_10_000_idle_connections_cost_under_20_kb_each(nginx, sidecar):
         for _ in range(CONNECTIONS // 100):
             batches.append([connect() for _ in range(100)])
             call_on(batches[-1])
-        time.sleep(3)
+        # A thread gives its free memory back after a whole idle interval of two seconds.
+        time.sleep(6)
         each = (kilobytes(proxy, "VmRSS") - at_rest) / CONNECTIONS
         print(f"at rest: {at_rest} KB; each idle connection: {each:.1f} KB")
         assert each < 20
