@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 use riband_core::settings::CallSettings;
 use serde::Serialize;
 
+use crate::driver::deadline;
 use crate::multipart::Form;
 use crate::{Body, BoxError, Client, Error, Response, url};
 
@@ -122,8 +123,7 @@ impl RequestBuilder {
 
     /// Limits the time up to the response head, all attempts and waits included.
     pub fn timeout(self, timeout: Duration) -> Self {
-        // As a setting, zero would mean no limit.
-        self.settings(CallSettings::new().total_timeout(timeout.max(Duration::from_nanos(1))))
+        self.settings(CallSettings::new().total_timeout(deadline::limit(timeout)))
     }
 
     /// `true` lets the request be retried and hedged like a GET, whatever its method. `false` means

@@ -194,7 +194,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Ends the call if it has not ended. Hands over the attempts and, if the answer's body is still streaming, its lease.
+    /// Ends the call if it has not ended. Hands over the attempts and, if the answer's body is still
+    /// streaming, its lease.
     pub fn finish(&mut self) -> (SmallVec<[Attempt; 1]>, Option<Lease>) {
         self.cancel();
         (std::mem::take(&mut self.attempts), self.lease.take())

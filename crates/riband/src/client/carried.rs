@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use http::header::HOST;
 use http::request::Parts;
 use http::uri::Scheme;
 use riband_core::Instant;
 
 use super::directory::is_bare_name;
-use super::{Client, Destination, name_request, redirect};
-use crate::driver::{self, Carrier, Trip};
+use super::{Client, Destination, name_request};
+use crate::driver::{Carrier, Trip};
 use crate::url::Address;
 use crate::{Body, Error, Response};
 
@@ -48,20 +47,9 @@ impl Client {
         mut head: Parts,
         body: Body,
     ) -> Result<Response, Error> {
-        head.headers.remove(HOST);
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
-        let mut trip = Trip { secure, carrier: Some(carrier), waiting_since, ..Trip::default() };
-        let follows = service.dress.follows_redirects;
-        let copy = follows.then(|| body.try_clone()).flatten();
-        let result = match driver::call(&service, &mut head, body, &mut trip).await {
-            Ok(response) if follows && redirect::is_redirect(&response) => {
-                let directory = &self.0.directory;
-                Box::pin(redirect::follow(directory, service, &mut head, copy, trip, response))
-                    .await
-                    .map_err(Error::after_running)
-            }
-            result => result.map_err(|error| service.explain(error)),
-        };
+        let trip = Trip { secure, carrier: Some(carrier), waiting_since, ..Trip::default() };
+        let result = self.call_at(service, &mut head, body, trip).await;
         name_request(result, head)
     }
 }

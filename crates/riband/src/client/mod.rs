@@ -100,25 +100,33 @@ impl Client {
                 if let Some(credentials) = address.authorization() {
                     head.headers.entry(AUTHORIZATION).or_insert(credentials);
                 }
-                if destination.is_service() {
-                    head.headers.remove(HOST);
-                }
-                let follows = destination.dress.follows_redirects;
-                let copy = follows.then(|| body.try_clone()).flatten();
-                let response = match driver::call(&destination, &mut head, body, &mut trip).await {
-                    Ok(response) if follows && redirect::is_redirect(&response) => response,
-                    result => {
-                        return name_request(result.map_err(|it| destination.explain(it)), head);
-                    }
-                };
-                let directory = &self.0.directory;
-                Box::pin(redirect::follow(directory, destination, &mut head, copy, trip, response))
-                    .await
-                    .map_err(Error::after_running)
+                self.call_at(destination, &mut head, body, trip).await
             }
             Err(error) => Err(error),
         };
         name_request(result, head)
+    }
+
+    /// Makes a call, and follows any redirects that `destination` allows.
+    async fn call_at(
+        &self,
+        destination: Arc<Destination>,
+        head: &mut Parts,
+        body: Body,
+        mut trip: Trip<'_>,
+    ) -> Result<Response, Error> {
+        if destination.is_service() {
+            head.headers.remove(HOST);
+        }
+        let follows = destination.dress.follows_redirects;
+        let copy = follows.then(|| body.try_clone()).flatten();
+        let response = match driver::call(&destination, head, body, &mut trip).await {
+            Ok(response) if follows && redirect::is_redirect(&response) => response,
+            result => return result.map_err(|error| destination.explain(error)),
+        };
+        Box::pin(redirect::follow(&self.0.directory, destination, head, copy, trip, response))
+            .await
+            .map_err(Error::after_running)
     }
 
     /// Passes a request on to `service`, as a proxy does: it is never taken for an ordinary URL,

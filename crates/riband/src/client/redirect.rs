@@ -1,7 +1,6 @@
 //! Follows redirects. Each hop is a call of its own, with its own retries.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::header::{
     AUTHORIZATION, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_LOCATION,
@@ -13,7 +12,7 @@ use riband_core::settings::CallSettings;
 
 use super::Destination;
 use super::directory::Directory;
-use crate::driver::{self, Trip};
+use crate::driver::{self, Trip, deadline};
 use crate::url::{self, Address};
 use crate::{Body, Error, ErrorKind, Response, clock};
 
@@ -70,9 +69,8 @@ pub(super) async fn follow(
         if becomes_get {
             drop_content(head);
         }
-        if let Some(deadline) = trip.deadline {
-            // As a setting, zero would mean no limit.
-            let left = (deadline - clock::now()).max(Duration::from_nanos(1));
+        if let Some(end) = trip.deadline {
+            let left = deadline::limit(end - clock::now());
             head.extensions.get_or_insert_default::<CallSettings>().total_timeout = Some(left);
         }
         (head.uri, trip.secure) = (next, secure);

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+/// The shortest timeout that a call can have.
+pub(super) const SHORTEST: Duration = Duration::from_nanos(1);
+
 /// Carries the whole milliseconds that a call has left.
 pub(crate) const TIME_LEFT: HeaderName = HeaderName::from_static("riband-time-left");
 pub(crate) const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
@@ -19,6 +22,11 @@ const UNITS: [(char, u64); 6] = [
 ];
 /// gRPC allows eight digits.
 const MAX_AMOUNT: u64 = 99_999_999;
+
+/// The setting that limits a call to `time`, even to none. As a setting, zero would mean no limit.
+pub(crate) fn limit(time: Duration) -> Duration {
+    time.max(SHORTEST)
+}
 
 pub(crate) fn time_left(value: &HeaderValue) -> Option<Duration> {
     value.to_str().ok()?.parse().ok().map(Duration::from_millis)

@@ -94,9 +94,9 @@ pub(crate) async fn call(
         now = clock::now();
     }
 
-    // The shortest timeout is 1 ns. A caller with no time left has had even that, so nothing is sent.
+    // A caller with no time left has had even the shortest timeout, so nothing is sent.
     if patience.is_some_and(|left| left.is_zero()) {
-        now = now + Duration::from_nanos(1);
+        now = now + deadline::SHORTEST;
     }
 
     driver.now = Some(now);
@@ -180,8 +180,7 @@ fn policy_for<'a>(
     *place = own.map(with).transpose()?;
     let total = place.as_deref().unwrap_or(usual).total_timeout;
     if let Some(patience) = patience.filter(|&left| total.is_none_or(|total| left < total)) {
-        // As a setting, zero would mean no limit.
-        let patience = patience.max(Duration::from_nanos(1));
+        let patience = deadline::limit(patience);
         *place = Some(with(&own.cloned().unwrap_or_default().total_timeout(patience))?);
     }
     Ok(place.as_deref().unwrap_or(usual))

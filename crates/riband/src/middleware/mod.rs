@@ -14,6 +14,7 @@ pub use builder::ReqwestBuilder;
 
 use stack::Stack;
 
+use crate::driver::deadline;
 use crate::{Body, CallSettings, Client, Error, Response, url};
 
 /// Makes the calls to services, and lets the requests for ordinary URLs pass.
@@ -62,9 +63,7 @@ fn head_of(
     (head.method, head.uri) = (request.method().clone(), url::parse(request.url().as_str())?);
     let mut own = extensions.get::<CallSettings>().cloned();
     if let Some(&timeout) = request.timeout() {
-        // As a setting, zero would mean no limit.
-        let timeout = timeout.max(std::time::Duration::from_nanos(1));
-        own.get_or_insert_default().total_timeout = Some(timeout);
+        own.get_or_insert_default().total_timeout = Some(deadline::limit(timeout));
     }
     if let Some(own) = own {
         head.extensions.insert(own);

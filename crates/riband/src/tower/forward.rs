@@ -81,8 +81,8 @@ impl ForwardHeaders {
     /// Also obeys the request's `riband-time-left` or `grpc-timeout`: calls end when the caller
     /// stops waiting, and each attempt is told what is left.
     ///
-    /// A short time makes calls time out, and circuit breakers count those, so use it only where
-    /// callers are trusted.
+    /// A short time makes calls time out, and circuit breakers count those unless the route is
+    /// known to take longer, so use it only where callers are trusted.
     #[must_use]
     pub fn time_left(mut self) -> Self {
         Arc::make_mut(&mut self.0).time_left = true;

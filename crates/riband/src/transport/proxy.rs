@@ -91,7 +91,7 @@ impl Proxy {
         let url = url::parse(&format!("{scheme}://{rest}")).ok()?;
         let found = Address::of(&url).ok()?;
         let mut address = Instance::parse(found.host, found.secure).ok()?;
-        address.port = found.port.unwrap_or(address.port);
+        address.port = found.port_or_default();
         Some(Self { address, credentials: found.authorization() })
     }
 }

@@ -4,8 +4,8 @@
 //! passes a wake-up on only while the call is waiting, so hyper's internal hand-overs cost no trip
 //! through the scheduler. On an idle connection it just leaves a mark for the next holder.
 //!
-//! The stream gets a second waker, whose mark tells its news from those hand-overs. Without that
-//! mark, there is no need to ask the stream again, nor to poll an idle connection.
+//! The stream gets a second waker, whose mark tells its news from those hand-overs. While that
+//! mark is unset, there is no need to ask the stream again, nor to poll an idle connection.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
