@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::builder::styling::{AnsiColor, Style};
 use riband_config::{ConfigError, Diagnostic};
 
+use crate::format::count;
 use crate::logging;
 
 const ERROR: Style = AnsiColor::BrightRed.on_default().bold();
@@ -79,9 +80,4 @@ pub(crate) fn print_diagnostics(diagnostics: &[Diagnostic]) {
     for diagnostic in diagnostics {
         logging::print(&format!("{}\n\n", diagnostic.render(true)));
     }
-}
-
-/// `1 error`, `2 errors`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

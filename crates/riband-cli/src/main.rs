@@ -4,6 +4,7 @@ mod admin;
 mod commands;
 mod config;
 mod failure;
+mod format;
 mod hosts;
 mod inputs;
 mod logging;

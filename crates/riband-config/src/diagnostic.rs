@@ -114,7 +114,11 @@ impl Diagnostic {
     /// Points at an entry's key. Its value could be anything, so it is shown only if its form is
     /// not that of a password.
     pub(crate) fn at_key(self, entry: &Entry) -> Self {
-        self.at_entry(entry, entry.key_span.start, mask::looks_harmless(&entry.key, entry.meant()))
+        self.at_entry(
+            entry,
+            entry.key_span.start,
+            mask::looks_harmless(&entry.key, entry.clean_value()),
+        )
     }
 
     /// Points at a key whose meaning is known.

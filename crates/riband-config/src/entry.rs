@@ -78,7 +78,7 @@ impl Entry {
     }
 
     /// The value without the blanks and the `# comment` that users do not mean as part of it.
-    pub(crate) fn meant(&self) -> &str {
+    pub(crate) fn clean_value(&self) -> &str {
         match self.style {
             Style::Line => {
                 let is_comment = |&at: &usize| self.value[..at].ends_with(char::is_whitespace);

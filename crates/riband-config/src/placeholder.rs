@@ -126,7 +126,7 @@ impl Trail<'_> {
         if self.verbatim && entry.style == Style::Line {
             entry.value.trim_end()
         } else {
-            entry.meant()
+            entry.clean_value()
         }
     }
 }

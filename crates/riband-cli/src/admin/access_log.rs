@@ -11,9 +11,10 @@ use riband_core::grpc;
 use riband_core::settings::{LogDestination, LogFormat, TelemetrySettings};
 use tokio::sync::watch;
 
-use super::call_view::{CallView, RejectedRequest, error_of, millis, timestamp};
+use super::call_view::{CallView, RejectedRequest, error_of, timestamp};
 use super::{Stage, rest};
 use crate::failure::Failure;
+use crate::format::millis;
 use riband::telemetry::queue::{self, Receiver, Sender};
 
 /// With the pause, this keeps up with 600,000 calls a second.

@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use http::{Method, StatusCode};
 use riband::telemetry::{CallRecord, Event};
 use riband::{Attempt, Party, Verdict};
 use riband_core::grpc;
 use serde::Serialize;
+
+use crate::format::millis;
 
 #[derive(Clone, Serialize)]
 pub(super) struct CallView {
@@ -163,10 +165,6 @@ pub(super) fn error_of(attempt: &Attempt) -> Option<&'static str> {
         }
         _ => None,
     }
-}
-
-pub(super) fn millis(time: Duration) -> f64 {
-    time.as_micros() as f64 / 1e3
 }
 
 pub(super) fn timestamp(time: SystemTime) -> String {

@@ -11,7 +11,7 @@ mod instance_history;
 #[cfg(feature = "otlp")]
 mod otlp;
 mod recorder;
-mod refusals;
+mod rejections;
 mod samples;
 mod server;
 mod status;
@@ -30,7 +30,7 @@ use access_log::AccessLog;
 pub(crate) use call_view::RejectedRequest;
 use history::History;
 use recorder::Recorder;
-pub(crate) use refusals::Refusals;
+pub(crate) use rejections::RejectionReporter;
 use server::Admin;
 
 use crate::failure::Failure;
@@ -106,11 +106,11 @@ impl Monitor {
     }
 
     /// Where the sidecar is to tell of the requests that it turns away, if anywhere.
-    pub(crate) fn refusals(&self) -> Option<Refusals> {
+    pub(crate) fn rejections(&self) -> Option<RejectionReporter> {
         let recorder = self.port.as_ref().map(|port| port.recorder.clone());
         let page = self.port.as_ref().map(|port| port.history.sender());
         let log = self.access_log.as_ref().map(AccessLog::sender);
-        Refusals::new(recorder, page.into_iter().chain(log).collect())
+        RejectionReporter::new(recorder, page.into_iter().chain(log).collect())
     }
 
     pub(crate) fn start(self, client: &Client) -> Result<Monitoring, Failure> {

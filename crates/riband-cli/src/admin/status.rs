@@ -6,13 +6,14 @@ use riband::discovery::DiscoveryStatus;
 use riband::{Client, GroupStatus, InstanceStatus, ServiceName, ServiceStatus};
 use serde::Serialize;
 
-use super::call_view::{millis, timestamp};
+use super::call_view::timestamp;
 use super::failed_calls::FailedCall;
 use super::histogram::Counts;
 use super::history::{Change, History, ServiceHistory, Tick};
 use super::instance_history::InstanceHistory;
 use super::samples::WINDOW;
 use super::verdict::{self, Health, State};
+use crate::format::millis;
 
 /// The ticks of history that a service without detail gets.
 const BRIEF_HISTORY: usize = 60;

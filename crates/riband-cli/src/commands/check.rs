@@ -9,7 +9,8 @@ use riband_core::settings::Settings;
 use serde_json::{Value, json};
 
 use crate::config::{ConfigArgs, is_blank};
-use crate::failure::{self, Failure, count};
+use crate::failure::{self, Failure};
+use crate::format::count;
 
 const EXAMPLES: &str = "\
 Examples:

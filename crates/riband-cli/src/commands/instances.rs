@@ -10,7 +10,8 @@ use riband_core::settings::mask;
 use serde_json::{Value, json};
 
 use crate::config::ConfigArgs;
-use crate::failure::{Failure, count};
+use crate::failure::Failure;
+use crate::format::count;
 
 /// How many services are looked up at once when all are listed.
 const LOOKUPS_AT_ONCE: usize = 32;

@@ -43,7 +43,7 @@ pub(super) async fn handle(
     }
     let admitted = admission::admit(&caller, &mut head, &mut info);
     let reported =
-        caller.shared.refusals.as_ref().map(|to| (to, head.uri.path_and_query().cloned()));
+        caller.shared.rejections.as_ref().map(|to| (to, head.uri.path_and_query().cloned()));
     let upgrade = head.extensions.remove::<OnUpgrade>();
     let body = Upload::begin(incoming, &caller, &info, admitted.is_ok());
 
@@ -58,10 +58,10 @@ pub(super) async fn handle(
         }
         Err(answer) => Err(answer),
     };
-    if let (Err(answer), Some((refusals, target))) = (&outcome, reported) {
+    if let (Err(answer), Some((rejections, target))) = (&outcome, reported) {
         let path = target.as_ref().map_or("", PathAndQuery::path);
         if let Some(request) = answer.turned_away(&info.method, path) {
-            refusals.note_request(&request);
+            rejections.record_request(&request);
         }
     }
     match outcome {

@@ -49,7 +49,7 @@ use ports::{PortChanges, Ports};
 use shared::{Shared, limit};
 use workers::Workers;
 
-use crate::admin::Refusals;
+use crate::admin::RejectionReporter;
 
 /// A running sidecar. Dropping it closes every connection at once.
 pub(crate) struct Sidecar {
@@ -71,7 +71,7 @@ impl Sidecar {
     /// runtime.
     pub(crate) fn start(
         client: Client,
-        refusals: Option<Refusals>,
+        rejections: Option<RejectionReporter>,
         relay: Option<Relay>,
     ) -> Result<Self, SidecarError> {
         let settings = client.settings();
@@ -81,7 +81,7 @@ impl Sidecar {
         }
         check_exposure(listen, &settings.sidecar)?;
         let workers = Workers::start(settings.sidecar.threads).map_err(SidecarError::Thread)?;
-        let shared = Arc::new(Shared::new(client, refusals, relay));
+        let shared = Arc::new(Shared::new(client, rejections, relay));
         let ports = Ports::new(shared.clone(), workers.all());
         let address = ports.open_main(listen)?;
         let sidecar = Self { address, shared, ports, workers };

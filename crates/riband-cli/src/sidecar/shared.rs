@@ -10,13 +10,13 @@ use riband_core::settings::SidecarSettings;
 
 use super::relay::Relay;
 use super::via::Via;
-use crate::admin::Refusals;
+use crate::admin::RejectionReporter;
 
 pub(super) struct Shared {
     pub(super) client: Client,
     pub(super) settings: ArcSwap<SidecarSettings>,
     pub(super) via: Via,
-    pub(super) refusals: Option<Refusals>,
+    pub(super) rejections: Option<RejectionReporter>,
     /// How many long request bodies are arriving over HTTP/1.
     pub(super) long_uploads: AtomicUsize,
     /// Only `riband run` has one.
@@ -24,9 +24,13 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(client: Client, refusals: Option<Refusals>, relay: Option<Relay>) -> Self {
+    pub(super) fn new(
+        client: Client,
+        rejections: Option<RejectionReporter>,
+        relay: Option<Relay>,
+    ) -> Self {
         let settings = ArcSwap::new(Arc::new(client.settings().sidecar.clone()));
-        Self { client, settings, via: Via::new(), refusals, long_uploads: 0.into(), relay }
+        Self { client, settings, via: Via::new(), rejections, long_uploads: 0.into(), relay }
     }
 }
 

@@ -79,8 +79,8 @@ impl Socket {
 
     /// Answers a caller whose request was never parsed, and closes.
     pub(super) async fn refuse(self, answer: Answer) {
-        if let Some(refusals) = &self.caller.shared.refusals {
-            refusals.note_connection(answer.error());
+        if let Some(rejections) = &self.caller.shared.rejections {
+            rejections.record_connection(answer.error());
         }
         self.close_with(&answer.into_http1()).await;
     }

@@ -104,7 +104,9 @@ impl Collector {
         }
         let written = self.written.entry((found.family, level, found.row.key)).or_default();
         let earlier = written.get(&found.path);
-        if let Some(earlier) = earlier.filter(|earlier| earlier.meant() != entry.meant()) {
+        if let Some(earlier) =
+            earlier.filter(|earlier| earlier.clean_value() != entry.clean_value())
+        {
             binder.reader.report(overwritten(earlier, entry));
         }
         // A map takes entries from every document, but a list comes whole from one.
@@ -125,10 +127,10 @@ impl Collector {
     /// Warns where a known key does not do what it does in Java.
     fn explain(&mut self, found: &Found, entry: &Rc<Entry>, binder: &mut Binder<'_>) {
         let mut is_new = || self.warned.insert((found.family, found.row.key));
-        let is_off = ["", "false", "0"].contains(&entry.meant());
+        let is_off = ["", "false", "0"].contains(&entry.clean_value());
         match found.row.effect {
             Effect::JvmOnly if is_new() => self.jvm_only.push(Rc::clone(entry)),
-            Effect::Unread(instead) if !is_off && is_new() => binder.unread(entry, instead),
+            Effect::Unsupported(instead) if !is_off && is_new() => binder.unread(entry, instead),
             _ if found.row.is_used() && FAMILIES[found.family].is_exact && !found.is_exact => {
                 let why = format!("Java reads this key only when it is spelt `{}`", found.row.key);
                 binder.ignored_in_java(&Node::leaf(entry), &why);

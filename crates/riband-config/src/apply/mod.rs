@@ -57,7 +57,7 @@ fn report_overridden(family: &Family, group: &Group<'_>, binder: &mut Binder<'_>
             && let Some(loser) = group.own(row.key)
             && let Some(winner) = binder.origin(group.level, ours).cloned()
             && !winner.is_native()
-            && winner.meant() != loser.entry.meant()
+            && winner.clean_value() != loser.entry.clean_value()
         {
             let why = format!("both set {ours}, and {} comes second", family.title);
             binder.overridden(&loser.entry, &winner, &why);

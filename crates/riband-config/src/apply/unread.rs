@@ -118,7 +118,7 @@ impl UnreadFeatures {
     pub(super) fn report(&mut self, entry: &Entry, segments: &[&str], binder: &mut Binder<'_>) {
         let Some((feature, prefix)) = find(segments) else { return };
         let switch = format!("{prefix}.enabled");
-        let is_off = ["", "false"].contains(&entry.meant())
+        let is_off = ["", "false"].contains(&entry.clean_value())
             || binder.reader.quietly(|reader| reader.get::<Flag>(&switch)) == Some(false);
         if !is_off && self.is_new(feature.name) {
             binder.unread_feature(entry, feature.name, feature.instead);
@@ -154,13 +154,13 @@ fn find(segments: &[&str]) -> Option<(&'static Feature, &'static str)> {
 
 fn is_gateway_setting(entry: &Entry, segments: &[&str]) -> bool {
     match segments {
-        ["zuul", "retryable"] | ["zuul", "routes", _, "retryable"] => entry.meant() == "true",
+        ["zuul", "retryable"] | ["zuul", "routes", _, "retryable"] => entry.clean_value() == "true",
         ["zuul", "host", key] => key::fold(key).ends_with("timeoutmillis"),
         ["spring", "cloud", "gateway", .., "httpclient", key] => {
             key::fold(key).ends_with("timeout")
         }
         ["spring", "cloud", "gateway", ..] if key::fold(&entry.key).contains("filters") => {
-            let filter = entry.meant().split('=').next().unwrap_or_default();
+            let filter = entry.clean_value().split('=').next().unwrap_or_default();
             ["Retry", "CircuitBreaker", "Hystrix"].contains(&filter)
         }
         _ => false,

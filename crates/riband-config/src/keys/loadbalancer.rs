@@ -87,7 +87,7 @@ fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
         binder.set(&level, "hint", hint);
     }
     for (level, path) in by_service(binder, group, "health-check.path") {
-        if level != Level::Default && path.entry.meant().is_empty() {
+        if level != Level::Default && path.entry.clean_value().is_empty() {
             binder.imply(&level, "health-check.enabled", path, "false");
         } else {
             binder.set(&level, "health-check.path", path);

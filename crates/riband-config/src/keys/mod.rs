@@ -143,7 +143,7 @@ pub(crate) enum Effect {
     /// Steers something that exists only in a JVM.
     JvmOnly,
     /// Would change behaviour, but riband does not read it. Holds what to do instead.
-    Unread(&'static str),
+    Unsupported(&'static str),
 }
 
 /// Turns another library's value into ours.
@@ -179,7 +179,7 @@ fn combined(key: &'static str, kind: Kind, meaning: &'static str) -> Row {
 }
 
 fn unread(key: &'static str, instead: &'static str) -> Row {
-    Row::new(key, None, Effect::Unread(instead))
+    Row::new(key, None, Effect::Unsupported(instead))
 }
 
 /// Rows of one effect, from keys separated by blanks.

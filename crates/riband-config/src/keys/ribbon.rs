@@ -173,7 +173,7 @@ fn report_dead_keys(binder: &mut Binder<'_>, group: &Group<'_>) {
     if let Some(switch) = &switch
         && binder.reader.quietly(|reader| reader.read::<Flag>(Some(switch))) == Some(false)
         && let Some(count) = group.own("MaxAutoRetriesNextServer").or(group.own("MaxAutoRetries"))
-        && count.entry.meant() != "0"
+        && count.entry.clean_value() != "0"
     {
         let why = "Ribbon's retries are switched off, although Feign in Java goes on retrying";
         binder.overridden(&count.entry, &switch.entry, why);

@@ -18,7 +18,7 @@ pub(super) fn texts<'e>(
     reader: &mut Reader<'_>,
 ) -> Vec<String> {
     let is_build_token = |entry: &Entry| {
-        let text = unquote(entry.meant());
+        let text = unquote(entry.clean_value());
         ['@', '#'].iter().any(|&mark| text.starts_with(mark) && text.ends_with(mark))
     };
     let (tokens, entries): (Vec<_>, Vec<_>) =
@@ -97,7 +97,8 @@ pub(super) fn admits(
 ) -> bool {
     if let Some(platform) = document.find("spring.config.activate.on-cloud-platform") {
         let in_pod = reader.properties.find("KUBERNETES_SERVICE_HOST").is_some();
-        if !platform.meant().eq_ignore_ascii_case(if in_pod { "kubernetes" } else { "none" }) {
+        if !platform.clean_value().eq_ignore_ascii_case(if in_pod { "kubernetes" } else { "none" })
+        {
             return false;
         }
     }
@@ -117,7 +118,7 @@ pub(super) fn admits(
 pub(super) fn conditions(document: &Document) -> Vec<&Rc<Entry>> {
     let keys = ["spring.config.activate.on-profile", "spring.profiles"];
     let entries = keys.iter().flat_map(|key| document.find_list(key));
-    entries.filter(|condition| !condition.meant().is_empty()).collect()
+    entries.filter(|condition| !condition.clean_value().is_empty()).collect()
 }
 
 /// Warns of active profiles that no document's condition and no file's name mentions.
@@ -129,7 +130,7 @@ pub(super) fn report_unused(
 ) {
     let words = conditions
         .iter()
-        .flat_map(|condition| condition.meant().split([',', '&', '|', '(', ')', '!']));
+        .flat_map(|condition| condition.clean_value().split([',', '&', '|', '(', ')', '!']));
     let mentioned: HashSet<_> = words.map(str::trim).chain(["default"]).collect();
     for profile in profiles.iter().filter(|profile| !mentioned.contains(profile.as_str())) {
         let suffix = format!("-{profile}");

@@ -143,7 +143,7 @@ impl Pass<'_> {
                     .push(Diagnostic::error("limit", message).at_key(entry));
             }
             let is_optional =
-                entry.meant().split(',').all(|item| item.trim().starts_with("optional:"));
+                entry.clean_value().split(',').all(|item| item.trim().starts_with("optional:"));
             let locations = self.read(|reader| {
                 if is_optional {
                     profiles::optional_texts([entry], "the import was not read", reader)

@@ -120,7 +120,7 @@ impl Application<'_> {
             _ => None,
         };
         let repeats_writes =
-            REPEATING_WRITES.contains(&found.row.key) && key::fold(entry.meant()) != "false";
+            REPEATING_WRITES.contains(&found.row.key) && key::fold(entry.clean_value()) != "false";
         if reason.is_none() && repeats_writes {
             return self.doubt_about_writes(&found).map(Reason::MayRepeatWrites);
         }
@@ -208,7 +208,7 @@ impl Application<'_> {
             _ if row.ends_with("ClassName") && found.name.is_none() => {
                 ignored("Spring Cloud reads Ribbon's classes only under a service's name")
             }
-            _ if row.ends_with("ClassName") && !entry.meant().contains("com.netflix.") => {
+            _ if row.ends_with("ClassName") && !entry.clean_value().contains("com.netflix.") => {
                 Some(Reason::AppliedByJava)
             }
             "MaxConnectionsPerHost" | "MaxHttpConnectionsPerHost" => Some(Reason::AppliedByJava),
@@ -317,7 +317,7 @@ fn misspelt(found: &Found, entry: &Entry, is_variable: bool) -> Option<Reason> {
         ignored("a named Ribbon client never falls back to `default`")
     } else if !found.path.is_empty() && row != "listOfServers" {
         ignored("Ribbon reads only a comma-separated text, not a list")
-    } else if is_flag && !is_plain_flag() && key::fold(entry.meant()) != "false" {
+    } else if is_flag && !is_plain_flag() && key::fold(entry.clean_value()) != "false" {
         ignored(
             "Java takes all but `true` for false, even `true` with a blank or a comment after it",
         )

@@ -64,7 +64,7 @@ impl SpringApplication {
 
     /// The names of Spring's files, without their endings, weakest first.
     pub(crate) fn file_stems(&self, environment: &Properties) -> Vec<String> {
-        let get = |key| environment.find(key).map(|entry| entry.meant());
+        let get = |key| environment.find(key).map(|entry| entry.clean_value());
         // Since Spring Cloud 2020, which is version 3 of this library, it takes a starter or a key.
         let has_bootstrap =
             self.libraries.major_version("spring-cloud-context").is_none_or(|it| it < 3)

@@ -26,7 +26,7 @@ impl SpringProperties {
                 let resolved =
                     (folded != "springapplicationjson").then(|| properties.resolve(entry, false));
                 let value =
-                    resolved.and_then(Result::ok).unwrap_or_else(|| entry.meant().to_owned());
+                    resolved.and_then(Result::ok).unwrap_or_else(|| entry.clean_value().to_owned());
                 all.by_folded_key.insert(folded, value);
                 let is_variable = document.is_environment && !entry.key.contains('.');
                 let dotted = if is_variable { &entry.key.replace('_', ".") } else { &entry.key };

@@ -159,7 +159,7 @@ impl Reader<'_> {
         // A token for a port comes after a colon, where `build_token` does not look.
         let has_token = node
             .entry
-            .meant()
+            .clean_value()
             .split(':')
             .any(|part| part.starts_with('@') && build_token(part).is_some());
         let help = if has_token { BUILD_TOKEN } else { expected };

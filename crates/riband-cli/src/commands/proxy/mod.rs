@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use riband::settings::{Listen, Settings};
 
 pub(crate) use server::ProxyServer;
-pub(crate) use signals::{AnyOf, Signals};
+pub(crate) use signals::{SignalSet, Signals};
 
 use crate::config::ConfigArgs;
 use crate::failure::Failure;

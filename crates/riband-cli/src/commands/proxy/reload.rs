@@ -9,7 +9,7 @@ use riband_config::{Diagnostic, Loaded, Loader, RemoteConfig};
 use riband_core::settings::{Settings, SidecarSettings};
 
 use super::files::{Files, Stamps};
-use super::signals::AnyOf;
+use super::signals::SignalSet;
 use crate::failure::{self, Failure};
 use crate::sidecar::Sidecar;
 
@@ -45,7 +45,7 @@ impl Reloader {
         &mut self,
         client: &Client,
         sidecar: &Sidecar,
-        signal: &mut AnyOf,
+        signal: &mut SignalSet,
     ) -> Infallible {
         let mut last_failure = None;
         loop {

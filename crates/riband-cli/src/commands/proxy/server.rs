@@ -10,9 +10,10 @@ use riband_config::{Loaded, Loader};
 use tokio::sync::Mutex;
 
 use super::reload::Reloader;
-use super::signals::AnyOf;
+use super::signals::SignalSet;
 use crate::admin::{Monitor, Monitoring};
-use crate::failure::{Failure, count};
+use crate::failure::Failure;
+use crate::format::count;
 use crate::logging;
 use crate::sidecar::{Access, Relay, Sidecar};
 
@@ -40,7 +41,7 @@ impl ProxyServer {
         let builder = Client::builder().settings(loaded.settings);
         let client = builder.telemetry(monitor.telemetry()).build()?;
         // The sidecar comes first, so that a probe that passes means that calls are taken.
-        let sidecar = Sidecar::start(client.clone(), monitor.refusals(), relay)?;
+        let sidecar = Sidecar::start(client.clone(), monitor.rejections(), relay)?;
         let monitoring = monitor.start(&client)?;
         if let Some(address) = monitoring.address() {
             tracing::info!("admin port at http://{address}/");
@@ -78,7 +79,7 @@ impl ProxyServer {
     }
 
     /// Reloads on each `signal` and on each change to the configuration, for as long as it is polled.
-    pub(crate) async fn follow_configuration(&self, signal: &mut AnyOf) -> Infallible {
+    pub(crate) async fn follow_configuration(&self, signal: &mut SignalSet) -> Infallible {
         self.reloader.lock().await.run(&self.client, &self.sidecar, signal).await
     }
 

@@ -9,26 +9,26 @@ use tokio::signal::windows::{CtrlC as Signal, ctrl_c};
 
 /// From the moment this is made, none of them ends the process or is lost.
 pub(crate) struct Signals {
-    pub(crate) stop: AnyOf,
-    pub(crate) reload: AnyOf,
+    pub(crate) stop: SignalSet,
+    pub(crate) reload: SignalSet,
 }
 
-pub(crate) struct AnyOf(Vec<Signal>);
+pub(crate) struct SignalSet(Vec<Signal>);
 
 impl Signals {
     #[cfg(unix)]
     pub(crate) fn new() -> io::Result<Self> {
         let stop = vec![signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        Ok(Self { stop: AnyOf(stop), reload: AnyOf(vec![signal(SignalKind::hangup())?]) })
+        Ok(Self { stop: SignalSet(stop), reload: SignalSet(vec![signal(SignalKind::hangup())?]) })
     }
 
     #[cfg(windows)]
     pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self { stop: AnyOf(vec![ctrl_c()?]), reload: AnyOf(Vec::new()) })
+        Ok(Self { stop: SignalSet(vec![ctrl_c()?]), reload: SignalSet(Vec::new()) })
     }
 }
 
-impl AnyOf {
+impl SignalSet {
     /// A set that no signal belongs to.
     pub(crate) fn none() -> Self {
         Self(Vec::new())

@@ -22,7 +22,7 @@ use services::{Registry, Selection};
 use spring::{Application, Injection};
 use variables::Variables;
 
-use super::proxy::{AnyOf, ProxyServer, tcp_address};
+use super::proxy::{ProxyServer, SignalSet, tcp_address};
 use crate::config::ConfigArgs;
 use crate::failure::Failure;
 use crate::logging;
@@ -108,7 +108,7 @@ async fn run_program(args: &Args) -> Result<u8, Failure> {
     program.start(&injection.command, &variables)?;
 
     // SIGHUP is the program's. A change to the files still reloads.
-    let mut no_signal = AnyOf::none();
+    let mut no_signal = SignalSet::none();
     let status = tokio::select! {
         status = wait_for_exit(&mut program, registration, &server) => status,
         never = server.follow_configuration(&mut no_signal) => match never {},

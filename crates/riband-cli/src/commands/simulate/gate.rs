@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::report::{Comparison, Report, millis};
+use super::report::{Comparison, Report};
 use super::{fit, words};
+use crate::format::millis;
 
 #[derive(clap::Args)]
 pub(super) struct Limits {

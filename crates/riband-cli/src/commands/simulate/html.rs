@@ -65,7 +65,7 @@ fn write_breaches(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
 
 fn write_totals(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     let (calls, _) = report.totals(|of| of.calls);
-    let scenarios = crate::failure::count(report.scenarios.len(), "scenario");
+    let scenarios = crate::format::count(report.scenarios.len(), "scenario");
     writeln!(f, r#"<section class="totals">"#)?;
     let total = r#"<div class="card"><span class="note">"#;
     writeln!(
@@ -169,7 +169,7 @@ fn write_scenario(
 fn caption(figures: &Figures) -> String {
     let mut caption = format!("{} failed, {} late", number(figures.failed), number(figures.late));
     if figures.repeated_writes > 0 {
-        let writes = crate::failure::count(figures.repeated_writes as usize, "repeated write");
+        let writes = crate::format::count(figures.repeated_writes as usize, "repeated write");
         caption += &format!(r#", <span class="bad">{writes}</span>"#);
     }
     caption

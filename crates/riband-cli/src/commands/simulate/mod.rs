@@ -21,7 +21,8 @@ use riband_config::Loaded;
 use riband_core::settings::{ServiceSettings, Settings};
 
 use crate::config::ConfigArgs;
-use crate::failure::{Failure, count, print_diagnostics};
+use crate::failure::{Failure, print_diagnostics};
+use crate::format::count;
 use crate::inputs::Inputs;
 use changes::Change;
 use edits::Edit;

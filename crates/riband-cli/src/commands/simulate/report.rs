@@ -1,13 +1,13 @@
 //! The results. This is the JSON, and what the text and the page are made from.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use riband_sim::Run;
 use riband_sim::scenario::Scenario;
 use serde::Serialize;
 
 use super::words;
+use crate::format::millis;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -217,8 +217,4 @@ impl Figures {
             (None, None) => "-".to_owned(),
         }
     }
-}
-
-pub(super) fn millis(time: Duration) -> f64 {
-    time.as_micros() as f64 / 1e3
 }

@@ -45,7 +45,7 @@ pub(super) fn printable(text: &str) -> String {
 pub(super) fn fleet(scenario: &Scenario) -> String {
     format!(
         "{}, {} calls a second for {}, {} a call; callers give up after {}",
-        crate::failure::count(scenario.instances, "instance"),
+        crate::format::count(scenario.instances, "instance"),
         scenario.rate,
         time(scenario.duration),
         time(scenario.routes[0].median),

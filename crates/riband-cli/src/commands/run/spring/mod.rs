@@ -11,7 +11,8 @@ pub(super) use injection::Injection;
 
 use super::ports::{self, Addresses};
 use super::services::Services;
-use crate::failure::{Failure, count};
+use crate::failure::Failure;
+use crate::format::count;
 
 /// Works out what to tell `application`, and says what will change for it.
 pub(super) fn configure(

@@ -20,7 +20,7 @@ const USUAL_ERRORS: [&str; 4] = [
 ];
 
 /// Tells the metrics, the access log and the status page, where there are any.
-pub(crate) struct Refusals {
+pub(crate) struct RejectionReporter {
     recorder: Option<Recorder>,
     /// By `Proxy-Status` error type. A service's name is no label here, as any caller can make one up.
     counters: Mutex<BTreeMap<&'static str, Counter>>,
@@ -28,7 +28,7 @@ pub(crate) struct Refusals {
     readers: Vec<Sender<RejectedRequest>>,
 }
 
-impl Refusals {
+impl RejectionReporter {
     /// `None` if there is nobody to tell.
     pub(super) fn new(
         recorder: Option<Recorder>,
@@ -37,18 +37,18 @@ impl Refusals {
         if recorder.is_none() && readers.is_empty() {
             return None;
         }
-        let refusals = Self { recorder, counters: Mutex::default(), readers };
-        USUAL_ERRORS.into_iter().for_each(|error| refusals.add(error, 0));
-        Some(refusals)
+        let rejections = Self { recorder, counters: Mutex::default(), readers };
+        USUAL_ERRORS.into_iter().for_each(|error| rejections.add(error, 0));
+        Some(rejections)
     }
 
-    pub(crate) fn note_request(&self, request: &RejectedRequest) {
+    pub(crate) fn record_request(&self, request: &RejectedRequest) {
         self.add(request.error(), 1);
         self.readers.iter().for_each(|reader| reader.offer(request.clone()));
     }
 
     /// For a caller that got no request through, which leaves nothing to log.
-    pub(crate) fn note_connection(&self, error: &'static str) {
+    pub(crate) fn record_connection(&self, error: &'static str) {
         self.add(error, 1);
     }
 
