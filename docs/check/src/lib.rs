@@ -23,6 +23,7 @@ pages_with_rust! {
     from_reqwest: "docs/from-reqwest.md",
     generated_clients: "docs/generated-clients.md",
     getting_started: "docs/getting-started.md",
+    grpc: "docs/grpc.md",
     library: "docs/library.md",
     registration: "docs/registration.md",
     retries: "docs/retries.md",
