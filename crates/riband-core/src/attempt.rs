@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use crate::ticket::Ticket;
-use crate::{Instance, Instant, Member, grpc};
+use crate::{Instance, Instant, Member, grpc, time};
 
 /// One try of a call, on one instance.
 #[derive(Debug, Clone)]
@@ -21,7 +21,8 @@ pub struct Attempt {
     pub(crate) ended: Instant,
     /// When it got its verdict.
     pub(crate) finished: Instant,
-    pub(crate) callers_time: Duration,
+    /// The nanoseconds that it has spent waiting for the caller.
+    pub(crate) callers_nanos: u64,
     pub(crate) outcome: Outcome,
     pub(crate) verdict: Verdict,
     pub(crate) blame: Option<Party>,
@@ -144,7 +145,7 @@ impl Attempt {
             began: now,
             ended: now,
             finished: now,
-            callers_time: Duration::ZERO,
+            callers_nanos: 0,
             outcome: Outcome::Running,
             verdict: Verdict::Pending,
             blame: None,
@@ -189,12 +190,12 @@ impl Attempt {
 
     /// The part of its total duration that was spent waiting for the caller to send or to read.
     pub fn callers_time(&self) -> Duration {
-        self.callers_time.min(self.total_duration())
+        Self::sum_of_callers_time(std::slice::from_ref(self))
     }
 
     /// The part of its total duration that was spent waiting for the instance.
     pub fn instance_time(&self) -> Duration {
-        self.total_duration().saturating_sub(self.callers_time)
+        self.finished - self.began.add_nanos(self.callers_nanos)
     }
 
     /// How its wait for a response head ended.
@@ -238,6 +239,26 @@ impl Attempt {
     /// Whether it raced an earlier attempt that was still running.
     pub fn is_hedge(&self) -> bool {
         self.hedge
+    }
+
+    /// Notes a further wait for the caller. Returns how long it had waited before.
+    pub(crate) fn add_callers_time(&mut self, more: Duration) -> Duration {
+        let before = self.callers_nanos;
+        self.callers_nanos = before.saturating_add(time::nanos(more));
+        Duration::from_nanos(before)
+    }
+
+    /// The [`callers_time`](Self::callers_time) of all `attempts` together.
+    #[inline]
+    pub(crate) fn sum_of_callers_time(attempts: &[Self]) -> Duration {
+        let own = |it: &Self| it.callers_nanos.min(it.finished.nanos_since(it.began));
+        Duration::from_nanos(attempts.iter().map(own).fold(0, u64::saturating_add))
+    }
+
+    /// Whether it is still waiting for a response head.
+    #[inline]
+    pub(crate) fn is_running(&self) -> bool {
+        matches!(self.outcome, Outcome::Running)
     }
 
     /// Whether it failed for a cause in this process.

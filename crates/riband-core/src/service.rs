@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::balancer::{Balancer, InstanceSet};
 use crate::breaker::Breakers;
@@ -200,13 +200,18 @@ impl Shared {
         let mut state = self.state.lock();
         let result = change(&mut state);
         if !state.events.is_empty() || !state.overload.woken.is_empty() {
-            let events = std::mem::take(&mut state.events);
-            let woken = std::mem::take(&mut state.overload.woken);
-            drop(state);
-            woken.into_iter().for_each(std::task::Waker::wake);
-            events.iter().for_each(|notice| self.tell(now, notice));
+            self.unlock_and_notify(state, now);
         }
         result
+    }
+
+    #[cold]
+    fn unlock_and_notify(&self, mut state: MutexGuard<'_, State>, now: Instant) {
+        let events = std::mem::take(&mut state.events);
+        let woken = std::mem::take(&mut state.overload.woken);
+        drop(state);
+        woken.into_iter().for_each(std::task::Waker::wake);
+        events.iter().for_each(|event| self.tell(now, event));
     }
 
     #[inline]

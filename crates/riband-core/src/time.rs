@@ -25,11 +25,21 @@ impl Instant {
         self.0
     }
 
+    #[inline]
+    pub(crate) fn add_nanos(self, nanos: u64) -> Self {
+        Self(self.0.saturating_add(nanos))
+    }
+
+    #[inline]
+    pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
     /// The time since `earlier`, for estimates.
     #[inline]
     pub(crate) fn since(self, earlier: Self) -> Seconds {
         // Signed conversions take one instruction, and 292 years are enough.
-        Seconds(self.0.saturating_sub(earlier.0).min(i64::MAX as u64) as i64 as f32 * 1e-9)
+        Seconds(self.nanos_since(earlier).min(i64::MAX as u64) as i64 as f32 * 1e-9)
     }
 }
 
@@ -38,7 +48,7 @@ impl Add<Seconds> for Instant {
 
     #[inline]
     fn add(self, seconds: Seconds) -> Self {
-        Self(self.0.saturating_add(seconds.as_nanos()))
+        self.add_nanos(seconds.as_nanos())
     }
 }
 
@@ -47,7 +57,7 @@ impl Add<Duration> for Instant {
 
     #[inline]
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)))
+        self.add_nanos(nanos(duration))
     }
 }
 
@@ -56,8 +66,14 @@ impl Sub for Instant {
 
     #[inline]
     fn sub(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+        Duration::from_nanos(self.nanos_since(earlier))
     }
+}
+
+/// The nanoseconds in `duration`, or as many as fit.
+#[inline]
+pub(crate) fn nanos(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ macro_rules! arithmetic {
 
             #[inline]
             pub(crate) fn min(self, other: Self) -> Self {
-                if other < self { other } else { self }
+                Self(lesser(self.0, other.0))
             }
 
             #[inline]
@@ -124,4 +124,10 @@ impl Seconds {
     pub(crate) fn as_nanos(self) -> u64 {
         ((self.0 * 1e9) as i64).max(0) as u64
     }
+}
+
+/// Quicker than [`f32::min`], which must look out for NaN.
+#[inline]
+pub(crate) fn lesser(a: f32, b: f32) -> f32 {
+    if b < a { b } else { a }
 }

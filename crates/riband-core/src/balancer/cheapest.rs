@@ -1,11 +1,15 @@
 //! The adaptive rule's choice among one tier's instances.
 
+use std::array;
+
 use super::PickContext;
 use super::adaptive::{Adaptive, Strain};
 use super::rules::Choice;
 use super::scope::SAMPLE;
+use super::table::Filter;
 use super::walk::Walk;
 use crate::rng::Rng;
+use crate::units::lesser;
 
 /// How far a pick looks for instances that are under no suspicion. It bounds the work when most of a
 /// fleet is sick.
@@ -15,7 +19,7 @@ const SUSPICION: f32 = 1.0;
 /// A little under 1, so that rounding never lets in an instance with one call more.
 const ONE_CALL: f32 = 0.99;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Offer {
     slot: u32,
     /// In calls in flight, the new one included.
@@ -23,10 +27,12 @@ struct Offer {
     weight: f32,
 }
 
-/// The instances that one pick compares.
-#[derive(Default)]
+/// The instances that one pick compares. Each field of theirs has an array, so that the processor
+/// can work on several at once. A place that is not in use has an infinite cost.
 struct Offers {
-    offers: [Offer; SAMPLE],
+    slots: [u32; SAMPLE],
+    costs: [f32; SAMPLE],
+    weights: [f32; SAMPLE],
     count: usize,
     /// The least busy instance that is being avoided, but could be given another chance.
     to_probe: Option<u32>,
@@ -47,7 +53,7 @@ impl Cheapest<'_> {
     /// idle fleet is shared by weight, and so are the calls in flight of a busy one.
     #[inline]
     pub(super) fn pick(&self, rng: &mut Rng) -> Option<u32> {
-        let mut offers = Offers::default();
+        let mut offers = Offers::NONE;
         self.gather(&mut offers, rng);
         let slot = offers.draw(rng)?;
         Some(offers.to_probe.filter(|&avoided| self.should_probe(avoided, slot)).unwrap_or(slot))
@@ -79,28 +85,59 @@ impl Cheapest<'_> {
     #[inline]
     fn gather(&self, offers: &mut Offers, rng: &mut Rng) {
         let Choice { tier, view, filter, .. } = *self.choice;
-        let (table, now, slots) = (filter.table, filter.now, &tier.mixed);
-        let mut walk = tier.walk.get().unwrap_or_else(|| Walk::start(slots.len(), rng));
-        let (mut at, mut wanted, mut seen) = (walk.at, SAMPLE, 0);
-        walk.credit += tier.mean_weight;
-        for _ in 0..slots.len() {
-            let (slot, is_first) = (slots[at], at == walk.at);
-            at = if at + 1 == slots.len() { 0 } else { at + 1 };
+        let mut walk = tier.walk.get().unwrap_or_else(|| Walk::start(tier.slots.len(), rng));
+        let (start, slots) = (walk.at, tier.mixed_from(walk.at));
+        walk.pay(tier.mean_weight);
+        if filter.tried.is_empty() {
+            self.add_while_clear(offers, slots);
+        }
+        let clear = offers.count;
+        for (place, &weight) in (start..).zip(&offers.weights[..clear]) {
+            if !walk.pass(place, weight) {
+                break;
+            }
+        }
+        if clear < slots.len().min(SAMPLE) {
+            self.add_examined(offers, &slots[clear..], start + clear, &mut walk);
+        }
+        tier.walk.set(Some(walk.wrapped(slots.len(), tier.max_weight)));
+        if let Some(&next) = slots.get(SAMPLE) {
+            // That instance joins the next pick. Reading it now hides the wait for memory.
+            std::hint::black_box(std::sync::Arc::strong_count(view.member(next)));
+        }
+    }
 
-            let load = table.loads[slot as usize];
-            let calls = if self.ignores_streams { table.calls(slot) } else { load.in_flight };
-            let calls = calls + u32::from(self.adaptive.clock() >= load.lags_at);
-            let mut offer = Offer { slot, cost: calls as f32 + 1.0, weight: load.weight };
-            let standing = if !table.is_untried(slot, filter.tried) {
+    /// Fills `offers` from the start of `slots`, and stops at an instance whose record is not clean.
+    #[inline]
+    fn add_while_clear(&self, offers: &mut Offers, slots: &[u32]) {
+        let Filter { table, now, .. } = self.choice.filter;
+        let mut count = 0;
+        for &slot in slots.iter().take(SAMPLE) {
+            if now >= table.loads[slot as usize].clear_until {
+                break;
+            }
+            offers.set(count, self.offer(slot).0);
+            count += 1;
+        }
+        offers.count = count;
+    }
+
+    /// Goes on through `slots`, which begin at the place `start`, until `offers` has enough instances
+    /// that are under no suspicion.
+    #[cold]
+    fn add_examined(&self, offers: &mut Offers, slots: &[u32], start: usize, walk: &mut Walk) {
+        let Filter { table, tried, now, .. } = self.choice.filter;
+        let (mut wanted, mut seen) = (SAMPLE, offers.count);
+        for (place, &slot) in (start..).zip(slots) {
+            let (mut offer, calls) = self.offer(slot);
+            let standing = if !table.is_untried(slot, tried) {
                 Standing::Out
-            } else if now < load.clear_until {
+            } else if now < table.loads[slot as usize].clear_until {
                 Standing::Fair
             } else {
                 self.examine(&mut offer, calls, &mut offers.to_probe)
             };
-            if is_first {
-                walk.pass(if standing == Standing::Fair { offer.weight } else { 0.0 }, at);
-            }
+            walk.pass(place, if standing == Standing::Fair { offer.weight } else { 0.0 });
             if standing != Standing::Out {
                 offers.add(offer);
                 seen += 1;
@@ -110,16 +147,20 @@ impl Cheapest<'_> {
                 }
             }
         }
-        // The next instance joins the next pick. Reading it now hides the wait for memory.
-        std::hint::black_box(std::sync::Arc::strong_count(view.member(slots[at])));
-        // Credit that could not be spent is not saved up.
-        walk.credit = lesser(walk.credit, tier.max_weight);
-        tier.walk.set(Some(walk));
+    }
+
+    /// An instance's offer if its record is clean, and the calls that it counts as having in flight.
+    #[inline]
+    fn offer(&self, slot: u32) -> (Offer, u32) {
+        let table = self.choice.filter.table;
+        let load = &table.loads[slot as usize];
+        let calls = if self.ignores_streams { table.calls(slot) } else { load.in_flight };
+        let calls = calls + u32::from(self.adaptive.clock() >= load.lags_at);
+        (Offer { slot, cost: (calls + 1) as f32, weight: load.weight }, calls)
     }
 
     /// Corrects the offer of an instance with `load` in flight whose record is not clean, and notes
     /// it if it could be probed.
-    #[cold]
     fn examine(&self, offer: &mut Offer, load: u32, to_probe: &mut Option<u32>) -> Standing {
         let PickContext { request, retryability, now, .. } = *self.context;
         let (table, slot) = (self.choice.filter.table, offer.slot);
@@ -155,43 +196,61 @@ enum Standing {
 }
 
 impl Offers {
-    /// Takes an offer, in place of the dearest if there is no room.
+    const NONE: Self = Self {
+        slots: [0; SAMPLE],
+        costs: [f32::INFINITY; SAMPLE],
+        weights: [1.0; SAMPLE],
+        count: 0,
+        to_probe: None,
+    };
+
     #[inline]
+    fn set(&mut self, place: usize, Offer { slot, cost, weight }: Offer) {
+        (self.slots[place], self.costs[place], self.weights[place]) = (slot, cost, weight);
+    }
+
+    /// Takes an offer, in place of the dearest if there is no room.
     fn add(&mut self, offer: Offer) {
-        if let Some(free) = self.offers.get_mut(self.count) {
-            *free = offer;
+        if self.count < SAMPLE {
+            self.set(self.count, offer);
             self.count += 1;
         } else if let Some(dearest) =
-            self.offers.iter_mut().max_by(|a, b| a.cost.total_cmp(&b.cost))
-            && offer.cost < dearest.cost
+            (0..SAMPLE).max_by(|&a, &b| self.costs[a].total_cmp(&self.costs[b]))
+            && offer.cost < self.costs[dearest]
         {
-            *dearest = offer;
+            self.set(dearest, offer);
         }
     }
 
     #[inline]
     fn draw(&self, rng: &mut Rng) -> Option<u32> {
-        let offers = &self.offers[..self.count];
-        let (mut cheapest, mut lowest) = (f32::INFINITY, f32::INFINITY);
-        for offer in offers {
-            cheapest = lesser(cheapest, offer.cost);
-            lowest = lesser(lowest, offer.cost / offer.weight);
-        }
-        let (mut ends, mut total) = ([0.0; SAMPLE], 0.0);
-        for (offer, end) in offers.iter().zip(&mut ends) {
-            // A dearer instance is let in only for a weight that earns it half a call more.
-            let slack = if offer.cost - ONE_CALL < cheapest { ONE_CALL } else { 0.5 };
-            let is_near = offer.cost - slack < lowest * offer.weight;
-            total += if is_near { offer.weight } else { 0.0 };
-            *end = total;
-        }
+        let mut total = 0.0;
+        let ends = self.shares().map(|share| {
+            total += share;
+            total
+        });
         let point = rng.unit_f32() * total;
-        let passed = ends[..self.count].iter().filter(|&&end| end <= point).count();
-        offers.get(passed).or(offers.last()).map(|offer| offer.slot)
+        let passed: u32 = ends.iter().map(|&end| u32::from(end <= point)).sum();
+        Some(self.slots[(passed as usize).min(self.count.checked_sub(1)?)])
+    }
+
+    /// Each offer's weight if it is within one call of the cheapest, and otherwise zero.
+    // On its own it is compiled to vector instructions without branches.
+    #[inline(never)]
+    fn shares(&self) -> [f32; SAMPLE] {
+        let Self { costs, weights, .. } = self;
+        let (cheapest, lowest) = (least(*costs), least(array::from_fn(|i| costs[i] / weights[i])));
+        array::from_fn(|i| {
+            // A dearer instance is let in only for a weight that earns it half a call more.
+            let slack = if costs[i] - ONE_CALL < cheapest { ONE_CALL } else { 0.5 };
+            if costs[i] - slack < lowest * weights[i] { weights[i] } else { 0.0 }
+        })
     }
 }
 
-/// Quicker than [`f32::min`], which must look out for NaN.
-fn lesser(a: f32, b: f32) -> f32 {
-    if b < a { b } else { a }
+/// The least of `values`, found in pairs so that the comparisons need not wait for each other.
+#[inline]
+fn least(values: [f32; 8]) -> f32 {
+    let pairs: [f32; 4] = array::from_fn(|i| lesser(values[i], values[i + 4]));
+    lesser(lesser(pairs[0], pairs[2]), lesser(pairs[1], pairs[3]))
 }

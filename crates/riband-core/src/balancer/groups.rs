@@ -20,6 +20,8 @@ pub(super) struct Groups {
     /// What a request's header can ask for: the instances with each value of the metadata entry.
     by_value: BTreeMap<String, Scopes>,
     statuses: Vec<GroupStatus>,
+    /// Whether any instance with a share of the calls has a hint.
+    has_hints: bool,
 }
 
 #[derive(Debug)]
@@ -43,7 +45,8 @@ impl Groups {
         };
         let Some(split) = split else {
             let everyone = group(SplitPolicy::REST.into(), 100.0, members);
-            return Self { weighted: vec![everyone], ..Self::default() };
+            let has_hints = everyone.scopes.has_hints();
+            return Self { weighted: vec![everyone], has_hints, ..Self::default() };
         };
         let by_group = partition(members, |member| member.group().map(AsRef::as_ref));
         let named = split.percents.iter().map(|(name, &percent)| (name.clone(), percent, percent));
@@ -60,6 +63,7 @@ impl Groups {
             groups.statuses.push(GroupStatus { name, percent: stated, instances: members.len() });
         }
         groups.weighted.sort_by(|a, b| b.percent.total_cmp(&a.percent));
+        groups.has_hints = groups.weighted.iter().any(|group| group.scopes.has_hints());
         if split.header.is_some() {
             let by_value = partition(members, |member| value_of(member, split)).into_iter();
             let scoped = by_value.map(|(value, own)| (value.to_owned(), Scopes::new(&own, zone)));
@@ -75,6 +79,12 @@ impl Groups {
     pub(super) fn tiers_mut(&mut self) -> impl Iterator<Item = &mut Tier> {
         let weighted = self.weighted.iter_mut().map(|group| &mut group.scopes);
         weighted.chain(self.by_value.values_mut()).flat_map(Scopes::tiers_mut)
+    }
+
+    /// The tier that every call goes to, if the service is not divided in any way.
+    #[inline]
+    pub(super) fn sole_tier(&self) -> Option<&Tier> {
+        self.weighted.first().filter(|_| self.split.is_none())?.scopes.sole_tier()
     }
 
     /// Where an attempt looks for an instance: in the call's own group, then in the others that
@@ -100,7 +110,7 @@ impl Groups {
 
     #[inline]
     pub(super) fn has_hints(&self) -> bool {
-        self.weighted.iter().any(|group| group.scopes.has_hints())
+        self.has_hints
     }
 
     /// Whether the request's header names a group.

@@ -28,6 +28,7 @@ use adaptive::Adaptive;
 use cheapest::Cheapest;
 use instance_set::{Change, View};
 use rules::Choice;
+use scope::Tier;
 use streams::OpenAttempts;
 use table::{Filter, Table};
 
@@ -235,17 +236,27 @@ impl Balancer {
         rng: &mut Rng,
         mut choose: impl FnMut(&Choice<'_>, &mut Rng) -> Option<T>,
     ) -> Option<T> {
+        let Some(tier) = self.view.groups.sole_tier() else {
+            return self.search_tiers(context, rng, choose);
+        };
+        choose(&self.choice(tier, context, false), rng)
+            .or_else(|| choose(&self.choice(tier, context, true), rng))
+    }
+
+    /// The same for a service that is divided into groups, hints, priorities or zones.
+    #[inline(never)]
+    fn search_tiers<T>(
+        &self,
+        context: &PickContext<'_>,
+        rng: &mut Rng,
+        mut choose: impl FnMut(&Choice<'_>, &mut Rng) -> Option<T>,
+    ) -> Option<T> {
         let groups = self.view.groups.search_order(context.request, context.tried, rng);
         let hints = || {
             let header = context.request.headers.get(&self.policy.hint_header);
             [header.and_then(|hint| hint.to_str().ok()), self.policy.hint.as_deref()]
         };
-        let choice = |tier, last_resort| Choice {
-            tier,
-            view: &self.view,
-            filter: self.filter(context, last_resort),
-            adapts_ejection: self.adapts_ejection(),
-        };
+        let choice = |tier, last_resort| self.choice(tier, context, last_resort);
         let is_out = |slot| self.table.out_of_service(slot, context.now).is_some();
         for scopes in groups.clone() {
             for tier in scopes.tiers(hints) {
@@ -261,6 +272,17 @@ impl Balancer {
         groups
             .flat_map(|scopes| scopes.tiers(hints))
             .find_map(|tier| choose(&choice(tier, true), rng))
+    }
+
+    #[inline]
+    fn choice<'a>(
+        &'a self,
+        tier: &'a Tier,
+        context: &PickContext<'a>,
+        last_resort: bool,
+    ) -> Choice<'a> {
+        let filter = self.filter(context, last_resort);
+        Choice { tier, view: &self.view, filter, adapts_ejection: self.adapts_ejection() }
     }
 
     fn filter<'a>(&'a self, context: &PickContext<'a>, last_resort: bool) -> Filter<'a> {

@@ -17,8 +17,9 @@ pub(super) struct Tier {
     /// Never empty. An instance that is listed twice stands here twice.
     pub(super) slots: Vec<u32>,
     /// The same, ordered so that any few in a row come from all over the list. Neighbours in a list
-    /// often share a rack, a weight or the time they joined.
-    pub(super) mixed: Vec<u32>,
+    /// often share a rack, a weight or the time they joined. That order stands here twice over, so
+    /// that a full round from any place is one slice.
+    mixed: Vec<u32>,
     /// The greatest weight among them.
     pub(super) max_weight: f32,
     pub(super) mean_weight: f32,
@@ -39,6 +40,14 @@ pub(super) struct Scopes {
     by_hint: BTreeMap<String, Vec<Tier>>,
 }
 
+impl Tier {
+    /// Every instance in mixed order, beginning at the place `start`.
+    #[inline]
+    pub(super) fn mixed_from(&self, start: usize) -> &[u32] {
+        &self.mixed[start..start + self.slots.len()]
+    }
+}
+
 impl Scopes {
     pub(super) fn new(members: &[&Member], zone: Option<&str>) -> Self {
         let hinted =
@@ -53,6 +62,15 @@ impl Scopes {
 
     pub(super) fn has_hints(&self) -> bool {
         !self.by_hint.is_empty()
+    }
+
+    /// The only tier, unless there are hints, priorities or zones to choose between.
+    #[inline]
+    pub(super) fn sole_tier(&self) -> Option<&Tier> {
+        match &self.everyone[..] {
+            [tier] if !self.has_hints() => Some(tier),
+            _ => None,
+        }
     }
 
     pub(super) fn tiers_mut(&mut self) -> impl Iterator<Item = &mut Tier> {
@@ -117,11 +135,11 @@ fn local(members: &[&Member], zone: &str) -> Option<Tier> {
 fn tier(members: &[&Member], local_share: Option<f64>) -> Tier {
     let slots: Vec<_> = members.iter().map(|member| member.slot).collect();
     let stride = slots.len().div_ceil(SAMPLE);
-    let mixed =
+    let mixed: Vec<_> =
         (0..stride).flat_map(|first| slots[first..].iter().step_by(stride)).copied().collect();
     Tier {
         slots,
-        mixed,
+        mixed: mixed.repeat(2),
         max_weight: members.iter().map(|member| member.weight()).fold(0.0, f32::max),
         mean_weight: (members.iter().map(|member| f64::from(member.weight())).sum::<f64>()
             / members.len() as f64) as f32,

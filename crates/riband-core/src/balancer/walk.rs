@@ -1,6 +1,7 @@
 //! Where the adaptive rule's picks start in a list of instances.
 
 use crate::rng::Rng;
+use crate::units::lesser;
 
 /// Where in a tier's list picks start to look.
 ///
@@ -11,7 +12,7 @@ use crate::rng::Rng;
 pub(super) struct Walk {
     pub(super) at: usize,
     /// The weight that picks have paid for and the walk has not yet passed.
-    pub(super) credit: f32,
+    credit: f32,
 }
 
 impl Walk {
@@ -20,11 +21,27 @@ impl Walk {
         Self { at: rng.below(len), credit: 0.0 }
     }
 
-    /// Moves on to `next` if there is credit for passing an instance of this `weight`.
+    /// Begins a pick, which pays for passing an instance of the list's `mean_weight`.
     #[inline]
-    pub(super) fn pass(&mut self, weight: f32, next: usize) {
-        if self.credit >= weight {
-            (self.at, self.credit) = (next, self.credit - weight);
+    pub(super) fn pay(&mut self, mean_weight: f32) {
+        self.credit += mean_weight;
+    }
+
+    /// Moves past `place`, if the walk stands there and has credit for an instance of this `weight`.
+    /// Returns whether it did.
+    #[inline]
+    pub(super) fn pass(&mut self, place: usize, weight: f32) -> bool {
+        let passes = self.at == place && self.credit >= weight;
+        if passes {
+            (self.at, self.credit) = (place + 1, self.credit - weight);
         }
+        passes
+    }
+
+    /// Ends a pick in a list of `len` instances. Credit that could not be spent is not saved up.
+    #[inline]
+    pub(super) fn wrapped(self, len: usize, max_weight: f32) -> Self {
+        let at = if self.at >= len { self.at - len } else { self.at };
+        Self { at, credit: lesser(self.credit, max_weight) }
     }
 }

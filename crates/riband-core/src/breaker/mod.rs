@@ -84,6 +84,12 @@ impl Breakers {
         }
     }
 
+    /// Whether there is no breaker at all, so that no permit need come back.
+    #[inline]
+    pub(crate) fn is_off(&self) -> bool {
+        self.policy.is_none() && self.configured.is_empty()
+    }
+
     /// The service's state, if it has a breaker. With every route that is in use cut off, the
     /// service is as good as open, whichever breakers did it.
     pub(crate) fn state(&self) -> Option<BreakerState> {

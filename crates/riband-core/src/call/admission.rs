@@ -17,20 +17,24 @@ pub(super) struct Admission {
 }
 
 impl Admission {
-    /// Gives it all back. `latency` is the time by which the breaker judges whether the call was slow.
-    #[inline]
+    /// Gives it all back. `streamed_for` is how long the caller waited for the later parts of a
+    /// stream, which does not make the call a slow one.
+    #[inline(always)]
     pub(super) fn end(
         self,
         request: &CallRequest<'_>,
         outcome: &CallOutcome,
         attempts: &[Attempt],
-        latency: Duration,
+        streamed_for: Duration,
         now: Instant,
         state: &mut State,
     ) {
         feedback::call_ended(state, self.standing, outcome, attempts, now);
         let Some(permit) = self.permit else { return };
         state.calls_in_flight -= 1;
+        if state.breakers.is_off() {
+            return;
+        }
         // A route that is not yet known may simply take longer than this caller would wait.
         let may_be_impatient = outcome.verdict == Verdict::CallerLeft
             && attempts.iter().all(|attempt| attempt.ticket.usual_time().is_none());
@@ -43,6 +47,8 @@ impl Admission {
             Some(_) => return state.breakers.release(permit),
         };
         let route = attempts.first().map(|attempt| attempt.ticket.route).unwrap_or_default();
+        let latency =
+            (outcome.total.saturating_sub(outcome.callers_time)).saturating_sub(streamed_for);
         let sample = Sample { failed, latency, route, request };
         state.breakers.record(permit, &sample, now, &mut state.events);
     }

@@ -101,13 +101,13 @@ fn party_to_blame(attempt: &Attempt, own_timeout: Option<Duration>) -> Party {
     // Only answers teach what is usual, so a hang never comes to excuse a timeout.
     let usual = attempt.ticket.usual_time();
     let was_impatient = own_timeout.zip(usual).is_some_and(|(own, usual)| own < usual);
-    let waited_for_caller = attempt.callers_time > attempt.instance_time();
+    let waited_for_caller = attempt.callers_time() > attempt.instance_time();
     let waited_for_upload = waited_for_caller && !attempt.has_streamed;
     let is_callers = match attempt.verdict {
         Verdict::Failed(FailureKind::Local) => return Party::Riband,
         Verdict::Failed(FailureKind::Caller) => true,
         Verdict::Failed(FailureKind::ConnectionLost) => {
-            waited_for_upload && attempt.callers_time >= STALLED_UPLOAD
+            waited_for_upload && attempt.callers_time() >= STALLED_UPLOAD
         }
         Verdict::TimedOut => was_impatient || waited_for_caller,
         Verdict::CallerLeft => {

@@ -1,8 +1,11 @@
 //! Ends a call: what its caller gets, and what becomes of the attempts that are still running.
 
+use std::time::Duration;
+
 use super::admission::Admission;
 use super::blame::{self, OwnTimeouts};
 use super::injection::Injection;
+use super::lease::BodyProgress;
 use super::{BodyEnd, Call, CallOutcome, Ending, Lease, Phase, StopReason, feedback};
 use crate::overload::Standing;
 use crate::service::State;
@@ -13,8 +16,8 @@ impl Call<'_> {
     pub fn leave(&mut self, now: Instant) {
         self.now = now;
         self.cancel();
-        if let Some(lease) = self.take_lease() {
-            lease.end(BodyEnd::Dropped, &self.request, now);
+        if let Some(body) = self.body.take() {
+            self.lease(body).end(BodyEnd::Dropped, &self.request, now);
         }
     }
 
@@ -33,66 +36,71 @@ impl Call<'_> {
     }
 
     /// Ends the call for a reason other than an attempt's outcome.
+    #[inline(never)]
     pub(super) fn stop(&mut self, reason: StopReason) -> Ending {
         let shared = &self.service.shared;
-        let (ending, outcome) =
-            shared.with_state(self.now, |state| self.settle(reason, None, state));
-        self.announce(outcome);
+        let ending = shared.with_state(self.now, |state| self.settle(reason, None, state));
+        self.announce(ending);
         ending
     }
 
     /// The part of ending that needs the lock. `after` is the attempt whose outcome ends the call.
-    /// There is no outcome yet if the answer's body is still arriving.
+    /// If the answer's body is still arriving, the rest is left to a [`Lease`].
     #[inline]
     pub(super) fn settle(
         &mut self,
         reason: StopReason,
         after: Option<usize>,
         state: &mut State,
-    ) -> (Ending, Option<CallOutcome>) {
-        let now = self.now;
-        self.cancel_running(reason, state);
+    ) -> Ending {
         let last_sent = || self.attempts.iter().rposition(|attempt| attempt.sent);
         let answer = match reason {
             StopReason::Cancelled | StopReason::CallerFailed => None,
             _ => self.last_reply.filter(|&last| after == Some(last) || last_sent() == Some(last)),
         };
-        state.balancer.settle_hedges(&self.attempts, answer);
+        // A lone attempt that has just ended leaves nothing running, and has raced no other.
+        if after.is_none() || self.attempts.len() > 1 {
+            self.cancel_running(reason, state);
+            state.balancer.settle_hedges(&self.attempts, answer);
+        }
         let ending = Ending { reason, answer, failed: self.has_failed(reason, answer) };
         self.phase = Phase::Ended(ending);
-        if self.body.is_some() {
-            return (ending, None);
+        if self.body.is_none() {
+            let (admission, outcome) = (self.take_admission(), self.outcome(ending));
+            admission.end(&self.request, &outcome, &self.attempts, Duration::ZERO, self.now, state);
         }
-        let mut outcome = CallOutcome::new(&self.attempts, answer, reason, self.began, now, now);
-        if let Some(injection) = self.injection {
-            injection.take_blame(&mut outcome);
-        }
-        let latency = outcome.total.saturating_sub(outcome.callers_time);
-        self.take_admission().end(&self.request, &outcome, &self.attempts, latency, now, state);
-        (ending, Some(Injection::mark(self.injection, outcome)))
+        ending
     }
 
     /// The part of ending that must not hold the lock.
-    #[inline]
-    pub(super) fn announce(&self, outcome: Option<CallOutcome>) {
+    #[inline(always)]
+    pub(super) fn announce(&self, ending: Ending) {
         let (shared, now) = (&self.service.shared, self.now);
-        for attempt in self.attempts.iter().filter(|a| a.outcome == Outcome::Cancelled) {
-            shared.tell(now, &Event::AttemptEnded { request: &self.request, attempt });
+        let (request, attempts) = (&self.request, &self.attempts[..]);
+        for attempt in attempts.iter().filter(|it| matches!(it.outcome, Outcome::Cancelled)) {
+            shared.tell(now, &Event::AttemptEnded { request, attempt });
         }
-        if let Some(outcome) = outcome {
-            let (request, attempts) = (&self.request, &self.attempts[..]);
+        if self.body.is_none() {
+            let outcome = Injection::mark(self.injection, self.outcome(ending));
             shared.tell(now, &Event::CallEnded { request, attempts, outcome });
         }
     }
 
-    /// Hands the rest of the call to a lease, if the answer's body is still arriving.
-    #[inline]
-    pub(super) fn take_lease(&mut self) -> Option<Lease> {
-        let body = self.body.take()?;
+    /// The outcome of a call that has just ended, with no body still to come. It follows from the
+    /// attempts' verdicts, and is quicker to derive again than to keep.
+    #[inline(always)]
+    fn outcome(&self, Ending { answer, reason, .. }: Ending) -> CallOutcome {
+        let (attempts, now) = (&self.attempts, self.now);
+        let outcome = CallOutcome::new(attempts, answer, reason, self.began, now, now);
+        self.injection.map_or(outcome, |injection| injection.take_blame(outcome))
+    }
+
+    /// Hands the rest of the call to a lease, as the answer's `body` is still arriving.
+    pub(super) fn lease(&mut self, body: BodyProgress) -> Lease {
         let Phase::Ended(Ending { reason, answer: Some(answer), .. }) = self.phase else {
             unreachable!("a body is followed only for the response that ends a call");
         };
-        Some(Lease {
+        Lease {
             shared: self.service.shared.clone(),
             attempts: self.attempts.clone(),
             answer,
@@ -102,7 +110,7 @@ impl Call<'_> {
             own_timeouts: self.own_timeouts(),
             admission: Some(self.take_admission()),
             body,
-        })
+        }
     }
 
     /// Gives an attempt its verdict.
@@ -125,10 +133,9 @@ impl Call<'_> {
         Admission { permit: self.permit.take(), standing }
     }
 
-    #[inline]
     fn cancel_running(&mut self, reason: StopReason, state: &mut State) {
         for index in 0..self.attempts.len() {
-            if self.attempts[index].outcome == Outcome::Running {
+            if self.attempts[index].is_running() {
                 self.cancel_attempt(index, reason, state);
             }
         }

@@ -51,9 +51,12 @@ fn exit(outcome: &CallOutcome, attempts: &[Attempt]) -> Exit {
         || outcome.status.is_some() && attempts.iter().all(|it| it.ticket.usual_time().is_none());
     match outcome.verdict {
         Verdict::Success if attempts.iter().all(is_good) => {
-            let head = attempts.last().map_or(Duration::ZERO, Attempt::duration);
-            let rest = (outcome.total - outcome.elapsed).saturating_sub(outcome.callers_time);
-            Exit::Served { callers_time: outcome.callers_time.into(), has_early_head: rest > head }
+            let has_early_head = attempts.last().is_some_and(|last| {
+                let body =
+                    || (outcome.total - outcome.elapsed).saturating_sub(outcome.callers_time);
+                outcome.total > outcome.elapsed && body() > last.duration()
+            });
+            Exit::Served { callers_time: outcome.callers_time.into(), has_early_head }
         }
         verdict if (verdict == Verdict::CallerLeft || verdict.is_timeout()) && !is_stream() => {
             Exit::Expired { waited: outcome.total.saturating_sub(outcome.callers_time).into() }

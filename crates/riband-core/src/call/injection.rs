@@ -61,7 +61,8 @@ impl Injection {
     }
 
     /// Puts the fault's status in the outcome, and takes the blame for whatever it caused.
-    pub(super) fn take_blame(self, outcome: &mut CallOutcome) {
+    #[inline]
+    pub(super) fn take_blame(self, mut outcome: CallOutcome) -> CallOutcome {
         if outcome.reason == StopReason::Injected {
             let failed = self.fails_call(outcome.reason);
             outcome.verdict = if failed { Verdict::ServerError } else { Verdict::WrongAnswer };
@@ -71,6 +72,7 @@ impl Injection {
         if outcome.reason == StopReason::Injected || ran_out_of_time {
             outcome.blame = Some(Party::Riband);
         }
+        outcome
     }
 
     /// The outcome as observers get it: marked, and with the times that the caller saw.

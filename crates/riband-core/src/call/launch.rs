@@ -4,70 +4,64 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::resend::Safety;
 use super::{Call, Due, Phase, Step, StopReason, plan};
 use crate::balancer::{PickContext, RouteKey};
 use crate::overload::{Applicant, Turn};
 use crate::service::State;
-use crate::ticket::{Retryability, Ticket};
-use crate::{Attempt, Candidate, Event, Instant, Member, Outcome, Rule};
-
-/// An attempt that the balancer has counted.
-struct Launch {
-    member: Arc<Member>,
-    ticket: Ticket,
-    hedge_at: Option<Instant>,
-}
+use crate::ticket::Retryability;
+use crate::{Attempt, Candidate, Event, Member, Outcome, Rule};
 
 impl Call<'_> {
-    /// Starts an attempt, once the call has been admitted and has had its turn.
+    /// Starts an attempt, once the call has been admitted and has had its turn. Ends the call if
+    /// that cannot be done.
+    #[inline(never)]
+    pub(super) fn launch(&mut self, due: Due, waker: &Waker) -> Step {
+        self.try_launch(due, waker).unwrap_or_else(|reason| Step::Done(self.stop(reason)))
+    }
+
     #[inline]
-    pub(super) fn launch(&mut self, due: Due, waker: &Waker) -> Result<Step, StopReason> {
+    fn try_launch(&mut self, due: Due, waker: &Waker) -> Result<Step, StopReason> {
         if !self.replayable {
             return Err(StopReason::BodyNotReplayable);
         }
         let (service, route) = (self.service, RouteKey::of(&self.request));
         let by_rule = service.rule.as_deref().filter(|_| !due.stay).and_then(|r| self.ask_rule(r));
         let configured = service.policy.route_breaker(self.request.method, self.request.path);
-        let launch = service.shared.with_state(self.now, |state| {
+        let queued_until = service.shared.with_state(self.now, |state| {
             if self.permit.is_none() {
                 self.admit(route, configured, state)?;
             }
             match self.turn(state, waker) {
                 Turn::Go => {}
-                Turn::Wait(until) => return Ok(Err(until)),
+                Turn::Wait(until) => return Ok(Some(until)),
                 Turn::Shed => return Err(StopReason::Shed),
             }
             let member =
                 by_rule.or_else(|| self.choose(due, state)).ok_or(StopReason::NoInstance)?;
-            Ok(Ok(self.count(member, route, state)))
+            self.begin(member, route, false, state);
+            Ok(None)
         })?;
-        Ok(match launch {
-            Ok(launch) => self.begin(launch, false),
-            Err(until) => Step::Wait(Some(until)),
-        })
+        Ok(if queued_until.is_some() { Step::Wait(queued_until) } else { self.send() })
     }
 
     /// Races the attempts that are running against one more, if that looks worthwhile now.
+    #[inline(never)]
     pub(super) fn hedge(&mut self) -> Step {
         let (service, now, route) = (self.service, self.now, RouteKey::of(&self.request));
         let by_rule = service.rule.as_deref().and_then(|rule| self.ask_rule(rule));
-        let Some(slow) = self.attempts.iter().rfind(|a| a.outcome == Outcome::Running) else {
+        let Some(slow) = self.attempts.iter().rposition(Attempt::is_running) else {
             return Step::Wait(self.deadline);
         };
-        let launch = service.shared.with_state(now, |state| {
-            if state.overload.limit().is_some() || !state.balancer.wants_hedge(slow, now) {
-                return None;
-            }
-            let member =
-                by_rule.or_else(|| state.balancer.pick(&self.context(state), &mut state.rng))?;
-            state.balancer.try_hedge(slow, &member, now).then(|| self.count(member, route, state))
+        let has_begun = service.shared.with_state(now, |state| {
+            let member = self.choose_for_hedge(&self.attempts[slow], by_rule, state);
+            member.map(|member| self.begin(member, route, true, state)).is_some()
         });
-        if let Some(launch) = launch {
-            return self.begin(launch, true);
+        if has_begun {
+            return self.send();
         }
         // Looking again each time the wait has grown by half takes few timers, however long it gets.
-        let hedge_at = now + ((now - slow.began) / 2).max(Duration::from_micros(100));
+        let waited = now - self.attempts[slow].began;
+        let hedge_at = now + (waited / 2).max(Duration::from_micros(100));
         self.phase = Phase::Running { hedge_at: Some(hedge_at) };
         self.wait_until(Some(hedge_at))
     }
@@ -99,18 +93,14 @@ impl Call<'_> {
         state.overload.ask(&mut self.standing, &call, self.now, &mut state.events)
     }
 
-    /// Whether the next attempt would be followed by another, however it failed.
-    #[inline]
-    fn is_retried(&self) -> bool {
-        self.safety == Safety::Read
-            && self.attempts.is_empty()
-            && self.policy.plan.max_attempts() > 1
-    }
-
     #[inline]
     fn context(&self, state: &State) -> PickContext<'_> {
-        let retryability =
-            if self.is_retried() { Retryability::Retryable } else { Retryability::NotRetryable };
+        // Only a first attempt is sure to be followed by another, however it fails.
+        let retryability = if self.is_retried && self.attempts.is_empty() {
+            Retryability::Retryable
+        } else {
+            Retryability::NotRetryable
+        };
         let overloaded = state.overload.queued() > 0;
         PickContext {
             request: &self.request,
@@ -123,12 +113,27 @@ impl Call<'_> {
 
     #[inline]
     fn choose(&self, due: Due, state: &mut State) -> Option<Arc<Member>> {
-        let last = self.attempts.last().map(|attempt| &attempt.member);
-        (last.filter(|member| due.stay && state.balancer.lists(member)).cloned())
+        let last = due.stay.then(|| self.attempts.last()).flatten().map(Attempt::member);
+        (last.filter(|member| state.balancer.lists(member)).cloned())
             .or_else(|| state.balancer.pick(&self.context(state), &mut state.rng))
             .or_else(|| Some(plan::revisit(&self.attempts, &state.balancer)?.0.clone()))
     }
 
+    /// The instance on which to race a `slow` attempt, if there is one. The hedge is then paid for.
+    fn choose_for_hedge(
+        &self,
+        slow: &Attempt,
+        by_rule: Option<Arc<Member>>,
+        state: &mut State,
+    ) -> Option<Arc<Member>> {
+        if state.overload.limit().is_some() || !state.balancer.wants_hedge(slow, self.now) {
+            return None;
+        }
+        let member = by_rule.or_else(|| state.balancer.pick(&self.context(state), &mut state.rng));
+        member.filter(|member| state.balancer.try_hedge(slow, member, self.now))
+    }
+
+    #[inline(never)]
     fn ask_rule(&self, rule: &dyn Rule) -> Option<Arc<Member>> {
         let mut offered = self.service.shared.with_state(self.now, |state| {
             state.balancer.candidates(&self.context(state), &mut state.rng)
@@ -147,34 +152,29 @@ impl Call<'_> {
         Some(offered.swap_remove(chosen).member)
     }
 
-    /// The part of starting an attempt that needs the lock.
+    /// Adds an attempt on `member`, and has the balancer count it.
     #[inline]
-    fn count(&self, member: Arc<Member>, route: RouteKey, state: &mut State) -> Launch {
-        let ticket = state.balancer.acquire(&member, route, &self.context(state));
-        let may_hedge = self.policy.hedge
-            && self.safety == Safety::Read
-            && !self.request.streamed
-            && self.attempts.len() + 1 < self.policy.plan.max_attempts() as usize;
-        let hedge_at = may_hedge.then(|| state.balancer.hedge_time(ticket, self.now)).flatten();
-        Launch { member, ticket, hedge_at }
-    }
-
-    /// The part of starting an attempt that must not hold the lock.
-    #[inline]
-    fn begin(&mut self, launch: Launch, hedge: bool) -> Step {
-        let Launch { member, ticket, hedge_at } = launch;
+    fn begin(&mut self, member: Arc<Member>, route: RouteKey, hedge: bool, state: &mut State) {
+        let (index, now) = (self.attempts.len(), self.now);
         let lost_here = |earlier: &Attempt| {
             earlier.member.serial == member.serial
                 && matches!(earlier.outcome, Outcome::Failed(f) if f.blames_connection())
         };
-        let fresh = self.progress.reconnect || self.attempts.iter().any(lost_here);
-        let index = self.attempts.len();
-        self.attempts.push(Attempt {
-            fresh,
-            hedge,
-            ..Attempt::new(index, member, ticket, self.now)
-        });
+        let fresh = index > 0 && (self.progress.reconnect || self.attempts.iter().any(lost_here));
+        let ticket = state.balancer.acquire(&member, route, &self.context(state));
+        let may_hedge = self.policy.hedge
+            && self.is_retried
+            && !self.request.streamed
+            && index + 1 < self.policy.plan.max_attempts() as usize;
+        let hedge_at = may_hedge.then(|| state.balancer.hedge_time(ticket, now)).flatten();
         self.phase = Phase::Running { hedge_at };
+        self.attempts.push(Attempt { fresh, hedge, ..Attempt::new(index, member, ticket, now) });
+    }
+
+    /// Hands the attempt that has just begun to the observer and the driver. The lock is not held.
+    #[inline]
+    fn send(&self) -> Step {
+        let index = self.attempts.len() - 1;
         self.service.shared.tell(self.now, &Event::AttemptBegun(&self.attempts[index]));
         Step::Send(index)
     }

@@ -99,7 +99,7 @@ impl Lease {
             true => Duration::ZERO,
             false => body.waited + silence.unwrap_or_default(),
         };
-        attempt.callers_time += (now - head_at).saturating_sub(waited);
+        attempt.add_callers_time((now - head_at).saturating_sub(waited));
         if let BodyEnd::Grpc(code) = end {
             attempt.grpc_status = Some(code);
         }
@@ -121,12 +121,11 @@ impl Lease {
 
         let (attempts, answer) = (&self.attempts[..], self.answer);
         let outcome = CallOutcome::new(attempts, Some(answer), reason, self.began, head_at, now);
-        let latency = (outcome.total.saturating_sub(outcome.callers_time))
-            .saturating_sub(waited.saturating_sub(body.wait_for_answer(waited)));
+        let streamed_for = waited.saturating_sub(body.wait_for_answer(waited));
         if let Some(admission) = self.admission.take() {
             self.shared.with_state(now, |state| {
                 feedback::attempt_ended(state, &attempts[answer], None, now);
-                admission.end(request, &outcome, attempts, latency, now, state);
+                admission.end(request, &outcome, attempts, streamed_for, now, state);
             });
         }
         outcome

@@ -16,7 +16,6 @@ mod strategies;
 use std::task::Waker;
 use std::time::Duration;
 
-use http::StatusCode;
 use smallvec::SmallVec;
 
 pub use lease::{BodyEnd, Lease};
@@ -73,6 +72,8 @@ pub struct Call<'a> {
     policy: &'a CallPolicy,
     request: CallRequest<'a>,
     safety: Safety,
+    /// Whether the request is a read, and its plan has more than one attempt.
+    is_retried: bool,
     began: Instant,
     /// The latest time that the driver has given, for when the call is dropped.
     now: Instant,
@@ -123,11 +124,13 @@ impl<'a> Call<'a> {
         request: CallRequest<'a>,
         now: Instant,
     ) -> Self {
+        let safety = Safety::of(&request, policy);
         Self {
             service,
             policy,
             request,
-            safety: Safety::of(&request, policy),
+            safety,
+            is_retried: safety == Safety::Read && policy.plan.max_attempts() > 1,
             began: now,
             now,
             deadline: policy.total_timeout.map(|timeout| now + timeout),
@@ -150,6 +153,7 @@ impl<'a> Call<'a> {
     }
 
     /// Says what to do now. `waker` is woken if a call that waits for room may go on.
+    #[inline]
     pub fn poll(&mut self, now: Instant, waker: &Waker) -> Step {
         self.now = now;
         match self.phase {
@@ -166,9 +170,7 @@ impl<'a> Call<'a> {
             Phase::Running { hedge_at: Some(at) } if now >= at => self.hedge(),
             Phase::Running { hedge_at } => self.wait_until(hedge_at),
             Phase::Due(due) if now < due.at => Step::Wait(Some(due.at)),
-            Phase::Due(due) => {
-                self.launch(due, waker).unwrap_or_else(|reason| Step::Done(self.stop(reason)))
-            }
+            Phase::Due(due) => self.launch(due, waker),
         }
     }
 
@@ -202,10 +204,9 @@ impl<'a> Call<'a> {
     pub fn on_upload_wait(&mut self, total: Duration, is_uploading: bool) {
         let more = total.saturating_sub(std::mem::replace(&mut self.upload_wait, total));
         self.is_uploading = is_uploading;
-        if let Some(attempt) = self.attempts.last_mut().filter(|a| a.outcome == Outcome::Running) {
-            let before = attempt.callers_time;
-            attempt.callers_time += more;
-            if before < feedback::SLOW_UPLOAD && attempt.callers_time >= feedback::SLOW_UPLOAD {
+        if let Some(attempt) = self.attempts.last_mut().filter(|last| last.is_running()) {
+            let before = attempt.add_callers_time(more);
+            if before < feedback::SLOW_UPLOAD && more >= feedback::SLOW_UPLOAD - before {
                 let (shared, now) = (&self.service.shared, self.now);
                 shared.with_state(now, |state| state.balancer.on_slow_upload(attempt, now));
             }
@@ -214,15 +215,11 @@ impl<'a> Call<'a> {
 
     /// Takes the head of an attempt's response.
     pub fn on_reply(&mut self, attempt: usize, reply: &Reply<'_>, now: Instant) {
-        let is_500 = |earlier: &Attempt| {
-            earlier.outcome == Outcome::Status(StatusCode::INTERNAL_SERVER_ERROR)
-        };
-        let had_500 = self.attempts.iter().any(is_500);
         self.on_sent(attempt);
         // Asked while the attempt still runs, so that a strategy that panics leaks no count.
-        let resend = self
-            .ask_strategies(attempt, reply, now)
-            .unwrap_or_else(|| resend::after_reply(reply, self.safety, self.policy, had_500));
+        let resend = self.ask_strategies(attempt, reply, now).unwrap_or_else(|| {
+            resend::after_reply(reply, self.safety, self.policy, &self.attempts)
+        });
         if !self.close(attempt, Outcome::Status(reply.status), true, now) {
             return;
         }
@@ -245,9 +242,10 @@ impl<'a> Call<'a> {
 
     /// Ends the call if it has not ended. Hands over the attempts and, if the answer's body is still
     /// streaming, its lease.
+    #[inline]
     pub fn finish(&mut self) -> (SmallVec<[Attempt; 1]>, Option<Lease>) {
         self.cancel();
-        let lease = self.take_lease();
+        let lease = self.body.take().map(|body| self.lease(body));
         (std::mem::take(&mut self.attempts), lease)
     }
 
@@ -259,7 +257,7 @@ impl<'a> Call<'a> {
     /// Gives a running attempt its outcome. Returns `false` for news that comes too late.
     fn close(&mut self, index: usize, outcome: Outcome, sent: bool, now: Instant) -> bool {
         let attempt = &mut self.attempts[index];
-        if attempt.outcome != Outcome::Running {
+        if !attempt.is_running() {
             return false;
         }
         (attempt.outcome, attempt.sent) = (outcome, sent);
@@ -278,13 +276,12 @@ impl<'a> Call<'a> {
         reply: Option<&Reply<'_>>,
     ) {
         let (shared, now) = (&self.service.shared, self.now);
-        let racing = self.attempts.iter().any(|other| other.outcome == Outcome::Running);
         // Nothing in its body can make a server error better or worse, so that is not waited for.
         let streaming = reply.filter(|reply| reply.streaming && verdict != Verdict::ServerError);
-        let next = shared.with_state(now, |state| {
+        let wait = shared.with_state(now, |state| {
             let next = match resend {
                 Err(reason @ (StopReason::Answered | StopReason::CallerFailed)) => Err(reason),
-                _ if racing => Ok(None),
+                _ if self.attempts.iter().any(Attempt::is_running) => Ok(None),
                 resend => resend.and_then(|resend| self.schedule(resend, state)).map(Some),
             };
             if let Some(reply) = streaming.filter(|_| next.is_err()) {
@@ -294,18 +291,19 @@ impl<'a> Call<'a> {
                 let retry_after = reply.and_then(|reply| reply.retry_after);
                 feedback::attempt_ended(state, &self.attempts[attempt], retry_after, now);
             }
-            next.map_err(|reason| self.settle(reason, Some(attempt), state).1)
+            next.unwrap_or_else(|reason| {
+                self.settle(reason, Some(attempt), state);
+                None
+            })
         });
         if self.body.is_none() {
             let (request, attempt) = (&self.request, &self.attempts[attempt]);
             shared.tell(now, &Event::AttemptEnded { request, attempt });
         }
-        match next {
-            Ok(Some(wait)) => {
-                shared.tell(now, &Event::Retry { after: &self.attempts[attempt], wait });
-            }
-            Ok(None) => {}
-            Err(outcome) => self.announce(outcome),
+        if let Some(wait) = wait {
+            shared.tell(now, &Event::Retry { after: &self.attempts[attempt], wait });
+        } else if let Phase::Ended(ending) = self.phase {
+            self.announce(ending);
         }
     }
 
@@ -320,6 +318,7 @@ impl<'a> Call<'a> {
     }
 
     /// Makes the next attempt due, and returns the wait before it.
+    #[cold]
     fn schedule(&mut self, resend: Resend, state: &mut State) -> Result<Duration, StopReason> {
         let situation = Situation {
             policy: self.policy,
@@ -361,6 +360,7 @@ impl<'a> Call<'a> {
 }
 
 impl Drop for Call<'_> {
+    #[inline]
     fn drop(&mut self) {
         if !self.has_ended() {
             self.leave(self.now);

@@ -32,7 +32,7 @@ impl CallOutcome {
             grpc_status: answer.and_then(Attempt::grpc_status),
             elapsed: head_at - began,
             total: now - began,
-            callers_time: attempts.iter().map(Attempt::callers_time).sum(),
+            callers_time: Attempt::sum_of_callers_time(attempts),
             injected: None,
         }
     }
@@ -59,7 +59,7 @@ fn without_answer(
 
 /// The caller waited for all the attempts together, so their sum is what can be overdue.
 fn blame_for_leaving(attempts: &[Attempt], elapsed: Duration) -> Party {
-    let callers_time: Duration = attempts.iter().map(Attempt::callers_time).sum();
+    let callers_time = Attempt::sum_of_callers_time(attempts);
     let waited = elapsed.saturating_sub(callers_time);
     let ticket = attempts.last().map(|attempt| attempt.ticket).unwrap_or_default();
     if callers_time > waited || !blame::is_overdue(waited, &ticket) {

@@ -6,7 +6,7 @@ use http::{Method, StatusCode};
 
 use super::{CallRequest, Reply, StopReason};
 use crate::policy::CallPolicy;
-use crate::{Failure, FailureKind, grpc};
+use crate::{Attempt, Failure, FailureKind, grpc};
 
 /// What harm sending a request twice could do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,12 +83,12 @@ pub(super) fn after_failure(
     Ok(Resend { new_connection, free: !failure.sent || new_connection, ..Resend::default() })
 }
 
-/// `had_500` is whether an earlier attempt of the call got a 500.
+/// `earlier` are the attempts of the call, as they stood before this reply.
 pub(super) fn after_reply(
     reply: &Reply<'_>,
     safety: Safety,
     policy: &CallPolicy,
-    had_500: bool,
+    earlier: &[Attempt],
 ) -> Result<Resend, StopReason> {
     if let Some(verdict) = after_grpc_status(reply, safety, policy) {
         return verdict;
@@ -115,13 +115,14 @@ pub(super) fn after_reply(
         return Err(StopReason::NotRepeatable);
     }
     let usual = Resend::default();
+    let is_repeated = || earlier.iter().any(|attempt| attempt.status() == Some(reply.status));
     match reply.status {
         StatusCode::SERVICE_UNAVAILABLE => Ok(Resend { rest: reply.retry_after, ..usual }),
         StatusCode::TOO_MANY_REQUESTS => {
             Ok(Resend { wait: reply.retry_after.unwrap_or_default(), ..usual })
         }
         // A 500 is more often the request's fault than the instance's: one second opinion will do.
-        StatusCode::INTERNAL_SERVER_ERROR if listed.is_none() && had_500 => {
+        StatusCode::INTERNAL_SERVER_ERROR if listed.is_none() && is_repeated() => {
             Err(StopReason::AttemptsExhausted)
         }
         StatusCode::INTERNAL_SERVER_ERROR => Ok(Resend { untried_only: listed.is_none(), ..usual }),

@@ -2,7 +2,7 @@
 
 use crate::Instant;
 use crate::ticket::Retryability;
-use crate::units::{Ratio, Seconds};
+use crate::units::{Ratio, Seconds, lesser};
 
 /// The answers that the inflation averages over. They may be of different routes.
 const INFLATION_MEMORY: f32 = 4.0;
@@ -57,7 +57,7 @@ impl FleetStats {
             self.last_stall = now;
         }
         self.gap.average_in(gap, GAP_MEMORY);
-        self.loads_seen = (self.loads_seen + 1.0).min(LOAD_MEMORY);
+        self.loads_seen = lesser(self.loads_seen + 1.0, LOAD_MEMORY);
         let is_unusual = self.loads_seen > LOAD_SETTLED && self.is_crowded(load);
         let weight = if is_unusual { CROWDED_WEIGHT } else { 1.0 };
         self.usual_load += (load as f32 + 1e-6 - self.usual_load) * weight / self.loads_seen;

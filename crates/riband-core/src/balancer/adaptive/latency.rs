@@ -4,7 +4,7 @@
 //! calls, so a change that strikes every instance is soon the new normal. The *shape*, a histogram
 //! of latencies relative to the level, remembers over a thousand, so it knows the tail.
 
-use crate::units::{Ratio, Seconds};
+use crate::units::{Ratio, Seconds, lesser};
 
 /// The calls that the level averages over.
 const LEVEL_MEMORY: f32 = 32.0;
@@ -162,19 +162,24 @@ impl Latency {
     pub(super) fn follow(&mut self, latency: Seconds, octaves: f32) {
         self.samples = self.samples.saturating_add(1);
         let samples = self.samples as f32;
-        self.steady_level +=
-            (self.level + octaves - self.steady_level) / samples.min(STEADY_MEMORY);
+        let (memory, steady_memory) =
+            (lesser(samples, LEVEL_MEMORY), lesser(samples, STEADY_MEMORY));
+        self.steady_level += (self.level + octaves - self.steady_level) / steady_memory;
         let is_settled = samples > LEVEL_MEMORY;
         let risen = if is_settled { self.calm_level + CALM_RISE } else { f32::MAX };
-        self.calm_level = self.steady_level.min(risen);
-        self.level += octaves / samples.min(LEVEL_MEMORY);
+        self.calm_level = lesser(self.steady_level, risen);
+        self.level += octaves / memory;
         self.typical = Seconds(self.level.exp2());
-        self.mean.average_in(latency.max(SHORTEST), samples.min(LEVEL_MEMORY));
+        self.mean.average_in(latency.max(SHORTEST), memory);
         if self.samples == u32::MAX {
             self.samples = STEADY_MEMORY as u32;
         }
-        let interval = if self.samples < SUMMARY_INTERVAL { 4 } else { SUMMARY_INTERVAL };
-        if self.samples >= FEWEST_SAMPLES && self.samples.is_multiple_of(interval) {
+        let is_due = match self.samples {
+            ..FEWEST_SAMPLES => false,
+            FEWEST_SAMPLES..SUMMARY_INTERVAL => self.samples.is_multiple_of(4),
+            _ => self.samples.is_multiple_of(SUMMARY_INTERVAL),
+        };
+        if is_due {
             self.summarise();
         }
     }
@@ -187,6 +192,7 @@ impl Latency {
         }
     }
 
+    #[inline(never)]
     fn summarise(&mut self) {
         let total: f32 = self.counts.iter().sum();
         let (mut tail, mut slower) = ([0.0; BUCKETS], 1.0);
@@ -220,7 +226,7 @@ fn percentile(tail: &[f32], share: f32) -> f32 {
 }
 
 fn bucket(octaves: f32) -> usize {
-    ((octaves * BUCKETS_PER_OCTAVE + LEVEL_BUCKET) as usize).min(BUCKETS - 1)
+    usize::from((octaves * BUCKETS_PER_OCTAVE + LEVEL_BUCKET) as u8).min(BUCKETS - 1)
 }
 
 /// The octaves above the level at which a bucket starts.

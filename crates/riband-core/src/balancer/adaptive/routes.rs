@@ -54,8 +54,7 @@ impl RouteKey {
     pub(crate) fn of(request: &CallRequest<'_>) -> Self {
         let mut hasher = FixedState::default().build_hasher();
         hasher.write(request.method.as_str().as_bytes());
-        let segments = request.path.as_bytes().split(|&byte| byte == b'/');
-        for segment in segments.skip(1).take(MOST_SEGMENTS) {
+        for segment in segments(request.path) {
             if is_id(segment) { hasher.write_u8(0) } else { hasher.write(segment) }
         }
         Self((hasher.finish() as u32).max(1))
@@ -65,11 +64,19 @@ impl RouteKey {
     pub(crate) fn describe(request: &CallRequest<'_>) -> String {
         let mut text: String = request.method.as_str().chars().take(LONGEST_WORD).collect();
         text.push(' ');
-        for segment in request.path.split('/').skip(1).take(MOST_SEGMENTS) {
-            text.extend(["/", if is_id(segment.as_bytes()) { "{id}" } else { segment }]);
+        for segment in segments(request.path) {
+            let shown = if is_id(segment) { b"{id}" } else { segment };
+            text.extend(["/", &String::from_utf8_lossy(shown)]);
         }
         text
     }
+}
+
+/// The first segments of `path`.
+#[inline]
+fn segments(path: &str) -> impl Iterator<Item = &[u8]> {
+    let path = path.strip_prefix('/').unwrap_or(path);
+    path.as_bytes().split(|&byte| byte == b'/').take(MOST_SEGMENTS)
 }
 
 /// Whether a path segment names one thing among many. `v2`, `s3` and `oauth2` are words.

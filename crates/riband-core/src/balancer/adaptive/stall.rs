@@ -4,7 +4,7 @@
 
 use super::latency::Limits;
 use crate::Instant;
-use crate::units::Ratio;
+use crate::units::{Ratio, Seconds};
 
 /// Watches the oldest and the newest attempt that no later one has overtaken.
 #[derive(Debug, Clone, Default)]
@@ -18,37 +18,42 @@ struct Watch {
     began: Instant,
     /// When it began or the instance last answered, whichever is later.
     since: Instant,
-    limits: Limits,
+    typical: Seconds,
+    /// Its route's typical latency and a rare one in nanoseconds, which are quick to add to a moment.
+    typical_nanos: u64,
+    rare_nanos: u64,
 }
 
 impl StallDetector {
     #[inline]
-    pub(super) fn on_send(&mut self, limits: Limits, now: Instant) {
+    pub(super) fn on_send(&mut self, Limits { typical, rare, .. }: Limits, now: Instant) {
         let place = if self.oldest.is_none() { &mut self.oldest } else { &mut self.newest };
-        *place = Some(Watch { began: now, since: now, limits });
+        let (typical_nanos, rare_nanos) = (typical.as_nanos(), rare.as_nanos());
+        *place = Some(Watch { began: now, since: now, typical, typical_nanos, rare_nanos });
     }
 
     /// Takes a good answer to the attempt that `began` then. Any older attempt is merely a straggler.
     #[inline]
     pub(super) fn on_answer(&mut self, began: Instant, now: Instant) {
-        self.keep(|watch| (watch.began > began).then_some(Watch { since: now, ..watch }));
+        self.remove(|watch| watch.began <= began);
+        self.oldest.iter_mut().chain(&mut self.newest).for_each(|watch| watch.since = now);
     }
 
     /// Forgets the attempt that `began` then, from which no good answer is to be expected.
     pub(super) fn forget(&mut self, began: Instant) {
-        self.keep(|watch| (watch.began != began).then_some(watch));
+        self.remove(|watch| watch.began == began);
     }
 
     /// When the oldest attempt will have waited longer than is typical.
     #[inline]
     pub(super) fn lags_at(&self) -> Instant {
-        self.oldest.map_or(Instant::NEVER, |watch| watch.since + watch.limits.typical)
+        self.oldest.map_or(Instant::NEVER, |watch| watch.since.add_nanos(watch.typical_nanos))
     }
 
     /// When an attempt will have waited rarely long.
     #[inline]
     pub(super) fn overdue_at(&self) -> Instant {
-        let rare = |watch: Watch| watch.since + watch.limits.rare;
+        let rare = |watch: Watch| watch.since.add_nanos(watch.rare_nanos);
         self.oldest.map_or(Instant::NEVER, rare).min(self.newest.map_or(Instant::NEVER, rare))
     }
 
@@ -58,9 +63,7 @@ impl StallDetector {
             return Ratio::ONE;
         }
         let watches = self.oldest.iter().chain(&self.newest);
-        watches
-            .map(|watch| clock.since(watch.since) / watch.limits.typical)
-            .fold(Ratio::ONE, Ratio::max)
+        watches.map(|watch| clock.since(watch.since) / watch.typical).fold(Ratio::ONE, Ratio::max)
     }
 
     /// Since when the instance has been silent, if it is overdue.
@@ -69,8 +72,9 @@ impl StallDetector {
     }
 
     #[inline]
-    fn keep(&mut self, keep: impl Fn(Watch) -> Option<Watch>) {
-        (self.oldest, self.newest) = (self.oldest.and_then(&keep), self.newest.and_then(&keep));
+    fn remove(&mut self, is_over: impl Fn(&mut Watch) -> bool) {
+        self.oldest.take_if(&is_over);
+        self.newest.take_if(&is_over);
         if self.oldest.is_none() {
             self.oldest = self.newest.take();
         }
@@ -81,7 +85,6 @@ impl StallDetector {
 mod tests {
     use super::*;
     use crate::time::at;
-    use crate::units::Seconds;
 
     const LIMITS: Limits = Limits {
         typical: Seconds(0.01),
