@@ -16,7 +16,7 @@ const HINT: Style = AnsiColor::BrightCyan.on_default().bold();
 /// Why a command ended early.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    /// `None` ends the program without a word.
+    /// With `None`, the program ends without a message.
     cause: Option<String>,
     hint: Option<String>,
     diagnostics: Vec<Diagnostic>,
@@ -65,7 +65,7 @@ impl From<riband::Error> for Failure {
     }
 }
 
-/// A reader that has gone away, as `head` does, is no failure.
+/// A closed pipe, as when the output goes to `head`, ends the program quietly and with success.
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {

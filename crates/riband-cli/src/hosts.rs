@@ -1,4 +1,5 @@
-//! Reads `Host`, and keeps web pages away from path routing and from the admin port.
+//! Parses `Host` values, and decides which names are safe from DNS rebinding. Path routing and the
+//! admin port answer only to those.
 
 use std::net::IpAddr;
 
@@ -30,7 +31,7 @@ pub(crate) fn is_trusted_name(host: &str, allowed: &[String]) -> bool {
     host.eq_ignore_ascii_case("localhost") || allowed.iter().any(is_listed)
 }
 
-/// The address that `host` spells, if it is no name.
+/// The IP address, if `host` is one and not a name.
 pub(crate) fn address_of(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }

@@ -103,7 +103,7 @@ fn write_queued(mut queue: Receiver<Entry>) {
         if let Entry::Text(text) = &entry {
             _ = stderr.write_all(text);
         }
-        // Lines were lost after those that are queued, so that is where the log says so.
+        // The lost lines came after the queued ones, so the notice waits until the queue is empty.
         if queue.items.is_empty()
             && let lost @ 1.. = queue.take_lost()
         {
@@ -116,7 +116,8 @@ fn write_queued(mut queue: Receiver<Entry>) {
 }
 
 impl Write for EventWriter {
-    /// A line break in a name or a cause must not be able to forge a line.
+    /// Replaces control characters, so that a line break in a name or a cause cannot forge a log
+    /// line.
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         print(&(String::from_utf8_lossy(event).trim_end().replace(char::is_control, " ") + "\n"));
         Ok(event.len())

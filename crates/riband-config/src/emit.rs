@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use riband_core::settings::{Secret, ServerUrl, Settings};
 
 use crate::fields::{global_values, service_values};
-use crate::value::{Shown, format_time};
+use crate::value::{DisplayValue, format_time};
 
 /// Settings as a `riband.toml` that loads to equal settings.
 ///
@@ -33,7 +33,7 @@ impl NativeFile {
             let mut values = service_values(service);
             // A table with no keys would name no service.
             if values.is_empty() {
-                values.push(("url", Shown::text("")));
+                values.push(("url", DisplayValue::text("")));
             }
             file.table(&format!("riband.services.{}", name_key(name.as_str())), values);
         }
@@ -52,7 +52,7 @@ impl NativeFile {
         file
     }
 
-    fn table(&mut self, heading: &str, values: Vec<(&str, Shown)>) {
+    fn table(&mut self, heading: &str, values: Vec<(&str, DisplayValue)>) {
         if values.is_empty() {
             return;
         }
@@ -64,18 +64,20 @@ impl NativeFile {
         }
     }
 
-    fn value(&mut self, value: &Shown, key: &str) -> String {
+    fn value(&mut self, value: &DisplayValue, key: &str) -> String {
         match value {
-            Shown::Flag(_) | Shown::Number(_) => value.to_string(),
-            Shown::Time(time) => string(&format_time(*time)),
-            Shown::Text(text) if crate::mask::urls_in(text) != *text => {
+            DisplayValue::Flag(_) | DisplayValue::Number(_) => value.to_string(),
+            DisplayValue::Time(time) => string(&format_time(*time)),
+            DisplayValue::Text(text) if crate::mask::urls_in(text) != *text => {
                 string(&self.placeholder(key, &escape(text)))
             }
-            Shown::Text(text) => string(&escape(text)),
-            Shown::Secret(secret) => string(&self.placeholder(key, &escape(secret.expose()))),
-            Shown::Url(url) => string(&self.url(url, key)),
-            Shown::List(items) => {
-                let has_tables = items.iter().any(|item| matches!(item, Shown::Table(_)));
+            DisplayValue::Text(text) => string(&escape(text)),
+            DisplayValue::Secret(secret) => {
+                string(&self.placeholder(key, &escape(secret.expose())))
+            }
+            DisplayValue::Url(url) => string(&self.url(url, key)),
+            DisplayValue::List(items) => {
+                let has_tables = items.iter().any(|item| matches!(item, DisplayValue::Table(_)));
                 let items: Vec<_> = items.iter().map(|item| self.value(item, key)).collect();
                 if has_tables {
                     format!("[\n  {},\n]", items.join(",\n  "))
@@ -83,10 +85,10 @@ impl NativeFile {
                     format!("[{}]", items.join(", "))
                 }
             }
-            Shown::Map(entries) => {
+            DisplayValue::Map(entries) => {
                 self.inline_table(entries.iter().map(|(name, value)| (name_key(name), value)), key)
             }
-            Shown::Table(members) => self
+            DisplayValue::Table(members) => self
                 .inline_table(members.iter().map(|(name, value)| ((*name).to_owned(), value)), key),
         }
     }
@@ -103,7 +105,7 @@ impl NativeFile {
 
     fn inline_table<'v>(
         &mut self,
-        pairs: impl Iterator<Item = (String, &'v Shown)>,
+        pairs: impl Iterator<Item = (String, &'v DisplayValue)>,
         key: &str,
     ) -> String {
         let pairs = pairs.map(|(name, value)| {

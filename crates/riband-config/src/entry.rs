@@ -39,7 +39,7 @@ impl Source {
     }
 }
 
-/// How a value was written, which decides how much of it is meant.
+/// How a value was written, which decides whether blanks and comments are part of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Style {
     /// The rest of a `.properties` line, which may end in blanks or a comment.
@@ -77,7 +77,13 @@ impl Entry {
         self.key.split(['.', '_']).next().is_some_and(|root| root.eq_ignore_ascii_case("riband"))
     }
 
-    /// The value without the blanks and the `# comment` that users do not mean as part of it.
+    /// Whether the key is under OpenFeign's `client.config`, with either of its prefixes.
+    pub(crate) fn is_feign_client_key(&self) -> bool {
+        key::fold(&self.key).contains("feignclientconfig")
+    }
+
+    /// The value without surrounding blanks and a trailing `# comment`. Java keeps both in a
+    /// `.properties` value, but users do not mean them.
     pub(crate) fn clean_value(&self) -> &str {
         match self.style {
             Style::Line => {
@@ -112,7 +118,8 @@ impl Document {
         Self { is_environment: true, ..Self::new(entries) }
     }
 
-    /// Finds a key as Spring does: any spelling answers for a name in lower case.
+    /// Finds a key as Spring does: a `name` in lower case matches any relaxed spelling, and any
+    /// other must match exactly.
     pub(crate) fn find(&self, name: &str) -> Option<&Rc<Entry>> {
         let exact = |name: &str| self.by_key.get_or_init(|| self.index(str::to_owned)).get(name);
         let position = exact(name).or_else(|| {

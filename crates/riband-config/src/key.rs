@@ -28,7 +28,8 @@ pub(crate) fn from_segments(segments: &[&str]) -> String {
     })
 }
 
-/// What is left of a key or a word without its case and punctuation.
+/// A key or a word in lower case and without `-`, `_` and `.`, so that all its spellings compare
+/// equal.
 pub(crate) fn fold(text: &str) -> String {
     let letters = text.chars().filter(|c| !matches!(c, '-' | '_' | '.'));
     letters.map(|c| c.to_ascii_lowercase()).collect()

@@ -5,8 +5,13 @@
 //!
 //! A [`Loader`] takes `.properties`, YAML and TOML files, profiles and the environment, and gives
 //! the [settings](riband_core::settings::Settings) with their [`Origins`] and any warnings, or a
-//! [`ConfigError`] that holds every error. Remote configuration goes through a [`Fetcher`].
-//! A [`Report`] explains the settings, and a [`NativeFile`] writes them out again.
+//! [`ConfigError`] that holds every error. Remote configuration goes through a [`Fetcher`]. A
+//! [`Report`] explains the settings, and a [`NativeFile`] writes them out again.
+//!
+//! A load goes through these modules. `load` finds the files and puts them in order, with `remote`
+//! for those on a server. `syntax` parses each into flat entries. `apply` looks each entry up in
+//! the tables of `keys`, and has `bind` store it in the field that `fields` declares, parsed by
+//! `value`. Last, `lint` checks the finished settings.
 
 mod apply;
 mod bind;
@@ -18,7 +23,6 @@ mod generate;
 mod key;
 mod keys;
 mod lint;
-mod lint_traffic;
 mod load;
 mod mask;
 #[doc(hidden)]
@@ -28,7 +32,6 @@ mod overrides;
 mod placeholder;
 mod remote;
 mod report;
-mod self_reference;
 mod spring;
 mod syntax;
 mod value;

@@ -19,6 +19,7 @@ pub(crate) struct Properties {
     pub(crate) documents: Vec<Rc<Document>>,
     /// Entries that fill placeholders, but set nothing.
     pub(crate) ignored: HashSet<*const Entry>,
+    /// How many more bytes placeholders may expand to.
     budget: Cell<usize>,
 }
 
@@ -28,8 +29,8 @@ enum Failure {
     TooLarge,
 }
 
-/// The resolution of one entry's value.
-struct Trail<'a> {
+/// The state of resolving one entry's placeholders.
+struct Resolution<'a> {
     entry: &'a Entry,
     verbatim: bool,
     /// The names being resolved, outermost first.
@@ -54,8 +55,8 @@ impl Properties {
     /// An entry's value with its placeholders filled in. `verbatim` keeps what looks like a
     /// comment, as a password needs.
     pub(crate) fn resolve(&self, entry: &Entry, verbatim: bool) -> Result<String, Box<Diagnostic>> {
-        let mut trail = Trail { entry, verbatim, names: Vec::new() };
-        self.expand(trail.text_of(entry), &mut trail, 0).map_err(|failure| {
+        let mut resolution = Resolution { entry, verbatim, names: Vec::new() };
+        self.expand(resolution.text_of(entry), &mut resolution, 0).map_err(|failure| {
             let key = quoted(entry);
             let diagnostic = match failure {
                 Failure::Missing(name) => {
@@ -76,7 +77,12 @@ impl Properties {
         })
     }
 
-    fn expand(&self, text: &str, trail: &mut Trail<'_>, depth: usize) -> Result<String, Failure> {
+    fn expand(
+        &self,
+        text: &str,
+        resolution: &mut Resolution<'_>,
+        depth: usize,
+    ) -> Result<String, Failure> {
         if depth > 0 {
             const STEP_BYTES: usize = 256;
             let left = self.budget.get().checked_sub(text.len() + STEP_BYTES);
@@ -92,36 +98,44 @@ impl Properties {
             }
             let Some(end) = find_outside_braces(after, '}') else { break };
             expanded += before;
-            expanded += &self.fill(&after[..end], trail, depth + 1)?;
+            expanded += &self.fill(&after[..end], resolution, depth + 1)?;
             rest = &after[end + 1..];
         }
         Ok(expanded + rest)
     }
 
-    fn fill(&self, inner: &str, trail: &mut Trail<'_>, depth: usize) -> Result<String, Failure> {
+    fn fill(
+        &self,
+        inner: &str,
+        resolution: &mut Resolution<'_>,
+        depth: usize,
+    ) -> Result<String, Failure> {
         let (name, default) = match find_outside_braces(inner, ':') {
             Some(colon) => (&inner[..colon], Some(&inner[colon + 1..])),
             None => (inner, None),
         };
-        let name = self.expand(name, trail, depth)?;
-        if trail.names.contains(&name) {
+        let name = self.expand(name, resolution, depth)?;
+        if resolution.names.contains(&name) {
             return Err(Failure::Cycle(name));
         }
         let Some(found) = self.find(&name) else {
-            return match (random(&name, trail).or_else(|| own_host(&name, trail)), default) {
+            return match (
+                random(&name, resolution).or_else(|| own_host(&name, resolution)),
+                default,
+            ) {
                 (Some(value), _) => Ok(value),
-                (None, Some(default)) => self.expand(default, trail, depth),
+                (None, Some(default)) => self.expand(default, resolution, depth),
                 (None, None) => Err(Failure::Missing(name)),
             };
         };
-        trail.names.push(name);
-        let value = self.expand(trail.text_of(found), trail, depth);
-        trail.names.pop();
+        resolution.names.push(name);
+        let value = self.expand(resolution.text_of(found), resolution, depth);
+        resolution.names.pop();
         value
     }
 }
 
-impl Trail<'_> {
+impl Resolution<'_> {
     fn text_of<'e>(&self, entry: &'e Entry) -> &'e str {
         if self.verbatim && entry.style == Style::Line {
             entry.value.trim_end()
@@ -144,21 +158,23 @@ fn find_outside_braces(text: &str, wanted: char) -> Option<usize> {
     None
 }
 
-/// A JVM fills `${spring.cloud.client.*}` in with its own host. In the address of Eureka that means
-/// this machine; in what is published to others, `localhost` would be wrong.
-fn own_host(name: &str, trail: &Trail<'_>) -> Option<String> {
-    let is_called = || key::fold(&trail.entry.key).starts_with("eurekaclientserviceurl");
-    (name.starts_with("spring.cloud.client.") && is_called()).then(|| "localhost".to_owned())
+/// A JVM fills `${spring.cloud.client.*}` in with its own host. In Eureka's address, `localhost`
+/// means the same. Elsewhere the placeholder stays unresolved, since the value may be published to
+/// other machines.
+fn own_host(name: &str, resolution: &Resolution<'_>) -> Option<String> {
+    let is_eureka_url = || key::fold(&resolution.entry.key).starts_with("eurekaclientserviceurl");
+    (name.starts_with("spring.cloud.client.") && is_eureka_url()).then(|| "localhost".to_owned())
 }
 
 /// Spring's `${random.*}`. A key keeps its value while the process lives, so that reloading a file
 /// does not change an instance's id.
-fn random(name: &str, trail: &Trail<'_>) -> Option<String> {
+fn random(name: &str, resolution: &Resolution<'_>) -> Option<String> {
     static SEED: LazyLock<u128> = LazyLock::new(rand::random);
     let kind = name.strip_prefix("random.")?;
     let draw = |half: u8| {
         let mut hasher = DefaultHasher::new();
-        (*SEED, trail.names.last().unwrap_or(&trail.entry.key), name, half).hash(&mut hasher);
+        (*SEED, resolution.names.last().unwrap_or(&resolution.entry.key), name, half)
+            .hash(&mut hasher);
         hasher.finish()
     };
     let bits = draw(0);

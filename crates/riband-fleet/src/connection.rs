@@ -16,25 +16,31 @@ use hyper_util::server::conn::auto;
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 
-use crate::wire::Wire;
+use crate::stream::ClosableStream;
 
 pub(crate) type Body = Either<Full<Bytes>, UnsyncBoxBody<Bytes, io::Error>>;
 
 pub(crate) struct Connection {
     pub(crate) number: usize,
-    pub(crate) wire: Wire,
+    pub(crate) stream: ClosableStream,
     /// How many requests are under way.
-    pub(crate) busy: watch::Sender<usize>,
-    retire: Notify,
+    pub(crate) in_flight: watch::Sender<usize>,
+    shut_down: Notify,
 }
 
 impl Connection {
     pub(crate) fn new(number: usize, stream: TcpStream) -> Self {
-        Self { number, wire: Wire::new(stream), busy: watch::Sender::new(0), retire: Notify::new() }
+        Self {
+            number,
+            stream: ClosableStream::new(stream),
+            in_flight: watch::Sender::new(0),
+            shut_down: Notify::new(),
+        }
     }
 
-    pub(crate) fn retire(&self) {
-        self.retire.notify_one();
+    /// Closes the connection once its requests are answered, with a GOAWAY over HTTP/2.
+    pub(crate) fn shut_down(&self) {
+        self.shut_down.notify_one();
     }
 
     pub(crate) async fn serve<F>(
@@ -46,11 +52,12 @@ impl Connection {
     {
         let service = service_fn(answer);
         let builder = auto::Builder::new(TokioExecutor::new());
-        let mut serving = pin!(builder.serve_connection(TokioIo::new(self.wire.clone()), service));
-        let serve_until_retired = async {
+        let mut serving =
+            pin!(builder.serve_connection(TokioIo::new(self.stream.clone()), service));
+        let serve_until_shutdown = async {
             tokio::select! {
                 biased;
-                () = self.retire.notified() => {}
+                () = self.shut_down.notified() => {}
                 _ = &mut serving => return,
                 () = self.idle_for(idle_timeout) => {}
             }
@@ -60,18 +67,18 @@ impl Connection {
         };
         tokio::select! {
             biased;
-            () = serve_until_retired => {}
-            () = self.wire.closed() => {}
+            () = serve_until_shutdown => {}
+            () = self.stream.closed() => {}
         }
-        self.wire.close();
+        self.stream.close();
     }
 
     async fn idle_for(&self, timeout: Option<Duration>) {
         let Some(timeout) = timeout else { return pending().await };
-        let mut busy = self.busy.subscribe();
+        let mut in_flight = self.in_flight.subscribe();
         loop {
-            let _ = busy.wait_for(|requests| *requests == 0).await;
-            if tokio::time::timeout(timeout, busy.changed()).await.is_err() {
+            let _ = in_flight.wait_for(|requests| *requests == 0).await;
+            if tokio::time::timeout(timeout, in_flight.changed()).await.is_err() {
                 return;
             }
         }

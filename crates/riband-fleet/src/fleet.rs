@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
-use crate::record::Record;
+use crate::record::RequestLog;
 use crate::{Instance, Reply, Request};
 
 /// Some running instances, named A, B, C and so on. Dropping the fleet stops them.
@@ -17,7 +17,7 @@ use crate::{Instance, Reply, Request};
 #[derive(Debug)]
 pub struct Fleet {
     instances: Vec<Instance>,
-    record: Arc<Record>,
+    record: Arc<RequestLog>,
     /// Ends the fleet's own thread, if it has one, by being dropped.
     _keep_running: Option<oneshot::Sender<()>>,
 }
@@ -61,7 +61,7 @@ impl Fleet {
     ///
     /// If one of them is in use.
     pub fn start_at(runtime: &Handle, addresses: &[SocketAddr]) -> io::Result<Self> {
-        let record = Arc::new(Record::default());
+        let record = Arc::new(RequestLog::default());
         let mut fleet = Self { instances: Vec::new(), record, _keep_running: None };
         for (index, &address) in addresses.iter().enumerate() {
             let instance =

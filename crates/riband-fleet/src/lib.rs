@@ -48,8 +48,8 @@ mod instance;
 mod port;
 mod record;
 mod reply;
+mod stream;
 mod wait;
-mod wire;
 
 pub use fleet::Fleet;
 pub use instance::Instance;

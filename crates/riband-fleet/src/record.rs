@@ -58,12 +58,12 @@ impl Request {
 pub(crate) type Entry = Arc<Mutex<Request>>;
 
 #[derive(Debug, Default)]
-pub(crate) struct Record {
+pub(crate) struct RequestLog {
     off: AtomicBool,
     entries: Mutex<Vec<Entry>>,
 }
 
-impl Record {
+impl RequestLog {
     pub(crate) fn switch(&self, on: bool) {
         self.off.store(!on, Ordering::Relaxed);
     }

@@ -74,30 +74,30 @@ impl Reply {
 
     /// Answers 200 with the request's own body.
     pub fn echo() -> Self {
-        Self::doing(Action::Echo)
+        Self::with_action(Action::Echo)
     }
 
     /// Never answers, and keeps the connection open until the caller closes it.
     pub fn hang() -> Self {
-        Self::doing(Action::Hang)
+        Self::with_action(Action::Hang)
     }
 
     /// Closes the connection without answering.
     pub fn close() -> Self {
-        Self::doing(Action::Close)
+        Self::with_action(Action::Close)
     }
 
     /// Resets the TCP connection without answering.
     pub fn reset() -> Self {
-        Self::doing(Action::Reset)
+        Self::with_action(Action::Reset)
     }
 
     /// Writes these bytes to the socket in place of a response, then closes it.
     pub fn raw(bytes: impl Into<Bytes>) -> Self {
-        Self::doing(Action::Raw).body(bytes)
+        Self::with_action(Action::Raw).body(bytes)
     }
 
-    fn doing(action: Action) -> Self {
+    fn with_action(action: Action) -> Self {
         Self { action, ..Self::default() }
     }
 

@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Waits until `condition` holds, checking it every two milliseconds.
 ///
@@ -19,7 +19,7 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> impl Future<Output = (
     async move {
         let start = Instant::now();
         while !condition() {
-            assert!(start.elapsed() < PATIENCE, "the condition at {caller} never held");
+            assert!(start.elapsed() < TIMEOUT, "the condition at {caller} never held");
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }

@@ -1,10 +1,11 @@
-//! The access log: a line for each call, with its attempts and its ids, and one for each
-//! request that is turned away.
+//! The access log: a line for each call, with its attempts and its ids, and one for each request
+//! that the sidecar rejects.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
+use riband::telemetry::queue::{self, Receiver, Sender};
 use riband::telemetry::{CallRecord, Detail, Event, EventKind, Subscription, Telemetry};
 use riband::{CallOutcome, StatusCode, Verdict};
 use riband_core::grpc;
@@ -12,23 +13,23 @@ use riband_core::settings::{LogDestination, LogFormat, TelemetrySettings};
 use tokio::sync::watch;
 
 use super::call_view::{CallView, RejectedRequest, error_of, timestamp};
-use super::{Stage, rest};
+use super::{Stage, sleep_unless_stopped};
 use crate::failure::Failure;
 use crate::format::millis;
-use riband::telemetry::queue::{self, Receiver, Sender};
 
-/// With the pause, this keeps up with 600,000 calls a second.
-const QUEUE: usize = 32_768;
-const PAUSE: Duration = Duration::from_millis(50);
+/// A queue of this size, emptied at every poll, keeps up with 600,000 calls a second.
+const QUEUE_CAPACITY: usize = 32_768;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const BATCH_BYTES: usize = 64 * 1024;
 
 pub(super) struct AccessLog {
     events: Subscription,
-    turned_away: Receiver<RejectedRequest>,
+    rejected: Receiver<RejectedRequest>,
     sender: Sender<RejectedRequest>,
     format: LogFormat,
     output: Box<dyn Write + Send>,
-    lost_and_told: u64,
+    /// How many of the calls that `events` has dropped are already noted in the log.
+    reported_losses: u64,
 }
 
 impl AccessLog {
@@ -47,23 +48,24 @@ impl AccessLog {
                 })?)
             }
         };
-        let events = telemetry.subscribe(Detail::Calls, QUEUE);
-        let (sender, turned_away) = queue::new(QUEUE);
+        let events = telemetry.subscribe(Detail::Calls, QUEUE_CAPACITY);
+        let (sender, rejected) = queue::new(QUEUE_CAPACITY);
         let format = settings.access_log_format;
-        Ok(Some(Self { events, turned_away, sender, format, output, lost_and_told: 0 }))
+        Ok(Some(Self { events, rejected, sender, format, output, reported_losses: 0 }))
     }
 
     pub(super) fn sender(&self) -> Sender<RejectedRequest> {
         self.sender.clone()
     }
 
+    /// Writes lines until the sidecar stops. A run of write errors gets one warning.
     pub(super) async fn write(mut self, mut stage: watch::Receiver<Stage>) {
-        let (mut going, mut works) = (true, true);
-        while going {
-            going = rest(&mut stage, PAUSE).await;
+        let (mut is_running, mut is_failing) = (true, false);
+        while is_running {
+            is_running = sleep_unless_stopped(&mut stage, POLL_INTERVAL).await;
             match self.write_queued() {
-                Ok(wrote) => works |= wrote,
-                Err(error) if std::mem::take(&mut works) => {
+                Ok(wrote) => is_failing &= !wrote,
+                Err(error) if !std::mem::replace(&mut is_failing, true) => {
                     tracing::warn!("the access log cannot be written: {error}");
                 }
                 Err(_) => {}
@@ -75,7 +77,7 @@ impl AccessLog {
     fn write_queued(&mut self) -> io::Result<bool> {
         let (mut lines, mut wrote) = (Vec::new(), false);
         loop {
-            self.tell_of_losses(&mut lines)?;
+            self.write_loss_notice(&mut lines)?;
             while lines.len() < BATCH_BYTES {
                 let Some(event) = self.events.try_recv() else { break };
                 let EventKind::CallEnded(call) = &event.kind else { continue };
@@ -87,9 +89,10 @@ impl AccessLog {
                 }
                 lines.push(b'\n');
             }
-            // Each kind has its share of a batch, so that a flood of one hides none of the other.
+            // Calls and rejections each get half of a batch, so a flood of one cannot starve the
+            // other.
             while lines.len() < 2 * BATCH_BYTES {
-                let Ok(request) = self.turned_away.items.try_recv() else { break };
+                let Ok(request) = self.rejected.items.try_recv() else { break };
                 match self.format {
                     LogFormat::Text => write!(lines, "{request}")?,
                     LogFormat::Json => serde_json::to_writer(&mut lines, request.view())?,
@@ -105,10 +108,11 @@ impl AccessLog {
         }
     }
 
-    fn tell_of_losses(&mut self, lines: &mut Vec<u8>) -> io::Result<()> {
-        let lost_calls = self.events.lost() - self.lost_and_told;
-        self.lost_and_told += lost_calls;
-        let lost = lost_calls + self.turned_away.take_lost();
+    /// Adds a line that says how many lines the full queues have dropped, if they dropped any.
+    fn write_loss_notice(&mut self, lines: &mut Vec<u8>) -> io::Result<()> {
+        let lost_calls = self.events.lost() - self.reported_losses;
+        self.reported_losses += lost_calls;
+        let lost = lost_calls + self.rejected.take_lost();
         if lost == 0 {
             return Ok(());
         }
@@ -168,7 +172,7 @@ fn write_outcome(line: &mut Vec<u8>, outcome: &CallOutcome) -> io::Result<()> {
     if outcome.callers_time >= Duration::from_millis(1) {
         write!(line, " caller={:.1}ms", millis(outcome.callers_time))?;
     }
-    // The stop reason of a refusal says it all.
+    // For a refused call, the stop reason already says who is to blame.
     let blame = outcome.blame.filter(|_| outcome.verdict != Verdict::Refused);
     blame.map_or(Ok(()), |party| write!(line, " blame={}", party.name()))
 }

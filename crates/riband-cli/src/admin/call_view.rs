@@ -45,12 +45,12 @@ struct AttemptView {
     duration_ms: f64,
 }
 
-/// A request that never became a call.
+/// A request that the sidecar answered itself, without making a call.
 #[derive(Clone)]
 pub(crate) struct RejectedRequest(CallView);
 
 impl RejectedRequest {
-    /// `error` is the type that `Proxy-Status` gives.
+    /// `error` is the error type in the response's `Proxy-Status` header.
     pub(crate) fn new(
         service: Option<&str>,
         method: &Method,
@@ -90,7 +90,7 @@ impl RejectedRequest {
     }
 }
 
-/// Its line in the text log, with the fields of a call's.
+/// The request's line in the text log. It has the same fields as a call's line.
 impl fmt::Display for RejectedRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let CallView { time, service, method, path, status, stop_reason, .. } = &self.0;
@@ -135,8 +135,8 @@ impl CallView {
         }
     }
 
-    /// Hashes of what tells kinds of call apart, from the broadest to the finest: the ending, the
-    /// service, the method and the first segments of the path.
+    /// Hashes of the properties by which failed calls are grouped, from the broadest to the finest:
+    /// how the call ended, the service, the method and the first segments of the path.
     pub(super) fn kind(&self, max_segments: usize) -> Vec<u64> {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         let ending = hasher.hash_one((self.stop_reason, self.status, self.grpc_status));

@@ -1,4 +1,5 @@
-//! The latest failed calls, kept so that a flood of one kind pushes out no other.
+//! The latest failed calls, for the status page. A flood of one kind of failure does not evict the
+//! other kinds.
 
 use std::collections::HashMap;
 
@@ -19,6 +20,7 @@ pub(super) struct FailedCalls(Vec<FailedCall>);
 pub(super) struct FailedCall {
     #[serde(flatten)]
     latest: CallView,
+    /// How many such calls there have been.
     times: u64,
     #[serde(skip)]
     kind: Vec<u64>,
@@ -35,13 +37,14 @@ impl FailedCalls {
         let earlier = alike.map_or(0, |index| self.0.remove(index).times);
         self.0.push(FailedCall { latest, times: earlier + 1, kind });
         if self.0.len() > CAPACITY {
-            self.0.remove(self.most_expendable());
+            self.0.remove(self.index_to_evict());
         }
     }
 
-    /// The oldest call of the commonest kind. It narrows down by each part of the kind in turn, so
-    /// many failures under `/users/…` make way for each other and leave one of `/checkout` alone.
-    fn most_expendable(&self) -> usize {
+    /// The oldest call of the commonest kind. The candidates are narrowed down by each part of the
+    /// kind in turn, so many failures under `/users/…` evict each other and not the one under
+    /// `/checkout`.
+    fn index_to_evict(&self) -> usize {
         let mut candidates: Vec<_> = (0..self.0.len()).collect();
         for depth in 0.. {
             let part = |index: usize| self.0[index].kind.get(depth);

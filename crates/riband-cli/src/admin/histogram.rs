@@ -1,4 +1,4 @@
-//! A histogram of times that takes two atomic additions a sample.
+//! A latency histogram with fixed buckets. Recording a sample takes two atomic additions.
 
 use std::array;
 use std::sync::atomic::AtomicU64;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Ten steps a decade, so an estimated percentile is within 28% of the true one.
 const STEPS: [u64; 10] = [100, 125, 160, 200, 250, 320, 400, 500, 630, 800];
-/// Prometheus gets only the steps 1, 2.5 and 5, as each costs it a series.
+/// Prometheus gets only the steps 1, 2.5 and 5, because each bucket is one more time series.
 const EXPOSED_STEPS: [usize; 3] = [0, 4, 7];
 /// The buckets' upper bounds in nanoseconds, from 100 µs to 80 s.
 const BOUNDS: [u64; 60] = {
@@ -29,7 +29,7 @@ pub(super) struct Histogram {
 
 /// A histogram's samples by bucket.
 #[derive(Debug, Clone)]
-pub(super) struct Counts([u64; BUCKETS]);
+pub(super) struct BucketCounts([u64; BUCKETS]);
 
 impl Default for Histogram {
     fn default() -> Self {
@@ -46,8 +46,8 @@ impl metrics::HistogramFn for Histogram {
 }
 
 impl Histogram {
-    pub(super) fn counts(&self) -> Counts {
-        Counts(array::from_fn(|index| self.buckets[index].load(Relaxed)))
+    pub(super) fn counts(&self) -> BucketCounts {
+        BucketCounts(array::from_fn(|index| self.buckets[index].load(Relaxed)))
     }
 
     pub(super) fn sum_seconds(&self) -> f64 {
@@ -55,19 +55,19 @@ impl Histogram {
     }
 }
 
-impl Default for Counts {
+impl Default for BucketCounts {
     fn default() -> Self {
         Self([0; BUCKETS])
     }
 }
 
-impl<'a> std::iter::Sum<&'a Self> for Counts {
+impl<'a> std::iter::Sum<&'a Self> for BucketCounts {
     fn sum<I: Iterator<Item = &'a Self>>(all: I) -> Self {
         all.fold(Self::default(), |sum, more| Self(array::from_fn(|at| sum.0[at] + more.0[at])))
     }
 }
 
-impl Counts {
+impl BucketCounts {
     pub(super) fn total(&self) -> u64 {
         self.0.iter().sum()
     }
@@ -84,7 +84,8 @@ impl Counts {
         (0..BOUNDS.len()).filter(is_exposed).map(bucket)
     }
 
-    /// The milliseconds that `share` of the samples stay under, if there are any.
+    /// Estimates the quantile `share`, from 0 to 1, in milliseconds. `None` if there are no
+    /// samples.
     pub(super) fn quantile_millis(&self, share: f64) -> Option<f64> {
         let mut rank = self.total() as f64 * share;
         for (index, &count) in self.0.iter().enumerate().filter(|(_, count)| **count > 0) {

@@ -4,49 +4,51 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use riband::telemetry::queue::{self, Receiver, Sender};
 use riband::telemetry::{Detail, Event, EventKind, Subscription, Telemetry, names};
 use riband::{Instance, ServiceName, ServiceStatus};
 
 use super::call_view::{CallView, RejectedRequest, timestamp};
 use super::failed_calls::FailedCalls;
-use super::histogram::Counts;
+use super::histogram::BucketCounts;
 use super::instance_history::InstanceHistory;
 use super::recorder::Recorder;
-use super::samples::{Increases, Recent, WINDOW};
-use riband::telemetry::queue::{self, Receiver, Sender};
+use super::samples::{MetricDeltas, RingBuffer, WINDOW};
 
 /// The ticks that a chart covers.
 const CHART_TICKS: usize = 300;
 const CHANGES: usize = 12;
 /// The most events of each kind that one tick takes in.
-const QUEUE: usize = 4096;
+const QUEUE_CAPACITY: usize = 4096;
 
 pub(super) struct History {
     failures: Subscription,
-    /// A queue of their own, since a flood of failures is when they matter.
+    /// Changes have a queue of their own, so that a flood of failures cannot crowd them out.
     changes: Subscription,
-    rejections: (Sender<RejectedRequest>, Receiver<RejectedRequest>),
-    increases: Increases,
+    rejection_sender: Sender<RejectedRequest>,
+    rejections: Receiver<RejectedRequest>,
+    deltas: MetricDeltas,
     started: Instant,
     services: HashMap<String, ServiceHistory>,
     /// The requests that never became calls, such as those to unknown names.
-    pub(super) turned_away: FailedCalls,
+    pub(super) rejected: FailedCalls,
 }
 
 #[derive(Default)]
 pub(super) struct ServiceHistory {
-    pub(super) ticks: Recent<Tick, CHART_TICKS>,
-    latencies: Recent<Counts, WINDOW>,
-    /// When the latest call ended, and the sums of the window that ended with it.
+    pub(super) ticks: RingBuffer<Tick, CHART_TICKS>,
+    latencies: RingBuffer<BucketCounts, WINDOW>,
+    /// When the latest call ended, and the sums over the window at that time. The page shows these
+    /// for a service that is no longer being called.
     pub(super) last_known: Option<(SystemTime, Tick)>,
     /// By URL.
     instances: HashMap<String, InstanceHistory>,
-    pub(super) groups: BTreeMap<Arc<str>, Recent<GroupTick, WINDOW>>,
+    pub(super) groups: BTreeMap<Arc<str>, RingBuffer<GroupTick, WINDOW>>,
     pub(super) failed_calls: FailedCalls,
-    pub(super) changes: Recent<Change, CHANGES>,
+    pub(super) changes: RingBuffer<Change, CHANGES>,
 }
 
-/// What ended in one tick.
+/// The calls and attempts that ended in one tick.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tick {
     pub(super) calls: u64,
@@ -60,42 +62,45 @@ pub(super) struct Tick {
 /// The attempts on one group's instances that ended in one tick.
 #[derive(Default)]
 pub(super) struct GroupTick {
-    pub(super) latencies: Counts,
+    pub(super) latencies: BucketCounts,
     pub(super) failed: u64,
     pub(super) wrong_answers: u64,
 }
 
+/// An event such as a new list of instances, an ejection or an opening breaker.
 #[derive(Clone, serde::Serialize)]
 pub(super) struct Change {
     time: String,
     what: String,
-    /// How often it has happened with nothing else between.
+    /// How many times in a row it has happened.
     times: u32,
 }
 
 impl History {
     pub(super) fn new(telemetry: &Telemetry) -> Self {
+        let (rejection_sender, rejections) = queue::new(QUEUE_CAPACITY);
         Self {
-            failures: telemetry.subscribe(Detail::Failures, QUEUE),
-            changes: telemetry.subscribe(Detail::Changes, QUEUE),
-            rejections: queue::new(QUEUE),
-            increases: Increases::default(),
+            failures: telemetry.subscribe(Detail::Failures, QUEUE_CAPACITY),
+            changes: telemetry.subscribe(Detail::Changes, QUEUE_CAPACITY),
+            rejection_sender,
+            rejections,
+            deltas: MetricDeltas::default(),
             started: Instant::now(),
             services: HashMap::new(),
-            turned_away: FailedCalls::default(),
+            rejected: FailedCalls::default(),
         }
     }
 
-    /// Where to tell of the requests that the sidecar turns away.
+    /// The queue for the requests that the sidecar rejects.
     pub(super) fn sender(&self) -> Sender<RejectedRequest> {
-        self.rejections.0.clone()
+        self.rejection_sender.clone()
     }
 
     pub(super) fn uptime(&self) -> Duration {
         self.started.elapsed()
     }
 
-    pub(super) fn of(&self, service: &ServiceName) -> Option<&ServiceHistory> {
+    pub(super) fn service(&self, service: &ServiceName) -> Option<&ServiceHistory> {
         self.services.get(service.as_str())
     }
 
@@ -113,34 +118,34 @@ impl History {
     }
 
     fn read_metrics(&mut self, recorder: &Recorder) {
-        let Self { services, increases, .. } = self;
-        for (labels, latencies) in increases.of_histogram(names::CALL_DURATION, recorder) {
+        let Self { services, deltas, .. } = self;
+        for (labels, latencies) in deltas.of_histogram(names::CALL_DURATION, recorder) {
             let Some(past) = services.get_mut(labels.get("service")) else { continue };
             past.tick().calls = latencies.total();
             past.tick().p99_millis = latencies.quantile_millis(0.99);
             past.latencies.push(latencies);
         }
-        for (labels, count) in increases.of_counter(names::FAILED_CALLS, recorder) {
+        for (labels, count) in deltas.of_counter(names::FAILED_CALLS, recorder) {
             let Some(past) = services.get_mut(labels.get("service")) else { continue };
             past.tick().failed += count;
         }
-        for (labels, count) in increases.of_counter(names::CALLS, recorder) {
+        for (labels, count) in deltas.of_counter(names::CALLS, recorder) {
             let Some(past) = services.get_mut(labels.get("service")) else { continue };
             if labels.get("outcome") == "cancelled" {
                 past.tick().cancelled += count;
             }
         }
-        for (labels, count) in increases.of_counter(names::ATTEMPTS, recorder) {
+        for (labels, count) in deltas.of_counter(names::ATTEMPTS, recorder) {
             let Some(past) = services.get_mut(labels.get("service")) else { continue };
             past.tick().attempts += count;
         }
-        for (labels, latencies) in increases.of_histogram(names::GROUP_DURATION, recorder) {
+        for (labels, latencies) in deltas.of_histogram(names::GROUP_DURATION, recorder) {
             let past = services.get_mut(labels.get("service"));
             let Some(tick) = past.and_then(|it| it.group(labels.get("group"))) else { continue };
             tick.latencies = latencies;
         }
         for name in [names::GROUP_FAILURES, names::GROUP_WRONG_ANSWERS] {
-            for (labels, count) in increases.of_counter(name, recorder) {
+            for (labels, count) in deltas.of_counter(name, recorder) {
                 let past = services.get_mut(labels.get("service"));
                 match past.and_then(|it| it.group(labels.get("group"))) {
                     Some(tick) if name == names::GROUP_FAILURES => tick.failed = count,
@@ -152,22 +157,24 @@ impl History {
     }
 
     fn read_events(&mut self) {
-        // A flood of failures must not keep this from ending.
-        let failures = std::iter::from_fn(|| self.failures.try_recv()).take(QUEUE);
+        // Each queue is read up to a limit, so that this ends even while failures keep coming.
+        let failures = std::iter::from_fn(|| self.failures.try_recv()).take(QUEUE_CAPACITY);
         let failures = failures.filter(|event| matches!(event.kind, EventKind::CallEnded(_)));
-        let changes = std::iter::from_fn(|| self.changes.try_recv()).take(QUEUE);
+        let changes = std::iter::from_fn(|| self.changes.try_recv()).take(QUEUE_CAPACITY);
         for event in failures.chain(changes) {
             match (self.services.get_mut(event.service.as_str()), &event.kind) {
-                (Some(past), _) => past.note(&event),
-                // A name that a failing registry could not confirm is no service yet.
+                (Some(past), _) => past.record_event(&event),
+                // The name is not a known service yet, because its registry could not be asked.
                 (None, EventKind::CallEnded(call)) => {
-                    self.turned_away.add(CallView::new(&event, call));
+                    self.rejected.add(CallView::new(&event, call));
                 }
                 (None, _) => {}
             }
         }
-        for request in std::iter::from_fn(|| self.rejections.1.items.try_recv().ok()).take(QUEUE) {
-            self.turned_away.add(request.view().clone());
+        for request in
+            std::iter::from_fn(|| self.rejections.items.try_recv().ok()).take(QUEUE_CAPACITY)
+        {
+            self.rejected.add(request.view().clone());
         }
     }
 }
@@ -185,11 +192,11 @@ impl ServiceHistory {
     }
 
     /// The latencies of the calls in the window.
-    pub(super) fn latencies(&self) -> Counts {
+    pub(super) fn latencies(&self) -> BucketCounts {
         self.latencies.iter().sum()
     }
 
-    pub(super) fn of(&self, instance: &Instance) -> Option<&InstanceHistory> {
+    pub(super) fn instance(&self, instance: &Instance) -> Option<&InstanceHistory> {
         self.instances.get(&instance.to_string())
     }
 
@@ -222,7 +229,7 @@ impl ServiceHistory {
         }
     }
 
-    fn note(&mut self, event: &Event) {
+    fn record_event(&mut self, event: &Event) {
         if let EventKind::CallEnded(call) = &event.kind {
             return self.failed_calls.add(CallView::new(event, call));
         }
@@ -247,7 +254,7 @@ mod tests {
         let mut history = History::new(&telemetry);
         let builder = Client::builder().service("orders", ServiceSettings::new());
         let client = builder.telemetry(telemetry).build().unwrap();
-        for _ in 0..=QUEUE {
+        for _ in 0..=QUEUE_CAPACITY {
             client.get("http://orders/").send().await.unwrap_err();
         }
         let mut settings = Settings::default();
@@ -256,7 +263,7 @@ mod tests {
         client.reconfigure(settings).unwrap();
 
         history.sample(&client.status(), &Recorder::default());
-        let changes = &history.of(&name).unwrap().changes;
+        let changes = &history.service(&name).unwrap().changes;
         let changes: Vec<_> = changes.iter().map(|it| (it.what.as_str(), it.times)).collect();
         assert_eq!(changes, [("instances listed: 1 (1 new, 0 gone)", 1)]);
     }

@@ -4,15 +4,17 @@ use std::time::SystemTime;
 
 use riband::{AttemptCounts, InstanceStatus};
 
-use super::samples::{Recent, WINDOW};
+use super::samples::{RingBuffer, WINDOW};
 
 #[derive(Default)]
 pub(super) struct InstanceHistory {
     /// Each tick's attempts, and how many of them failed.
-    ticks: Recent<(u64, u64), WINDOW>,
+    ticks: RingBuffer<(u64, u64), WINDOW>,
+    /// The instance's counts at the previous tick.
     before: AttemptCounts,
-    /// The balancer marks an instance for a single slow call, which is no news.
-    slowdowns: Recent<f32, 5>,
+    /// The balancer's latest estimates of the slowdown. Several are kept, because a single slow
+    /// call raises the estimate and is not worth showing.
+    slowdowns: RingBuffer<f32, 5>,
     last_known: Option<LastKnown>,
 }
 
@@ -23,7 +25,7 @@ pub(super) struct LastKnown {
     pub(super) time: SystemTime,
     pub(super) attempts: u64,
     pub(super) failures: u64,
-    /// Its share of 4xx answers beyond the other instances'.
+    /// By how much its share of 4xx responses exceeds that of the other instances.
     pub(super) wrong_answers: f32,
     slowdown: f32,
 }

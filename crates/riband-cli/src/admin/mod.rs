@@ -1,10 +1,11 @@
-//! What the sidecar shows of itself: the admin port, the access log and trace export.
+//! The sidecar's monitoring: the admin port, the access log and trace export.
 //!
 //! All of it runs on threads of its own and reads bounded queues, so none of it can slow a call.
 
 mod access_log;
 mod call_view;
 mod failed_calls;
+mod health;
 mod histogram;
 mod history;
 mod instance_history;
@@ -15,7 +16,6 @@ mod rejections;
 mod samples;
 mod server;
 mod status;
-mod verdict;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, mpsc};
@@ -31,18 +31,19 @@ pub(crate) use call_view::RejectedRequest;
 use history::History;
 use recorder::Recorder;
 pub(crate) use rejections::RejectionReporter;
-use server::Admin;
+use server::AdminServer;
 
 use crate::failure::Failure;
 
 /// The colours and type that the status page and the simulator's report share.
 pub(crate) const THEME: &str = include_str!("page/theme.css");
 
-/// The most instances of one service that are counted apart.
+/// The most instances of one service that get a metrics label of their own.
 const INSTANCE_LABELS: usize = 256;
-/// How long the access log and the exporter get to write what they hold, on the way out.
-const FLUSH_TIME: Duration = Duration::from_secs(3);
+/// How long the access log and the exporter get to flush their queues at exit.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// How far the sidecar is in its shutdown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Serving,
@@ -50,24 +51,25 @@ enum Stage {
     Stopped,
 }
 
-/// Whatever the settings ask for, with its port bound and its file open, but not yet started.
+/// The monitoring that the settings ask for. Its port is bound and its log file is open, but its
+/// threads have not started, because they need the client that is built with its `Telemetry`.
 pub(crate) struct Monitor {
     telemetry: Telemetry,
-    port: Option<Port>,
+    port: Option<AdminPort>,
     access_log: Option<AccessLog>,
     #[cfg(feature = "otlp")]
     exporter: Option<otlp::Exporter>,
 }
 
-struct Port {
+struct AdminPort {
     listener: TcpListener,
     metrics: Metrics,
     history: History,
     recorder: Recorder,
 }
 
-/// Keeps a [`Monitor`] going. Dropping it writes out what is queued.
-pub(crate) struct Monitoring {
+/// A [`Monitor`] whose threads have started. Dropping it flushes their queues and stops them.
+pub(crate) struct RunningMonitor {
     address: Option<SocketAddr>,
     stage: watch::Sender<Stage>,
     /// Disconnects once every thread has ended.
@@ -77,7 +79,7 @@ pub(crate) struct Monitoring {
 impl Monitor {
     pub(crate) fn new(settings: &Settings) -> Result<Self, Failure> {
         let mut telemetry = Telemetry::new();
-        let port = settings.sidecar.admin.map(|at| Port::bind(at, &telemetry)).transpose()?;
+        let port = settings.sidecar.admin.map(|at| AdminPort::bind(at, &telemetry)).transpose()?;
         if let Some(port) = &port {
             telemetry = telemetry.metrics(port.metrics.clone());
         }
@@ -100,12 +102,12 @@ impl Monitor {
         })
     }
 
-    /// What the client is to be built with.
+    /// The telemetry to build the client with.
     pub(crate) fn telemetry(&self) -> Telemetry {
         self.telemetry.clone()
     }
 
-    /// Where the sidecar is to tell of the requests that it turns away, if anywhere.
+    /// Where the sidecar reports the requests that it rejects. `None` if nothing would read them.
     pub(crate) fn rejections(&self) -> Option<RejectionReporter> {
         let recorder = self.port.as_ref().map(|port| port.recorder.clone());
         let page = self.port.as_ref().map(|port| port.history.sender());
@@ -113,13 +115,13 @@ impl Monitor {
         RejectionReporter::new(recorder, page.into_iter().chain(log).collect())
     }
 
-    pub(crate) fn start(self, client: &Client) -> Result<Monitoring, Failure> {
+    pub(crate) fn start(self, client: &Client) -> Result<RunningMonitor, Failure> {
         let (stage, stages) = watch::channel(Stage::Serving);
         let (running, finished) = mpsc::channel();
         let address = self.port.as_ref().map(|port| port.listener.local_addr()).transpose()?;
-        if let Some(Port { listener, metrics, history, recorder }) = self.port {
+        if let Some(AdminPort { listener, metrics, history, recorder }) = self.port {
             let (client, history, stage) = (client.clone(), history.into(), stages.clone());
-            let admin = Admin { client, metrics, recorder, history, stage };
+            let admin = AdminServer { client, metrics, recorder, history, stage };
             spawn("riband-admin", &running, Arc::new(admin).serve(listener))?;
         }
         if let Some(log) = self.access_log {
@@ -129,11 +131,11 @@ impl Monitor {
         if let Some(exporter) = self.exporter {
             spawn("riband-otlp", &running, exporter.export(stages))?;
         }
-        Ok(Monitoring { address, stage, finished })
+        Ok(RunningMonitor { address, stage, finished })
     }
 }
 
-impl Port {
+impl AdminPort {
     fn bind(address: SocketAddr, telemetry: &Telemetry) -> Result<Self, Failure> {
         let listener = TcpListener::bind(address).map_err(|error| {
             Failure::new(format!("the admin port cannot listen on {address}: {error}"))
@@ -147,23 +149,23 @@ impl Port {
     }
 }
 
-impl Monitoring {
+impl RunningMonitor {
     /// Where the admin port listens, if there is one.
     pub(crate) fn address(&self) -> Option<SocketAddr> {
         self.address
     }
 
-    /// Makes `/readyz` say no from now on.
+    /// Makes `/readyz` answer 503 from now on.
     pub(crate) fn drain(&self) {
         self.stage.send_replace(Stage::Draining);
     }
 }
 
-impl Drop for Monitoring {
+impl Drop for RunningMonitor {
     fn drop(&mut self) {
         self.stage.send_replace(Stage::Stopped);
         // A log that nobody reads must not keep the process alive.
-        self.finished.recv_timeout(FLUSH_TIME).ok();
+        self.finished.recv_timeout(FLUSH_TIMEOUT).ok();
     }
 }
 
@@ -182,8 +184,10 @@ fn spawn(
     Ok(())
 }
 
-/// Waits for `pause`, and returns whether to go on. Readers of queues poll this way, since waking a
-/// thread for each event would cost a call more than the event does.
-async fn rest(stage: &mut watch::Receiver<Stage>, pause: Duration) -> bool {
+/// Sleeps for `pause`, and returns `false` early if the sidecar stops.
+///
+/// The queues are polled at intervals, because waking a thread for each event would cost a call
+/// more than queueing the event does.
+async fn sleep_unless_stopped(stage: &mut watch::Receiver<Stage>, pause: Duration) -> bool {
     tokio::time::timeout(pause, stage.wait_for(|stage| *stage == Stage::Stopped)).await.is_err()
 }

@@ -1,7 +1,8 @@
 //! Keeps the metrics, and writes them in Prometheus's text format.
 //!
-//! The usual exporter queues every sample of a histogram and sorts it into buckets later. This one
-//! counts in place, lets the status page read the same numbers, and forgets departed instances.
+//! This replaces `metrics-exporter-prometheus`, which queues every sample of a histogram and sorts
+//! it into buckets later. This recorder counts in place, lets the status page read the same
+//! numbers, and drops the series of instances that are gone.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -15,7 +16,7 @@ use parking_lot::Mutex;
 use super::histogram::Histogram;
 
 /// How long a series that can no longer change is kept, so that its last value is scraped.
-const LINGER: Duration = Duration::from_secs(300);
+const RETENTION: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Default)]
 pub(super) struct Recorder(Arc<Mutex<Registry>>);
@@ -60,9 +61,11 @@ impl Recorder {
         registry.histograms.forget_abandoned(now);
     }
 
-    /// The text of a scrape. Gauges are set anew for each, so it takes them away.
+    /// The text of a scrape. It removes the gauges, because they are all set again before each
+    /// scrape.
     pub(super) fn scrape(&self) -> String {
-        // A call that registers a series waits for this copy, but not for the writing.
+        // The lock is held only for the copy, so a call that registers a series does not wait for
+        // the formatting.
         let copy = {
             let mut registry = self.0.lock();
             Registry {
@@ -130,7 +133,7 @@ impl<T: Default> Families<T> {
         for family in self.0.values_mut() {
             family.retain(|_, series| {
                 Arc::strong_count(&series.value) > 1
-                    || now - *series.abandoned.get_or_insert(now) < LINGER
+                    || now - *series.abandoned.get_or_insert(now) < RETENTION
             });
         }
     }
@@ -223,7 +226,7 @@ mod tests {
         drop(counter(&recorder, "departed"));
         recorder.forget_abandoned(now);
         assert_eq!(recorder.counters("n").len(), 2);
-        recorder.forget_abandoned(now + LINGER);
+        recorder.forget_abandoned(now + RETENTION);
         assert_eq!(recorder.scrape(), "# TYPE n counter\nn{address=\"held\"} 0\n");
     }
 }

@@ -1,13 +1,14 @@
-//! What the sidecar turns away before it is a call, and so before the client could report it.
+//! Reports the requests that the sidecar rejects. They never become calls, so the client's
+//! telemetry does not see them.
 
 use std::collections::BTreeMap;
 
 use metrics::Counter;
 use parking_lot::Mutex;
+use riband::telemetry::queue::Sender;
 
 use super::call_view::RejectedRequest;
 use super::recorder::Recorder;
-use riband::telemetry::queue::Sender;
 
 const METRIC: &str = "riband_turned_away_total";
 const HELP: &str = "Requests and connections that the sidecar answered without making a call.";
@@ -19,7 +20,7 @@ const USUAL_ERRORS: [&str; 4] = [
     "http_request_error",
 ];
 
-/// Tells the metrics, the access log and the status page, where there are any.
+/// Reports rejections to the metrics, the access log and the status page, if those are switched on.
 pub(crate) struct RejectionReporter {
     recorder: Option<Recorder>,
     /// By `Proxy-Status` error type. A service's name is no label here, as any caller can make one up.
@@ -29,7 +30,7 @@ pub(crate) struct RejectionReporter {
 }
 
 impl RejectionReporter {
-    /// `None` if there is nobody to tell.
+    /// `None` if none of the three is switched on.
     pub(super) fn new(
         recorder: Option<Recorder>,
         readers: Vec<Sender<RejectedRequest>>,
@@ -47,7 +48,7 @@ impl RejectionReporter {
         self.readers.iter().for_each(|reader| reader.offer(request.clone()));
     }
 
-    /// For a caller that got no request through, which leaves nothing to log.
+    /// Counts a connection that was rejected before a request was read. There is nothing to log.
     pub(crate) fn record_connection(&self, error: &'static str) {
         self.add(error, 1);
     }

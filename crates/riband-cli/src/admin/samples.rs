@@ -1,9 +1,10 @@
-//! Figures that are sampled once a second, and kept for a while.
+//! Building blocks for the history: its tick, a ring buffer, and the change in a metric between
+//! ticks.
 
 use std::collections::{BTreeMap, VecDeque, vec_deque};
 use std::time::Duration;
 
-use super::histogram::Counts;
+use super::histogram::BucketCounts;
 use super::recorder::{Labels, Recorder};
 
 pub(super) const TICK: Duration = Duration::from_secs(1);
@@ -11,15 +12,15 @@ pub(super) const TICK: Duration = Duration::from_secs(1);
 pub(super) const WINDOW: usize = 10;
 
 /// The last `N` items, oldest first.
-pub(super) struct Recent<T, const N: usize>(VecDeque<T>);
+pub(super) struct RingBuffer<T, const N: usize>(VecDeque<T>);
 
-impl<T, const N: usize> Default for Recent<T, N> {
+impl<T, const N: usize> Default for RingBuffer<T, N> {
     fn default() -> Self {
         Self(VecDeque::new())
     }
 }
 
-impl<T, const N: usize> Recent<T, N> {
+impl<T, const N: usize> RingBuffer<T, N> {
     pub(super) fn iter(&self) -> vec_deque::Iter<'_, T> {
         self.0.iter()
     }
@@ -43,15 +44,16 @@ impl<T, const N: usize> Recent<T, N> {
 
 /// Tells how much each series of a metric has risen since the last tick.
 ///
-/// It follows the series and not the services or instances, since a series outlives what it counts.
-/// One that is removed and put back would otherwise seem to have had all its calls in one tick.
+/// The previous values are kept by series, not by service or instance, because a series outlives
+/// what it counts. An instance that is removed and put back would otherwise seem to have had all
+/// its calls in one tick.
 #[derive(Default)]
-pub(super) struct Increases {
+pub(super) struct MetricDeltas {
     counters: BTreeMap<&'static str, BTreeMap<Labels, u64>>,
-    histograms: BTreeMap<&'static str, BTreeMap<Labels, Counts>>,
+    histograms: BTreeMap<&'static str, BTreeMap<Labels, BucketCounts>>,
 }
 
-impl Increases {
+impl MetricDeltas {
     pub(super) fn of_counter(&mut self, name: &'static str, from: &Recorder) -> Vec<(Labels, u64)> {
         let earlier = self.counters.entry(name).or_default();
         subtract(from.counters(name), earlier, |now, before| now.saturating_sub(*before))
@@ -61,13 +63,14 @@ impl Increases {
         &mut self,
         name: &'static str,
         from: &Recorder,
-    ) -> Vec<(Labels, Counts)> {
+    ) -> Vec<(Labels, BucketCounts)> {
         let now = from.histograms(name).into_iter().map(|(labels, it)| (labels, it.counts()));
-        subtract(now, self.histograms.entry(name).or_default(), Counts::since)
+        subtract(now, self.histograms.entry(name).or_default(), BucketCounts::since)
     }
 }
 
-/// Each reading less the `earlier` one of its series, which it then replaces.
+/// Subtracts from each reading the `earlier` one of its series, and stores the readings as the new
+/// `earlier`.
 fn subtract<T: Clone>(
     readings: impl IntoIterator<Item = (Labels, T)>,
     earlier: &mut BTreeMap<Labels, T>,

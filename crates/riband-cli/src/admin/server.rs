@@ -1,4 +1,4 @@
-//! The admin port. It only reads.
+//! The admin port's HTTP server. No request to it changes anything.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -30,11 +30,12 @@ use super::{Stage, THEME};
 use crate::hosts;
 
 const MAX_CONNECTIONS: usize = 128;
-const IDLE_TIME: Duration = Duration::from_secs(20);
-/// Ends the connection of a reader that has stopped reading.
-const CONNECTION_TIME: Duration = Duration::from_secs(300);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+/// The longest life of a connection, so that a client which has stopped reading does not keep it
+/// for ever.
+const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -53,9 +54,9 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
 ];
 
-type Answer = Response<Full<Bytes>>;
+type AdminResponse = Response<Full<Bytes>>;
 
-pub(super) struct Admin {
+pub(super) struct AdminServer {
     pub(super) client: Client,
     pub(super) metrics: Metrics,
     pub(super) recorder: Recorder,
@@ -63,18 +64,18 @@ pub(super) struct Admin {
     pub(super) stage: watch::Receiver<Stage>,
 }
 
-impl Admin {
+impl AdminServer {
     pub(super) async fn serve(self: Arc<Self>, listener: std::net::TcpListener) {
         let listener = TcpListener::from_std(listener).expect("the runtime has I/O enabled");
         let mut stage = self.stage.clone();
         tokio::select! {
             _ = stage.wait_for(|stage| *stage == Stage::Stopped) => {}
-            () = self.keep_history() => {}
+            () = self.sample_history() => {}
             () = self.accept(listener) => {}
         }
     }
 
-    async fn keep_history(&self) {
+    async fn sample_history(&self) {
         let mut ticks = tokio::time::interval_at((Instant::now() + TICK).into(), TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
@@ -85,8 +86,8 @@ impl Admin {
     }
 
     async fn accept(self: &Arc<Self>, listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = places.clone().acquire_owned().await {
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             let Ok((stream, _)) = listener.accept().await else {
                 // Most likely the process is out of file descriptors.
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -94,48 +95,50 @@ impl Admin {
             };
             let admin = self.clone();
             tokio::spawn(async move {
-                admin.converse(stream).await;
-                drop(place);
+                admin.serve_connection(stream).await;
+                drop(permit);
             });
         }
     }
 
-    async fn converse(&self, stream: TcpStream) {
+    async fn serve_connection(&self, stream: TcpStream) {
         let service =
-            service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.answer(&request))));
+            service_fn(|request| std::future::ready(Ok::<_, Infallible>(self.route(&request))));
         let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(64 * 1024);
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(64 * 1024);
         let mut connection =
             std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        if tokio::time::timeout(CONNECTION_TIME, connection.as_mut()).await.is_err() {
+        if tokio::time::timeout(MAX_CONNECTION_AGE, connection.as_mut()).await.is_err() {
             connection.as_mut().graceful_shutdown();
-            tokio::time::timeout(IDLE_TIME, connection).await.ok();
+            tokio::time::timeout(IDLE_TIMEOUT, connection).await.ok();
         }
     }
 
-    fn answer<B>(&self, request: &Request<B>) -> Answer {
+    fn route<B>(&self, request: &Request<B>) -> AdminResponse {
         let host = request.headers().get(HOST).map(HeaderValue::as_bytes);
-        if host.is_some_and(|host| !is_ours(host, &self.client.settings().sidecar.allowed_hosts)) {
+        if host.is_some_and(|host| {
+            !is_allowed_host(host, &self.client.settings().sidecar.allowed_hosts)
+        }) {
             let text = "the admin port does not answer to this Host; use an IP address or \
                 localhost, or list the name in riband.sidecar.allowed-hosts\n";
-            return answer(StatusCode::FORBIDDEN, TEXT, text);
+            return response(StatusCode::FORBIDDEN, TEXT, text);
         }
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            let mut answer =
-                answer(StatusCode::METHOD_NOT_ALLOWED, TEXT, "the admin port is read-only\n");
-            answer.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
-            return answer;
+            let mut refusal =
+                response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "the admin port is read-only\n");
+            refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            return refusal;
         }
         match request.uri().path() {
-            "/healthz" => answer(StatusCode::OK, TEXT, "ok\n"),
+            "/healthz" => response(StatusCode::OK, TEXT, "ok\n"),
             "/readyz" => match self.why_not_ready() {
-                None => answer(StatusCode::OK, TEXT, "ready\n"),
-                Some(why) => answer(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{why}\n")),
+                None => response(StatusCode::OK, TEXT, "ready\n"),
+                Some(why) => response(StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{why}\n")),
             },
             "/metrics" => {
                 self.metrics.set_gauges(&self.client);
                 let format = "text/plain; version=0.0.4; charset=utf-8";
-                answer(StatusCode::OK, format, self.recorder.scrape())
+                response(StatusCode::OK, format, self.recorder.scrape())
             }
             "/status.json" => {
                 let only = request.uri().query().and_then(|query| query.strip_prefix("detail="));
@@ -146,12 +149,12 @@ impl Admin {
             "/config.json" => match Report::new(&self.client.settings(), &Origins::default()) {
                 Ok(report) => json(serde_json::to_vec_pretty(&report.to_json())),
                 Err(invalid) => {
-                    answer(StatusCode::INTERNAL_SERVER_ERROR, TEXT, invalid.to_string())
+                    response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, invalid.to_string())
                 }
             },
             path => match FILES.iter().find(|(known, ..)| *known == path) {
-                Some((_, kind, text)) => answer(StatusCode::OK, kind, *text),
-                None => answer(
+                Some((_, kind, text)) => response(StatusCode::OK, kind, *text),
+                None => response(
                     StatusCode::NOT_FOUND,
                     TEXT,
                     "not found; try /, /metrics, /status.json, /config.json, /healthz or /readyz\n",
@@ -168,27 +171,32 @@ impl Admin {
     }
 }
 
-/// Whether a `Host` is one that no stranger's web page can point at this port through DNS.
-fn is_ours(host: &[u8], allowed: &[String]) -> bool {
+/// Guards against DNS rebinding: `Host` must be an IP address, `localhost` or one of the `allowed`
+/// names.
+fn is_allowed_host(host: &[u8], allowed: &[String]) -> bool {
     let Some(host) = str::from_utf8(host).ok().and_then(hosts::host_in) else { return false };
     hosts::address_of(host).is_some() || hosts::is_trusted_name(host, allowed)
 }
 
-fn json(body: serde_json::Result<Vec<u8>>) -> Answer {
-    answer(StatusCode::OK, "application/json", body.expect("every key is text"))
+fn json(body: serde_json::Result<Vec<u8>>) -> AdminResponse {
+    response(StatusCode::OK, "application/json", body.expect("every key is text"))
 }
 
-fn answer(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Answer {
-    let mut answer = Response::new(Full::new(body.into()));
-    *answer.status_mut() = status;
+fn response(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> AdminResponse {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
     for (name, value) in [
         (CONTENT_TYPE, content_type),
-        (CONTENT_SECURITY_POLICY, POLICY),
+        (CONTENT_SECURITY_POLICY, CSP),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "no-referrer"),
         (CACHE_CONTROL, "no-store"),
     ] {
-        answer.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
-    answer
+    response
 }

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::call_view::timestamp;
 use super::failed_calls::FailedCall;
-use super::histogram::Counts;
+use super::health::{self, InstanceState, ServiceHealth};
+use super::histogram::BucketCounts;
 use super::history::{Change, History, ServiceHistory, Tick};
 use super::instance_history::InstanceHistory;
 use super::samples::WINDOW;
-use super::verdict::{self, Health, State};
 use crate::format::millis;
 
 /// The ticks of history that a service without detail gets.
@@ -32,21 +32,21 @@ pub(super) struct Status {
 #[derive(Serialize)]
 struct Service {
     name: String,
-    health: Health,
+    health: ServiceHealth,
     summary: String,
     /// When the last call ended, if that was before the window.
     quiet_since: Option<String>,
     /// The faults that are being injected, in words.
     injections: Vec<String>,
     #[serde(flatten)]
-    figures: Figures,
+    metrics: ServiceMetrics,
     history: Series,
     #[serde(flatten)]
     detail: Option<Detail>,
 }
 
 #[derive(Serialize)]
-struct Figures {
+struct ServiceMetrics {
     calls_per_second: f64,
     failed_share: Option<f64>,
     attempts_per_call: Option<f64>,
@@ -111,7 +111,7 @@ struct Instance {
     id: Option<String>,
     zone: Option<String>,
     group: Option<String>,
-    state: State,
+    state: InstanceState,
     reason: Option<String>,
     /// When its last attempt ended, if that was before the window.
     quiet_since: Option<String>,
@@ -133,11 +133,11 @@ impl Status {
         let lookups = client.discovery_status().into_iter();
         let lookups: HashMap<_, _> = lookups.map(|one| (one.service.clone(), one)).collect();
         let service = |(name, status): &(ServiceName, ServiceStatus)| {
-            let past = history.of(name).unwrap_or(&blank);
+            let past = history.service(name).unwrap_or(&blank);
             let instances = instances(status, past);
-            let figures = Figures::new(status, past);
+            let metrics = ServiceMetrics::new(status, past);
             let states: Vec<_> = instances.iter().map(|it| (&*it.address, it.state)).collect();
-            let (health, summary) = verdict::of_service(status, lookups.get(name), past, &states);
+            let (health, summary) = health::of_service(status, lookups.get(name), past, &states);
             let last_call = past.last_known.filter(|_| past.window().calls == 0);
             let in_detail = only.is_none_or(|only| only.eq_ignore_ascii_case(name.as_str()));
             let detail = in_detail.then(|| Detail {
@@ -155,7 +155,7 @@ impl Status {
                 summary,
                 quiet_since: last_call.map(|(time, _)| timestamp(time)),
                 injections: status.injections.clone(),
-                figures,
+                metrics,
                 history: Series::new(past, in_detail),
                 detail,
             }
@@ -166,12 +166,12 @@ impl Status {
             window_seconds: WINDOW,
             not_ready,
             services: client.status().iter().map(service).collect(),
-            turned_away: history.turned_away.newest_first(),
+            turned_away: history.rejected.newest_first(),
         }
     }
 }
 
-impl Figures {
+impl ServiceMetrics {
     fn new(status: &ServiceStatus, past: &ServiceHistory) -> Self {
         let (Tick { calls, failed, attempts, .. }, latencies) = (past.window(), past.latencies());
         Self {
@@ -216,7 +216,7 @@ fn groups(statuses: &[GroupStatus], past: &ServiceHistory) -> Vec<Group> {
     let all_attempts = all_ticks.map(|tick| tick.latencies.total()).sum();
     let group = |status: &GroupStatus| {
         let ticks = || past.groups.get(&status.name).into_iter().flat_map(|ticks| ticks.iter());
-        let latencies: Counts = ticks().map(|tick| &tick.latencies).sum();
+        let latencies: BucketCounts = ticks().map(|tick| &tick.latencies).sum();
         let (attempts, failed) = (latencies.total(), ticks().map(|tick| tick.failed).sum::<u64>());
         Group {
             name: status.name.to_string(),
@@ -237,7 +237,8 @@ fn groups(statuses: &[GroupStatus], past: &ServiceHistory) -> Vec<Group> {
 
 fn instances(status: &ServiceStatus, past: &ServiceHistory) -> Vec<Instance> {
     let blank = InstanceHistory::default();
-    let past_of = |status: &InstanceStatus| past.of(status.member.instance()).unwrap_or(&blank);
+    let past_of =
+        |status: &InstanceStatus| past.instance(status.member.instance()).unwrap_or(&blank);
     let all: Vec<_> = status.instances.iter().map(|status| (status, past_of(status))).collect();
     let all_attempts = all.iter().map(|(_, past)| past.attempts()).sum();
     let callable = status.instances.iter().filter(|one| !one.member.is_excluded());
@@ -245,7 +246,7 @@ fn instances(status: &ServiceStatus, past: &ServiceHistory) -> Vec<Instance> {
     let instance = |(status, past): (&InstanceStatus, &InstanceHistory)| {
         let listed = status.member.instance();
         let stands_by = Some(listed.priority) != first_priority;
-        let (state, reason) = verdict::of_instance(status, past, stands_by);
+        let (state, reason) = health::of_instance(status, past, stands_by);
         let last_attempt = past.last_known().filter(|_| past.attempts() == 0);
         Instance {
             address: listed.authority(),

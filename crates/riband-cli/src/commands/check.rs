@@ -1,4 +1,4 @@
-//! `riband check`.
+//! `riband check`: prints the effective settings, their origins, and all warnings and errors.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -67,11 +67,12 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     if let Some(fault) = fault.filter(|_| errors.is_empty()) {
         return Err(Failure::new(fault));
     }
-    // Only a client reads the TLS files and sets the registries up. It connects to nothing yet.
+    // Building a client reads the TLS files and sets the registries up, which can fail too. It
+    // connects to nothing.
     if errors.is_empty()
-        && let Err(refusal) = riband::Client::builder().settings(for_this_machine).build()
+        && let Err(error) = riband::Client::builder().settings(for_this_machine).build()
     {
-        errors.push(Diagnostic::refusal(&refusal.to_string(), refusal.hint()));
+        errors.push(Diagnostic::unusable(&error.to_string(), error.hint()));
     }
 
     if args.json {
@@ -93,7 +94,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
             profiles.escape_debug()
         );
     } else {
-        // A file that lacks some of the settings must not pass for the converted one.
+        // With errors, `--emit` prints nothing, since its file would silently lack some settings.
         if args.emit.is_none() && *settings != Default::default() {
             print(&format!(
                 "{report}These are the settings without the keys that have errors.\n\n"
@@ -109,8 +110,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// A production file is often checked where its certificates are not, so each that is missing is
-/// only a warning. All are then left out, since half of a pair would be refused.
+/// A production configuration is often checked on a machine without its certificates, so a missing
+/// TLS file is only a warning. If one is missing, all are left out, because a client refuses a
+/// certificate without its key.
 fn leave_out_missing_tls_files(settings: &mut Settings) -> Vec<Diagnostic> {
     let Settings { default, services, discovery, .. } = settings;
     let mut files = vec![
@@ -133,7 +135,7 @@ fn leave_out_missing_tls_files(settings: &mut Settings) -> Vec<Diagnostic> {
     warnings
 }
 
-/// A closed pipe must not change the verdict.
+/// Ignores a closed pipe, so that the exit status still reflects the configuration.
 fn print(text: &str) -> io::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -141,13 +143,14 @@ fn print(text: &str) -> io::Result<()> {
     }
 }
 
-/// Adds each finding as one line of text, and again in parts.
+/// Adds the diagnostics twice: as lines of text under `errors` and `warnings`, and as objects under
+/// `diagnostics`.
 fn with_diagnostics(mut object: Value, diagnostics: &[Diagnostic]) -> String {
     for (name, severity) in [("errors", Severity::Error), ("warnings", Severity::Warning)] {
         let matching = diagnostics.iter().filter(|found| found.severity == severity);
         object[name] = matching.map(Diagnostic::to_string).collect();
     }
-    let in_parts = |found: &Diagnostic| {
+    let as_object = |found: &Diagnostic| {
         json!({
             "severity": if found.severity == Severity::Error { "error" } else { "warning" },
             "code": found.code,
@@ -158,6 +161,6 @@ fn with_diagnostics(mut object: Value, diagnostics: &[Diagnostic]) -> String {
             "help": found.help,
         })
     };
-    object["diagnostics"] = diagnostics.iter().map(in_parts).collect();
+    object["diagnostics"] = diagnostics.iter().map(as_object).collect();
     format!("{object:#}\n")
 }

@@ -87,13 +87,13 @@ impl Args {
         let (name, instances) = (name.to_ascii_lowercase(), watch.instances());
         let mut out = io::BufWriter::new(io::stdout().lock());
         if self.json {
-            writeln!(out, "{}", document(&name, &instances, watch.status()))?;
+            writeln!(out, "{}", to_json(&name, &instances, watch.status()))?;
         } else {
             writeln!(
                 out,
                 "{name}: {} {}",
                 count(instances.len(), "instance"),
-                basis(watch.status())
+                describe_source(watch.status())
             )?;
             for instance in instances.iter().filter(|_| self.name.is_some()) {
                 writeln!(out, "  {instance}{}", details(instance))?;
@@ -103,7 +103,7 @@ impl Args {
     }
 }
 
-fn document(name: &str, instances: &[Instance], status: Option<&DiscoveryStatus>) -> Value {
+fn to_json(name: &str, instances: &[Instance], status: Option<&DiscoveryStatus>) -> Value {
     let describe = |instance: &Instance| {
         json!({
             "host": instance.host,
@@ -128,8 +128,8 @@ fn document(name: &str, instances: &[Instance], status: Option<&DiscoveryStatus>
     })
 }
 
-/// Where the list is from, and anything that is wrong with it.
-fn basis(status: Option<&DiscoveryStatus>) -> String {
+/// Says where the list is from, and anything that is wrong with it.
+fn describe_source(status: Option<&DiscoveryStatus>) -> String {
     let Some(status) = status else { return "in a static list".to_owned() };
     let mut parts = vec![format!("from {}", status.source)];
     if !matches!(status.state, ListState::Current | ListState::Absent) {

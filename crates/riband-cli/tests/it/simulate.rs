@@ -142,7 +142,7 @@ fn a_scenarios_words_stay_text_in_the_page_and_the_terminal() {
 }
 
 #[test]
-fn mistakes_get_a_cause_and_a_way_out() {
+fn mistakes_get_a_cause_and_a_hint() {
     let project = Project::new("a.ribbon.listOfServers=a:1\nb.ribbon.listOfServers=b:1")
         .with("bad.toml", "\nrat = 5");
     project.assert_fails("--seed 1", 2, "--service with one of: a, b, default");

@@ -4,29 +4,33 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use super::unknown_keys::UnknownKeys;
-use crate::bind::{Binder, Level, Said};
+use crate::bind::{Binder, Level, RowValues};
 use crate::diagnostic::{Diagnostic, Location, quoted};
 use crate::entry::{Entry, Style};
 use crate::key;
 use crate::keys::{Effect, FAMILIES, Found, Lookup, lookup, lookup_variable};
-use crate::value::{Kind, Node, Step};
+use crate::value::{ChildKey, Kind, Node};
 
-/// A family's position, a level and a row's key.
-type Slot = (usize, Level, &'static str);
+/// Identifies one row at one level: the family's position in [`FAMILIES`], the level and the row's
+/// key.
+type RowId = (usize, Level, &'static str);
 
 #[derive(Default)]
 struct Collector {
-    by_family: Vec<BTreeMap<Level, Said>>,
-    /// What the current document has said so far.
-    written: HashMap<Slot, HashMap<Vec<Step>, Rc<Entry>>>,
-    /// Rows without effect that were warned about: once is enough.
+    /// The values found so far, in the order of [`FAMILIES`].
+    by_family: Vec<BTreeMap<Level, RowValues>>,
+    /// The entries of the current document so far, for finding duplicates and telling where a list
+    /// begins.
+    written: HashMap<RowId, HashMap<Vec<ChildKey>, Rc<Entry>>>,
+    /// The rows without effect that have had their one warning.
     warned: HashSet<(usize, &'static str)>,
     /// The first entry of each row that only a JVM could obey.
     jvm_only: Vec<Rc<Entry>>,
     unknown_keys: UnknownKeys,
 }
 
-pub(super) fn collect(binder: &mut Binder<'_>) -> Vec<BTreeMap<Level, Said>> {
+/// For each of [`FAMILIES`], the values of its rows at each level.
+pub(super) fn collect(binder: &mut Binder<'_>) -> Vec<BTreeMap<Level, RowValues>> {
     let by_family = FAMILIES.iter().map(|_| BTreeMap::new()).collect();
     let mut collector = Collector { by_family, ..Collector::default() };
     let properties = binder.reader.properties;
@@ -51,16 +55,17 @@ pub(super) fn collect(binder: &mut Binder<'_>) -> Vec<BTreeMap<Level, Said>> {
     // A key without a value must not count as a mention of its library, which can imply a breaker
     // or a retry plan.
     for levels in &mut collector.by_family {
-        levels.retain(|_, said| {
-            said.retain(|_, node| !node.is_unset(properties));
-            !said.is_empty()
+        levels.retain(|_, stated| {
+            stated.retain(|_, node| !node.is_unset(properties));
+            !stated.is_empty()
         });
     }
     collector.by_family
 }
 
 impl Collector {
-    /// A variable cannot spell every name, so it means what the files have named, if they have.
+    /// Adds an environment variable. Its name cannot hold `-`, `.` or lower case, so a service or a
+    /// map key in it is matched against the names that the files have used.
     fn add_variable(&mut self, entry: &Rc<Entry>, binder: &mut Binder<'_>) {
         let mut readings = lookup_variable(&entry.key);
         if readings.is_empty() {
@@ -73,10 +78,10 @@ impl Collector {
         });
         let mut found = readings.swap_remove(known.as_ref().map_or(0, |(at, _)| *at));
         found.name = known.map(|(_, name)| name).or(found.name);
-        if let [Step::Name(name)] = &mut found.path[..]
+        if let [ChildKey::Name(name)] = &mut found.path[..]
             && let Some(map) = self.by_family[found.family]
                 .get(&Level::Default)
-                .and_then(|said| said.get(found.row.key))
+                .and_then(|stated| stated.get(found.row.key))
             && let Some((known, _)) =
                 map.named().find(|(known, _)| key::fold(known) == key::fold(name))
         {
@@ -95,10 +100,10 @@ impl Collector {
             Some(name) => binder.level_named(name, entry),
         };
         let Some(level) = level else { return };
-        self.explain(&found, entry, binder);
+        self.warn_of_differences(&found, entry, binder);
 
-        let said = self.by_family[found.family].entry(level.clone()).or_default();
-        let node = said.entry(found.row.key).or_insert_with(|| Node::leaf(entry));
+        let stated = self.by_family[found.family].entry(level.clone()).or_default();
+        let node = stated.entry(found.row.key).or_insert_with(|| Node::leaf(entry));
         if !found.row.is_used() {
             return;
         }
@@ -109,9 +114,9 @@ impl Collector {
         {
             binder.reader.report(overwritten(earlier, entry));
         }
-        // A map takes entries from every document, but a list comes whole from one.
+        // Maps merge across documents, but a later list replaces an earlier one.
         let is_map = matches!(found.row.kind, Some(Kind::Map(_)));
-        let is_first_item = found.path.first() == Some(&Step::Index(0));
+        let is_first_item = found.path.first() == Some(&ChildKey::Index(0));
         let repeats_list = earlier.is_some() && is_first_item && entry.style != Style::Line;
         if !is_map && (written.is_empty() || repeats_list) {
             *node = Node::leaf(entry);
@@ -125,12 +130,14 @@ impl Collector {
     }
 
     /// Warns where a known key does not do what it does in Java.
-    fn explain(&mut self, found: &Found, entry: &Rc<Entry>, binder: &mut Binder<'_>) {
+    fn warn_of_differences(&mut self, found: &Found, entry: &Rc<Entry>, binder: &mut Binder<'_>) {
         let mut is_new = || self.warned.insert((found.family, found.row.key));
         let is_off = ["", "false", "0"].contains(&entry.clean_value());
         match found.row.effect {
             Effect::JvmOnly if is_new() => self.jvm_only.push(Rc::clone(entry)),
-            Effect::Unsupported(instead) if !is_off && is_new() => binder.unread(entry, instead),
+            Effect::Unsupported(instead) if !is_off && is_new() => {
+                binder.unsupported(entry, instead);
+            }
             _ if found.row.is_used() && FAMILIES[found.family].is_exact && !found.is_exact => {
                 let why = format!("Java reads this key only when it is spelt `{}`", found.row.key);
                 binder.ignored_in_java(&Node::leaf(entry), &why);

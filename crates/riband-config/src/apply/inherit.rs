@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use riband_core::ServiceName;
 use riband_core::settings::Source;
 
-use crate::bind::{BASE_CONFIG, Binder, Level, Said};
+use crate::bind::{BASE_CONFIG, Binder, Level, RowValues};
 use crate::diagnostic::{Diagnostic, quoted};
 use crate::value::{Reader, Text};
 
-type Levels = BTreeMap<Level, Said>;
+type Levels = BTreeMap<Level, RowValues>;
 
 /// Copies each named set of keys into the levels that inherit from it, and drops the sets.
 ///
@@ -17,7 +17,8 @@ type Levels = BTreeMap<Level, Said>;
 pub(super) fn inherit_configs(levels: &mut Levels, binder: &mut Binder<'_>) {
     let configs = levels.split_off(&Level::Config(String::new()));
     let mut used = BTreeSet::new();
-    let bases = levels.values().chain(configs.values()).filter_map(|said| said.get(BASE_CONFIG));
+    let bases =
+        levels.values().chain(configs.values()).filter_map(|stated| stated.get(BASE_CONFIG));
     let bases: BTreeSet<_> =
         bases.filter_map(|node| binder.reader.quietly(|it| it.read::<Text>(Some(node)))).collect();
     let has_registry = binder.settings.source_for(&binder.settings.default) != Source::None;
@@ -25,16 +26,17 @@ pub(super) fn inherit_configs(levels: &mut Levels, binder: &mut Binder<'_>) {
     for (level, config) in &configs {
         let (Level::Config(name), Some(node)) = (level, config.values().next()) else { continue };
         let Ok(service) = name.parse::<ServiceName>() else { continue };
-        // With a registry, any name may be a service's. A set that others start from is a template.
+        // With a registry, any name may be a service's, unless it is the `base-config` of another
+        // set.
         let is_service = binder.settings.services.contains_key(&service)
             || (has_registry && !bases.contains(name));
         if is_service && let Some(own) = binder.level_named(name, &node.entry) {
-            let said = levels.entry(own).or_default();
-            said.entry(BASE_CONFIG).or_insert_with(|| node.derive(name));
+            let stated = levels.entry(own).or_default();
+            stated.entry(BASE_CONFIG).or_insert_with(|| node.derive(name));
         }
     }
-    for said in levels.values_mut() {
-        follow_base_configs(said, &configs, &mut used, &mut binder.reader);
+    for stated in levels.values_mut() {
+        follow_base_configs(stated, &configs, &mut used, &mut binder.reader);
     }
 
     let unused = configs.iter().filter(|(level, _)| !used.contains(level));
@@ -48,13 +50,13 @@ pub(super) fn inherit_configs(levels: &mut Levels, binder: &mut Binder<'_>) {
 }
 
 fn follow_base_configs(
-    said: &mut Said,
+    stated: &mut RowValues,
     configs: &Levels,
     used: &mut BTreeSet<Level>,
     reader: &mut Reader<'_>,
 ) {
     const MAX_CHAIN: usize = 16;
-    let mut link = said.get(BASE_CONFIG).cloned();
+    let mut link = stated.get(BASE_CONFIG).cloned();
     for _ in 0..MAX_CHAIN {
         let Some(node) = link.take() else { break };
         let name = reader.read::<Text>(Some(&node)).filter(|name| name != "default");
@@ -64,7 +66,7 @@ fn follow_base_configs(
         };
         used.insert(level);
         for (key, value) in config {
-            said.entry(key).or_insert_with(|| value.clone());
+            stated.entry(key).or_insert_with(|| value.clone());
         }
         link = config.get(BASE_CONFIG).cloned();
     }

@@ -1,15 +1,16 @@
 //! Turns the active documents into settings.
 //!
 //! Entries are first sorted by family and level, later ones replacing earlier ones. The families
-//! then set our keys, strongest first, and a key that is settled is not read again. So an
-//! unusable value that something stronger overrides is no error.
+//! then set riband's own keys, strongest first, and a key that is already set is not read again. An
+//! unusable value is therefore not an error if a stronger key overrides it.
 
 mod collect;
 mod inherit;
+mod suggestions;
 mod unknown_keys;
-mod unread;
+mod unsupported;
 
-use crate::bind::{Binder, Group, Level};
+use crate::bind::{Binder, KeyGroup, Level};
 use crate::fields::Target;
 use crate::keys::{Effect, FAMILIES, Family, Row, report_switched_off};
 use crate::value::{Flag, Node, Reader};
@@ -20,12 +21,13 @@ pub(crate) fn apply(reader: Reader<'_>) -> Binder<'_> {
     for (family, mut levels) in FAMILIES.iter().zip(by_family) {
         inherit::inherit_configs(&mut levels, &mut binder);
         let mut rows = family.rows.iter().filter(|row| row.is_used());
-        if let Some(node) = rows.find_map(|row| levels.values().find_map(|said| said.get(row.key)))
+        if let Some(node) =
+            rows.find_map(|row| levels.values().find_map(|stated| stated.get(row.key)))
         {
             report_switched_off(family.off_in_java, node, &mut binder);
         }
-        for (level, said) in &levels {
-            let group = Group { level, said, defaults: levels.get(&Level::Default) };
+        for (level, stated) in &levels {
+            let group = KeyGroup { level, stated, defaults: levels.get(&Level::Default) };
             apply_group(family, &group, &mut binder);
         }
     }
@@ -33,7 +35,7 @@ pub(crate) fn apply(reader: Reader<'_>) -> Binder<'_> {
     binder
 }
 
-fn apply_group(family: &Family, group: &Group<'_>, binder: &mut Binder<'_>) {
+fn apply_group(family: &Family, group: &KeyGroup<'_>, binder: &mut Binder<'_>) {
     let reported = binder.reader.diagnostics.len();
     report_overridden(family, group, binder);
     (family.combine)(binder, group);
@@ -50,7 +52,7 @@ fn apply_group(family: &Family, group: &Group<'_>, binder: &mut Binder<'_>) {
 
 /// Warns of the keys that a stronger Java library's key has already set to something else. A key of
 /// riband's own is there in order to override, and gets no warning.
-fn report_overridden(family: &Family, group: &Group<'_>, binder: &mut Binder<'_>) {
+fn report_overridden(family: &Family, group: &KeyGroup<'_>, binder: &mut Binder<'_>) {
     for row in &family.rows {
         if let Effect::Sets(ours, _) = row.effect
             && !matches!(Target::of(ours), Target::Global(_))

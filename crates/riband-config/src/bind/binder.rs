@@ -10,17 +10,21 @@ use super::Level;
 use crate::diagnostic::{Diagnostic, quoted};
 use crate::entry::Entry;
 use crate::fields::{CALL_FIELDS, Target};
-use crate::value::{Headers, Instances, Node, Reader, Scalar, Text, Url};
+use crate::value::{Flag, Headers, Instances, Node, Reader, Scalar, Text, Url};
 
+/// The settings while they are being built. The first value that a key is given wins, so callers go
+/// from the strongest source to the weakest.
 pub(crate) struct Binder<'a> {
     pub(crate) reader: Reader<'a>,
     pub(crate) settings: Settings,
-    /// What decided each of our keys. `None` keeps a key unset.
+    /// The keys that are decided, each with the value that set it. With `None`, the key stays unset
+    /// and weaker families cannot set it.
     pub(crate) settled: BTreeMap<(Level, &'static str), Option<Node>>,
-    /// How each service was spelt, if no file spells it in lower case.
+    /// Each service's name as it was written, for registries in which case matters. `None` once a
+    /// file has written it in lower case.
     spellings: BTreeMap<ServiceName, Option<Node>>,
     /// Values for keys that nothing else turns out to set.
-    last_resorts: Vec<(Level, &'static str, Node)>,
+    deferred: Vec<(Level, &'static str, Node)>,
 }
 
 impl<'a> Binder<'a> {
@@ -30,7 +34,7 @@ impl<'a> Binder<'a> {
             settings: Settings::default(),
             settled: BTreeMap::new(),
             spellings: BTreeMap::new(),
-            last_resorts: Vec::new(),
+            deferred: Vec::new(),
         }
     }
 
@@ -73,7 +77,7 @@ impl<'a> Binder<'a> {
             return true;
         }
         let settings = &mut self.settings;
-        let (is_set, is_refused) = self.reader.watch(|reader| match target {
+        let (is_set, is_refused) = self.reader.detect_errors(|reader| match target {
             Target::Call(field) => (field.read)(&mut layer(settings, level).call, node, reader),
             Target::Service(field) => (field.read)(layer(settings, level), node, reader),
             Target::Global(field) => (field.read)(settings, node, reader),
@@ -94,32 +98,34 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// Sets a key to a value that follows from `cause`.
+    /// Sets a key to a value that the user did not write, but that follows from `cause`. Reports
+    /// give `cause` as its origin.
     pub(crate) fn imply(&mut self, level: &Level, key: &'static str, cause: &Node, value: &str) {
         self.set(level, key, &cause.derive(value));
     }
 
-    /// Like [`imply`](Self::imply), but weaker than every family, and than the default level.
-    pub(crate) fn imply_last(
+    /// Like [`imply`](Self::imply), but applies only if in the end nothing has set the key, at this
+    /// level or the default one.
+    pub(crate) fn imply_if_unset(
         &mut self,
         level: &Level,
         key: &'static str,
         cause: &Node,
         value: &str,
     ) {
-        self.last_resorts.push((level.clone(), key, cause.derive(value)));
+        self.deferred.push((level.clone(), key, cause.derive(value)));
     }
 
-    /// Sets a key to what was said, or else to the other library's default.
+    /// Sets a key to the `stated` value, or else to `default`, which is the Java library's.
     pub(crate) fn set_or(
         &mut self,
         level: &Level,
         key: &'static str,
-        said: Option<&Node>,
+        stated: Option<&Node>,
         cause: &Node,
         default: &str,
     ) {
-        if !said.is_some_and(|node| self.set(level, key, node)) {
+        if !stated.is_some_and(|node| self.set(level, key, node)) {
             self.imply(level, key, cause, default);
         }
     }
@@ -128,7 +134,8 @@ impl<'a> Binder<'a> {
         self.leniently(level, key, |binder| _ = binder.set(level, key, node));
     }
 
-    /// Runs `set`, and forgets it if it found the value unusable.
+    /// Runs `set`. If the value is unusable, no error is reported and a weaker family may still set
+    /// the key.
     pub(crate) fn leniently(
         &mut self,
         level: &Level,
@@ -161,9 +168,9 @@ impl<'a> Binder<'a> {
         layer(&mut self.settings, level).call = call;
     }
 
-    /// Takes back an [`imply_last`](Self::imply_last).
-    pub(crate) fn drop_last_resort(&mut self, level: &Level, key: &'static str) {
-        self.last_resorts.retain(|(at, implied, _)| (at, *implied) != (level, key));
+    /// Takes back an [`imply_if_unset`](Self::imply_last).
+    pub(crate) fn cancel_deferred(&mut self, level: &Level, key: &'static str) {
+        self.deferred.retain(|(at, implied, _)| (at, *implied) != (level, key));
     }
 
     /// Sends all of a level's calls to one URL.
@@ -198,6 +205,15 @@ impl<'a> Binder<'a> {
         counts.into_iter().find_map(|key| self.effective_origin(level, key)).cloned()
     }
 
+    /// The key of Spring's that switches this level's retries off, if one does.
+    pub(crate) fn retries_switched_off_by(&mut self, level: &Level) -> Option<Rc<Entry>> {
+        let switch = self.effective_origin(level, "retry.enabled").filter(|it| !it.is_native())?;
+        let switch = Node::leaf(switch);
+        let is_on = self.reader.quietly(|reader| reader.read::<Flag>(Some(&switch)))?;
+        (!is_on).then_some(switch.entry)
+    }
+
+    /// Warns that riband obeys a key which a Java application may ignore.
     pub(crate) fn ignored_in_java(&mut self, node: &Node, why: &str) {
         let message =
             format!("riband obeys {}, but Java applications may not", quoted(&node.entry));
@@ -206,19 +222,21 @@ impl<'a> Binder<'a> {
         );
     }
 
+    /// Warns that `loser` has no effect because of `winner`.
     pub(crate) fn overridden(&mut self, loser: &Entry, winner: &Entry, why: &str) {
         let message = format!("{} has no effect beside {}", quoted(loser), quoted(winner));
         self.reader
             .report(Diagnostic::warning("overridden", message).at_known_key(loser).note(why));
     }
 
-    pub(crate) fn unread(&mut self, entry: &Entry, instead: &str) {
+    /// Warns that riband does not follow a key, and says what to do `instead`.
+    pub(crate) fn unsupported(&mut self, entry: &Entry, instead: &str) {
         let message = format!("riband does not follow {}", quoted(entry));
         self.reader
             .report(Diagnostic::warning("not-followed", message).at_key(entry).help(instead));
     }
 
-    pub(crate) fn unread_feature(&mut self, entry: &Entry, feature: &str, instead: &str) {
+    pub(crate) fn unsupported_feature(&mut self, entry: &Entry, feature: &str, instead: &str) {
         let message = format!("riband does not read {feature}, which {} selects", quoted(entry));
         self.reader
             .report(Diagnostic::warning("not-followed", message).at_key(entry).help(instead));
@@ -226,7 +244,7 @@ impl<'a> Binder<'a> {
 
     /// Settles what depends on all families.
     pub(crate) fn finish(&mut self) {
-        for (level, key, node) in std::mem::take(&mut self.last_resorts) {
+        for (level, key, node) in std::mem::take(&mut self.deferred) {
             if self.effective_origin(&level, key).is_none() {
                 self.set(&level, key, &node);
             }

@@ -1,4 +1,5 @@
-//! What a family of keys works with: what was written at one level, and the settings being built.
+//! What a family of keys works with: the values written at one level, and the [`Binder`] that
+//! builds the settings.
 
 mod binder;
 
@@ -22,19 +23,29 @@ pub(crate) enum Level {
     Config(String),
 }
 
-/// What was written, by the keys of one family's rows.
-pub(crate) type Said = BTreeMap<&'static str, Node>;
-
-/// What one family says at one level. It is never empty.
-pub(crate) struct Group<'a> {
-    pub(crate) level: &'a Level,
-    pub(crate) said: &'a Said,
-    pub(crate) defaults: Option<&'a Said>,
+impl Level {
+    /// The service's name, or else `default`.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Service(name) => name.as_str(),
+            Self::Default | Self::Config(_) => "default",
+        }
+    }
 }
 
-impl<'a> Group<'a> {
+/// The values that were written for one family at one level, by the keys of its rows.
+pub(crate) type RowValues = BTreeMap<&'static str, Node>;
+
+/// One family's values at one level, with those of its default level. There is at least one value.
+pub(crate) struct KeyGroup<'a> {
+    pub(crate) level: &'a Level,
+    pub(crate) stated: &'a RowValues,
+    pub(crate) defaults: Option<&'a RowValues>,
+}
+
+impl<'a> KeyGroup<'a> {
     pub(crate) fn own(&self, key: &str) -> Option<&'a Node> {
-        self.said.get(key)
+        self.stated.get(key)
     }
 
     /// The level's own value, or else the family's default.
@@ -43,12 +54,13 @@ impl<'a> Group<'a> {
     }
 
     pub(crate) fn has_any(&self, prefix: &str) -> bool {
-        self.said.keys().any(|key| key.starts_with(prefix))
+        self.stated.keys().any(|key| key.starts_with(prefix))
     }
 
-    /// The value to point at for what follows from the group as a whole.
+    /// The value that was written first. It is the origin of a setting that the group as a whole
+    /// implies.
     pub(crate) fn first(&self) -> &'a Node {
-        let earliest = self.said.values().min_by_key(|node| node.entry.key_span.start);
+        let earliest = self.stated.values().min_by_key(|node| node.entry.key_span.start);
         earliest.expect("a group has at least one value")
     }
 }

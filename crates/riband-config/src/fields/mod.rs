@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use riband_core::settings::{CallSettings, ServiceSettings, Settings};
 
-use crate::value::{Kind, Node, Reader, Shown};
+use crate::value::{DisplayValue, Kind, Node, Reader};
 
+/// One of riband's own keys, with functions that set and get its field in a `T`.
 pub(crate) struct Field<T> {
     pub(crate) key: &'static str,
     pub(crate) kind: Kind,
@@ -14,24 +15,24 @@ pub(crate) struct Field<T> {
     pub(crate) name: &'static str,
     /// The names and documentation of that struct's fields.
     pub(crate) docs: &'static [(&'static str, &'static str)],
-    /// Tells whether the field was set.
+    /// Parses a value and stores it. Returns whether the field was set.
     pub(crate) read: fn(&mut T, &Node, &mut Reader<'_>) -> bool,
-    pub(crate) show: fn(&T) -> Option<Shown>,
+    pub(crate) show: fn(&T) -> Option<DisplayValue>,
 }
 
 /// A field that holds a `V`, always or optionally.
-trait Slot<V> {
-    fn held(&self) -> Option<&V>;
+trait FieldValue<V> {
+    fn value(&self) -> Option<&V>;
 }
 
-impl<V> Slot<V> for V {
-    fn held(&self) -> Option<&V> {
+impl<V> FieldValue<V> for V {
+    fn value(&self) -> Option<&V> {
         Some(self)
     }
 }
 
-impl<V> Slot<V> for Option<V> {
-    fn held(&self) -> Option<&V> {
+impl<V> FieldValue<V> for Option<V> {
+    fn value(&self) -> Option<&V> {
         self.as_ref()
     }
 }
@@ -50,7 +51,7 @@ macro_rules! fields {
                     value.map(|value| $place.$name = From::from(value)).is_some()
                 },
                 show: |$root| {
-                    let value = $crate::fields::Slot::held(&$place.$name);
+                    let value = $crate::fields::FieldValue::value(&$place.$name);
                     value.map(<$codec as $crate::value::Codec>::show)
                 },
             },
@@ -117,15 +118,15 @@ impl Target {
     }
 }
 
-/// What one layer says, under our keys.
-pub(crate) fn service_values(settings: &ServiceSettings) -> Vec<(&'static str, Shown)> {
+/// The settings that are set in one service or in the defaults, by key.
+pub(crate) fn service_values(settings: &ServiceSettings) -> Vec<(&'static str, DisplayValue)> {
     let call = CALL_FIELDS.iter().map(|field| (field.key, (field.show)(&settings.call)));
     let service = SERVICE_FIELDS.iter().map(|field| (field.key, (field.show)(settings)));
     call.chain(service).filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 /// The settings outside the services that differ from the defaults.
-pub(crate) fn global_values(settings: &Settings) -> Vec<(&'static str, Shown)> {
+pub(crate) fn global_values(settings: &Settings) -> Vec<(&'static str, DisplayValue)> {
     let defaults = Settings::default();
     let differing = GLOBAL_FIELDS.iter().copied().flatten().filter_map(|field| {
         let value = (field.show)(settings)?;

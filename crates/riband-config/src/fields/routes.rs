@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use riband_core::settings::{CallSettings, RouteSettings};
 
 use super::CALL_FIELDS;
-use crate::value::{Codec, HttpMethod, Kind, List, Node, Pattern, Reader, Shown, items};
+use crate::value::{Codec, DisplayValue, HttpMethod, Kind, List, Node, Pattern, Reader, items};
 
 pub(crate) struct Routes;
 
@@ -23,22 +23,23 @@ impl Routes {
             }
         }
         let methods = reader.read::<List<HttpMethod>>(item.member("methods")).unwrap_or_default();
-        let (path, reported) = reader.watch(|reader| reader.read::<Pattern>(item.member("path")));
+        let (path, reported) =
+            reader.detect_errors(|reader| reader.read::<Pattern>(item.member("path")));
         if path.is_none() && !reported {
             reader.unusable(item, "this route has no path; /** matches every path");
         }
         Some(RouteSettings::new(path?, call).methods(methods))
     }
 
-    fn show_one(route: &RouteSettings) -> Shown {
+    fn show_one(route: &RouteSettings) -> DisplayValue {
         let mut members = vec![("path", Pattern::show(&route.path))];
         if !route.methods.is_empty() {
             members.push(("methods", List::<HttpMethod>::show(&route.methods)));
         }
-        let said =
+        let stated =
             CALL_FIELDS.iter().filter_map(|field| Some((field.key, (field.show)(&route.call)?)));
-        members.extend(said);
-        Shown::Table(members)
+        members.extend(stated);
+        DisplayValue::Table(members)
     }
 }
 
@@ -50,7 +51,7 @@ impl Codec for Routes {
         Some(items(node, reader)?.iter().filter_map(|item| Self::read_one(item, reader)).collect())
     }
 
-    fn show(routes: &Self::Value) -> Shown {
-        Shown::List(routes.iter().map(Self::show_one).collect())
+    fn show(routes: &Self::Value) -> DisplayValue {
+        DisplayValue::List(routes.iter().map(Self::show_one).collect())
     }
 }

@@ -41,7 +41,7 @@ pub(crate) const SERVICE_FIELDS: &[Field<ServiceSettings>] = fields!(ServiceSett
     "failure.pointer" => failure_pointer: Text,
     "failure.values" => failure_values: List<Text>,
 
-    "breaker.scope" => breaker_scope: BreakerReach,
+    "breaker.scope" => breaker_scope: BreakerScopeName,
 
     "max-concurrent-calls" => max_concurrent_calls: Positive,
     "overload-control.enabled" => overload_control: Flag,

@@ -70,7 +70,7 @@ mod tests {
         let keyed: BTreeSet<_> = Target::all().map(Target::declaration).collect();
         for &(_, siblings) in &keyed {
             for (name, _) in siblings.iter().filter(|(name, _)| !sections.contains(name)) {
-                assert!(keyed.contains(&(name, siblings)), "add `{name}` to keys/native_*.rs");
+                assert!(keyed.contains(&(name, siblings)), "add `{name}` to a table in fields/");
             }
         }
     }

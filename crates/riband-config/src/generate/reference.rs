@@ -63,7 +63,7 @@ fn listed(words: impl Iterator<Item = impl AsRef<str>>, separator: &str) -> Stri
 fn type_name(kind: Kind) -> String {
     match kind {
         Kind::Flag => "flag".to_owned(),
-        Kind::Whole => "whole number".to_owned(),
+        Kind::Integer => "whole number".to_owned(),
         Kind::Decimal => "number".to_owned(),
         Kind::Time => "time".to_owned(),
         Kind::Text => "text".to_owned(),

@@ -52,7 +52,7 @@ fn describe(kind: Kind) -> Value {
     let or_text = |name: &str| json!([name, "string", "null"]);
     match kind {
         Kind::Flag => json!({ "type": or_text("boolean") }),
-        Kind::Whole | Kind::Time => json!({ "type": or_text("integer") }),
+        Kind::Integer | Kind::Time => json!({ "type": or_text("integer") }),
         Kind::Decimal => json!({ "type": or_text("number") }),
         Kind::Text | Kind::Secret => json!({}),
         Kind::Choice(words) => json!({ "examples": words }),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Effect, Family, all, combined, sets, unread};
-use crate::bind::{Binder, Group};
-use crate::value::{Kind, Node, Password, Step};
+use super::{Effect, Family, all, combined, sets, unsupported};
+use crate::bind::{Binder, KeyGroup};
+use crate::value::{ChildKey, Kind, Node, Password};
 
 pub(super) fn clients() -> Family {
     let mut rows = vec![
@@ -13,8 +13,8 @@ pub(super) fn clients() -> Family {
         sets("follow-redirects", "follow-redirects"),
         combined("url", Kind::Text, "As riband's own `url`."),
         combined("default-request-headers", Kind::Map(&Kind::Secret), "Sets `headers`."),
-        unread("retryer", "set riband.default.retry.* instead"),
-        unread("default-query-parameters", "add the parameters to each call"),
+        unsupported("retryer", "set riband.default.retry.* instead"),
+        unsupported("default-query-parameters", "add the parameters to each call"),
     ];
     rows.extend(all(
         Effect::None,
@@ -30,27 +30,27 @@ pub(super) fn clients() -> Family {
 pub(super) fn switches() -> Family {
     const TIMEOUTS: &str = "set connect-timeout and read-timeout under client.config.default";
     let mut rows = vec![
-        unread("sentinel.enabled", super::loading::SENTINEL),
-        unread("client.default-config", "put the defaults under client.config.default"),
-        unread("httpclient.connection-timeout", TIMEOUTS),
-        unread("httpclient.ok-http.read-timeout", TIMEOUTS),
-        unread("httpclient.hc5.socket-timeout", TIMEOUTS),
+        unsupported("sentinel.enabled", super::loading::SENTINEL),
+        unsupported("client.default-config", "put the defaults under client.config.default"),
+        unsupported("httpclient.connection-timeout", TIMEOUTS),
+        unsupported("httpclient.ok-http.read-timeout", TIMEOUTS),
+        unsupported("httpclient.hc5.socket-timeout", TIMEOUTS),
     ];
     rows.extend(all(Effect::None, "hystrix.enabled circuitbreaker"));
     Family::new("The rest of OpenFeign", &["feign", "spring.cloud.openfeign"], rows)
 }
 
-fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn combine(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     if let Some(url) = group.own("url") {
         binder.set_url(group.level, url);
     }
     if let Some(headers) = group.own("default-request-headers") {
         // Each header is a list, whose items arrive as `name.0`, `name.1` and so on.
-        let mut children = BTreeMap::<Step, Node>::new();
+        let mut children = BTreeMap::<ChildKey, Node>::new();
         for (name, item) in headers.named() {
             let Some(value) = binder.reader.read::<Password>(Some(item)) else { continue };
             let indexed = name.rsplit_once('.').filter(|(_, index)| index.parse::<usize>().is_ok());
-            let name = Step::Name(indexed.map_or(name, |(name, _)| name).to_owned());
+            let name = ChildKey::Name(indexed.map_or(name, |(name, _)| name).to_owned());
             let value = match children.get(&name) {
                 Some(earlier) => format!("{}, {}", earlier.entry.value, value.expose()),
                 None => value.expose().to_owned(),

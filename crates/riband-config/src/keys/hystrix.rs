@@ -1,7 +1,7 @@
 //! Netflix Hystrix.
 
 use super::{Conversion, Effect, Family, all, combined, converts, sets, switched_off, with_unit};
-use crate::bind::{Binder, Group, Level};
+use crate::bind::{Binder, KeyGroup, Level};
 use crate::value::{Flag, Kind};
 
 const TIMEOUT: &str = "execution.isolation.thread.timeoutInMilliseconds";
@@ -49,7 +49,7 @@ pub(super) fn other() -> Family {
     Family::new("The rest of Hystrix", &["hystrix"], rows.collect()).complete()
 }
 
-fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn combine(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     let level = group.level;
     binder.imply(level, "breaker.style", group.first(), "hystrix");
 

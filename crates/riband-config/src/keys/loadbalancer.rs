@@ -1,7 +1,7 @@
 //! Spring Cloud LoadBalancer, and the static lists of Spring's simple discovery.
 
-use super::{Effect, Family, all, combined, sets, switched_off, unread};
-use crate::bind::{Binder, Group, Level};
+use super::{Effect, Family, all, combined, sets, switched_off, unsupported};
+use crate::bind::{Binder, KeyGroup, Level};
 use crate::key;
 use crate::value::{Codec, Flag, Instances, Kind, List, Node, Text};
 
@@ -45,7 +45,7 @@ pub(super) fn clients() -> Family {
         sets("sticky-session.add-service-instance-cookie", "sticky.set-cookie"),
         sets("subset.size", "subset-size"),
         sets("nacos.enabled", "discovery.nacos.prefer-cluster"),
-        unread("x-forwarded.enabled", "set riband.sidecar.forwarded-headers"),
+        unsupported("x-forwarded.enabled", "set riband.sidecar.forwarded-headers"),
     ];
     rows.extend(all(
         Effect::None,
@@ -71,7 +71,7 @@ pub(super) fn simple_discovery() -> Family {
     })
 }
 
-fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn combine(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     backoff(binder, group);
     if let Some(switch) = group.own("retry.enabled")
         && *group.level != Level::Default
@@ -99,14 +99,14 @@ fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
         match key::fold(&name).as_str() {
             "healthcheck" => binder.imply(group.level, "health-check.enabled", node, "true"),
             "requestbasedstickysession" => binder.imply(group.level, "rule", node, "sticky"),
-            "subset" => binder.imply_last(group.level, "subset-size", node, "100"),
+            "subset" => binder.imply_if_unset(group.level, "subset-size", node, "100"),
             "default" | "zonepreference" | "weighted" => {}
-            _ => binder.unread(&node.entry, "choose among the rules of riband.default.rule"),
+            _ => binder.unsupported(&node.entry, "choose among the rules of riband.default.rule"),
         }
     }
 }
 
-fn backoff(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn backoff(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     let level = group.level;
     let switch = group.get("retry.backoff.enabled").filter(|_| group.has_any("retry.backoff."));
     let Some(switch) = switch else { return };
@@ -124,11 +124,15 @@ fn backoff(binder: &mut Binder<'_>, group: &Group<'_>) {
     if let Some(longest) = group.get("retry.backoff.max-backoff") {
         binder.set(level, "retry.wait-max", longest);
     }
-    binder.imply_last(level, "retry.next-instance", switch, "1");
+    binder.imply_if_unset(level, "retry.next-instance", switch, "1");
 }
 
 /// The entries of a map whose names are services, with the level that each is for.
-fn by_service<'g>(binder: &mut Binder<'_>, group: &Group<'g>, key: &str) -> Vec<(Level, &'g Node)> {
+fn by_service<'g>(
+    binder: &mut Binder<'_>,
+    group: &KeyGroup<'g>,
+    key: &str,
+) -> Vec<(Level, &'g Node)> {
     let entries = group.own(key).into_iter().flat_map(Node::named);
     let placed =
         entries.filter_map(|(name, node)| match binder.level_named(name, &node.entry)? {

@@ -1,6 +1,6 @@
 //! Spring's general keys, most of which the loader reads before any others.
 
-use super::{Family, combined, sets, unread};
+use super::{Family, combined, sets, unsupported};
 use crate::value::Kind;
 
 pub(super) const SENTINEL: &str = "riband does not read Sentinel's rules; set \
@@ -31,7 +31,10 @@ pub(super) fn spring() -> Family {
         combined("cloud.config.headers", Kind::Map(&Kind::Secret), "Sent with each request."),
         combined("cloud.config.discovery.enabled", Kind::Flag, "Finds it through the registry."),
         text("cloud.config.discovery.service-id", "Its name there. Defaults to `configserver`."),
-        unread("cloud.config.tls", "riband trusts the system's authorities; see SSL_CERT_FILE"),
+        unsupported(
+            "cloud.config.tls",
+            "riband trusts the system's authorities; see SSL_CERT_FILE",
+        ),
         text("cloud.config.username", "The user for Basic authentication. Defaults to `user`."),
         combined("cloud.config.password", Kind::Secret, "That user's password."),
         combined("cloud.config.token", Kind::Secret, "Sent as `X-Config-Token`."),
@@ -52,13 +55,16 @@ pub(super) fn spring() -> Family {
         text("cloud.nacos.namespace", "The namespace of imports, unless `config` names one."),
         text("cloud.nacos.group", "Their group, likewise."),
         text("cloud.nacos.file-extension", "Their format, likewise."),
-        unread("cloud.nacos.config.endpoint", "list the servers in server-addr"),
-        unread("cloud.nacos.config.access-key", "riband logs in with a username and password only"),
+        unsupported("cloud.nacos.config.endpoint", "list the servers in server-addr"),
+        unsupported(
+            "cloud.nacos.config.access-key",
+            "riband logs in with a username and password only",
+        ),
         combined("cloud.nacos.config.shared-configs", DATA_IDS, "Weaker data ids."),
         combined("cloud.nacos.config.shared-dataids", DATA_IDS, "Its older name."),
         combined("cloud.nacos.config.extension-configs", DATA_IDS, "Beat the shared ones."),
         combined("cloud.nacos.config.ext-config", DATA_IDS, "Its older name."),
-        unread("cloud.sentinel", SENTINEL),
+        unsupported("cloud.sentinel", SENTINEL),
     ];
     Family::new("Profiles, imports and remote configuration", &["spring"], rows)
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::{FAMILIES, Family, Row};
 use crate::key;
-use crate::value::{Kind, Step};
+use crate::value::{ChildKey, Kind};
 
 /// More segments than any row has, even with each word a segment.
 const MAX_ROW_SEGMENTS: usize = 12;
@@ -53,7 +53,8 @@ impl Scope {
         })
     }
 
-    /// The name in the prefix and the position after it, if the name takes `name_length` segments.
+    /// Matches this prefix against a key, assuming that a name in it takes `name_length` segments.
+    /// Returns the name, and the position after the prefix.
     fn strip(&self, words: &Words<'_>, name_length: usize) -> Option<(Option<String>, usize)> {
         let (mut at, mut name_start) = (0, None);
         for part in &self.parts {
@@ -104,16 +105,17 @@ impl<'a> Words<'a> {
         ends.map(move |end| (self.folded[start..end].concat(), end))
     }
 
-    /// The way down into a value of this kind that the segments from `start` describe.
-    fn path(&self, kind: Kind, start: usize) -> Option<Vec<Step>> {
+    /// Reads the segments from `start` as list indexes and map keys within a value of this kind.
+    fn path(&self, kind: Kind, start: usize) -> Option<Vec<ChildKey>> {
         let end = self.written.len();
         if let Kind::Map(_) = kind {
-            return (start < end).then(|| vec![Step::Name(self.join(start..end))]);
+            return (start < end).then(|| vec![ChildKey::Name(self.join(start..end))]);
         }
         let Some(first) = self.written.get(start) else { return Some(Vec::new()) };
-        let mut path = vec![Step::Index(first.parse().ok()?)];
+        let mut path = vec![ChildKey::Index(first.parse().ok()?)];
         match kind {
-            // A list where one value belongs is still that key, so that it is refused by name.
+            // An index after a key that takes one value still matches, so that the error can name
+            // the key.
             _ if start + 1 == end => {}
             Kind::Tables(members) => path.extend(self.member(members(), start + 1)?),
             _ => return None,
@@ -121,10 +123,10 @@ impl<'a> Words<'a> {
         Some(path)
     }
 
-    fn member(&self, members: &[(&str, Kind)], start: usize) -> Option<Vec<Step>> {
+    fn member(&self, members: &[(&str, Kind)], start: usize) -> Option<Vec<ChildKey>> {
         self.keys_from(start).find_map(|(folded, end)| {
             let &(name, kind) = members.iter().find(|(name, _)| key::fold(name) == folded)?;
-            Some([vec![Step::Name(name.to_owned())], self.path(kind, end)?].concat())
+            Some([vec![ChildKey::Name(name.to_owned())], self.path(kind, end)?].concat())
         })
     }
 }
@@ -139,7 +141,7 @@ pub(crate) struct Found {
     pub(crate) name: Option<String>,
     /// Whether the row's key was spelt exactly.
     pub(crate) is_exact: bool,
-    pub(crate) path: Vec<Step>,
+    pub(crate) path: Vec<ChildKey>,
 }
 
 pub(crate) enum Lookup {
@@ -188,7 +190,7 @@ fn found(words: &Words<'_>, name_length: usize) -> impl Iterator<Item = Found> {
     })
 }
 
-/// What each prefix that fits makes of the key.
+/// The result of looking the key up under each prefix that matches it.
 fn candidates(words: &Words<'_>, name_length: usize) -> impl Iterator<Item = Lookup> {
     let families = FAMILIES.iter().enumerate();
     let scopes = families

@@ -1,8 +1,8 @@
 //! Every key that riband knows, each declared once.
 //!
-//! A [`Family`] lists the keys under some prefixes, ours or another library's, and says which of
-//! our [own keys](crate::fields) each one sets.
-//! Parsing, suggestions, the reference page and the JSON Schema all come from these tables.
+//! A [`Family`] is a table of the keys under some prefixes, riband's or another library's. Each
+//! [`Row`] is one key, and says which of riband's [own keys](crate::fields) it sets. Parsing,
+//! suggestions, the reference page and the JSON Schema all come from these tables.
 
 mod feign;
 mod hystrix;
@@ -22,7 +22,7 @@ use std::sync::LazyLock;
 pub(crate) use lookup::{Found, Lookup, SPRING_ROOTS, lookup, lookup_variable};
 pub(crate) use switched_off::report_switched_off;
 
-use crate::bind::{Binder, Group};
+use crate::bind::{Binder, KeyGroup};
 use crate::fields::Target;
 use crate::key;
 use crate::value::Kind;
@@ -35,10 +35,10 @@ pub(crate) static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(|| {
         native::global(),
         native::service(),
         registries::switch(),
-        registries::nacos(),
-        registries::consul(),
-        registries::kubernetes(),
-        registries::eureka(),
+        registries::nacos::family(),
+        registries::consul::family(),
+        registries::kubernetes::family(),
+        registries::eureka::family(),
         feign::clients(),
         feign::switches(),
         loadbalancer::clients(),
@@ -68,10 +68,11 @@ pub(crate) struct Family {
     pub(crate) is_complete: bool,
     /// Whether the Java original reads a key only in its exact spelling.
     pub(crate) is_exact: bool,
-    /// Reads the keys of one level that only mean something together. It runs before the rows that
-    /// set a key directly, and so beats them.
-    pub(crate) combine: fn(&mut Binder<'_>, &Group<'_>),
-    /// Rows whose `false` switches the library off, so that nothing in its keys is a fault.
+    /// Reads those keys of one level that have a meaning only in combination. It runs before the
+    /// rows that set a key directly, and so takes precedence over them.
+    pub(crate) combine: fn(&mut Binder<'_>, &KeyGroup<'_>),
+    /// Rows whose `false` switches the library off. Its other keys then cause no errors or
+    /// warnings.
     pub(crate) switches: &'static [&'static str],
     /// Other keys that switch the Java library off. riband still obeys the rows, with a warning.
     pub(crate) off_in_java: &'static [OffSwitch],
@@ -116,7 +117,7 @@ impl Family {
         Self { off_in_java, ..self }
     }
 
-    fn combined_by(self, combine: fn(&mut Binder<'_>, &Group<'_>)) -> Self {
+    fn combined_by(self, combine: fn(&mut Binder<'_>, &KeyGroup<'_>)) -> Self {
         Self { combine, ..self }
     }
 }
@@ -136,7 +137,8 @@ pub(crate) struct Row {
 pub(crate) enum Effect {
     /// Sets this key of ours, after any conversion.
     Sets(&'static str, Option<Conversion>),
-    /// Is read by the family's `combine` or by the loader, as this sentence tells.
+    /// Is read by the family's `combine` or by the loader. Holds the key's description for the
+    /// reference.
     Combined(&'static str),
     /// Changes nothing that a caller could see.
     None,
@@ -149,7 +151,7 @@ pub(crate) enum Effect {
 /// Turns another library's value into ours.
 #[derive(Clone, Copy)]
 pub(crate) struct Conversion {
-    /// Follows the name of our key in the reference.
+    /// Describes the conversion in the reference, after the name of the key that is set.
     pub(crate) remark: &'static str,
     pub(crate) convert: fn(&str) -> Result<String, String>,
 }
@@ -162,6 +164,7 @@ fn with_unit(text: &str, unit: &str) -> String {
     format!("{text}{}", if is_bare { unit } else { "" })
 }
 
+/// A row whose value is copied to riband's key `ours`.
 fn sets(key: &'static str, ours: &'static str) -> Row {
     Row::new(key, Some(Target::of(ours).kind()), Effect::Sets(ours, None))
 }
@@ -170,6 +173,7 @@ fn converts(key: &'static str, kind: Kind, ours: &'static str, conversion: Conve
     Row::new(key, Some(kind), Effect::Sets(ours, Some(conversion)))
 }
 
+/// Like [`sets`], for a time in which a bare number means seconds.
 fn seconds(key: &'static str, ours: &'static str) -> Row {
     converts(key, Kind::Time, ours, SECONDS)
 }
@@ -178,7 +182,7 @@ fn combined(key: &'static str, kind: Kind, meaning: &'static str) -> Row {
     Row::new(key, Some(kind), Effect::Combined(meaning))
 }
 
-fn unread(key: &'static str, instead: &'static str) -> Row {
+fn unsupported(key: &'static str, instead: &'static str) -> Row {
     Row::new(key, None, Effect::Unsupported(instead))
 }
 

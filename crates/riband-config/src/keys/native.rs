@@ -1,7 +1,7 @@
 //! The families of our own keys.
 
 use super::{Family, Row, Target, combined, sets};
-use crate::bind::{Binder, Group};
+use crate::bind::{Binder, KeyGroup};
 use crate::value::Kind;
 
 pub(super) fn global() -> Family {
@@ -21,16 +21,18 @@ pub(super) fn service() -> Family {
         .combined_by(combine)
 }
 
+/// The rows of the global keys, or of those for a service.
 fn rows(global: bool) -> impl Iterator<Item = Row> {
     let targets = Target::all().filter(move |target| matches!(target, Target::Global(_)) == global);
     targets.map(|target| sets(target.key(), target.key()))
 }
 
-fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn combine(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     if let Some(url) = group.own("url") {
         binder.set_url(group.level, url);
     }
-    // Ribbon's counts would beat our key, so those from Spring's keys must give way.
+    // In the policy, Ribbon's counts take precedence over `retry.max-attempts`. They are kept
+    // unset, so that riband's own key wins over Spring's.
     let counts = ["retry.same-instance", "retry.next-instance"];
     if let Some(attempts) = group.own("retry.max-attempts")
         && counts.iter().all(|count| group.own(count).is_none())

@@ -35,7 +35,7 @@ pub(crate) fn finish(binder: &mut Binder<'_>) {
 
 /// The entry that set one of our keys, unless that was our key itself, which is taken literally.
 fn spring_origin(binder: &Binder<'_>, key: &'static str) -> Option<Rc<Entry>> {
-    binder.origin(LEVEL, key).filter(|entry| !key::fold(&entry.key).starts_with("riband")).cloned()
+    binder.origin(LEVEL, key).filter(|entry| !entry.is_native()).cloned()
 }
 
 /// Spring's order, followed by the variable that Consul's own tools read.

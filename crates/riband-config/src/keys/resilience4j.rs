@@ -1,8 +1,8 @@
 //! resilience4j. An instance's name is a service's name.
 
-use super::{Effect, Family, Row, all, combined, sets, switched_off, unread};
-use crate::bind::{BASE_CONFIG, Binder, Group, Level};
-use crate::value::{Codec, Flag, IsTimeBased, Kind, Node, Positive};
+use super::{Effect, Family, Row, all, combined, sets, switched_off, unsupported};
+use crate::bind::{BASE_CONFIG, Binder, KeyGroup, Level};
+use crate::value::{Codec, Flag, IsTimeBased, Kind, Positive};
 
 macro_rules! scopes {
     ($module:literal) => {
@@ -35,10 +35,10 @@ pub(super) fn circuit_breaker() -> Family {
         sets("permitted-number-of-calls-in-half-open-state", "breaker.trial-calls"),
         sets("ring-buffer-size-in-half-open-state", "breaker.trial-calls"),
         combined("sliding-window-type", IsTimeBased::KIND, "Whether the size is calls or seconds."),
-        combined("sliding-window-size", Kind::Whole, "Sets `breaker.window`."),
-        combined("ring-buffer-size-in-closed-state", Kind::Whole, "Its older name."),
-        unread("enable-exponential-backoff", FIXED),
-        unread("enable-randomized-wait", FIXED),
+        combined("sliding-window-size", Kind::Integer, "Sets `breaker.window`."),
+        combined("ring-buffer-size-in-closed-state", Kind::Integer, "Its older name."),
+        unsupported("enable-exponential-backoff", FIXED),
+        unsupported("enable-randomized-wait", FIXED),
     ];
     rows.extend(all(
         Effect::None,
@@ -67,7 +67,7 @@ pub(super) fn time_limiter() -> Family {
 pub(super) fn bulkhead() -> Family {
     let rows = vec![
         sets("max-concurrent-calls", "max-concurrent-calls"),
-        unread("max-wait-duration", "calls past the limit are refused at once"),
+        unsupported("max-wait-duration", "calls past the limit are refused at once"),
     ];
     module("resilience4j's bulkhead", scopes!("bulkhead"), rows)
         .off_in_java_with(switched_off::BULKHEAD)
@@ -75,8 +75,8 @@ pub(super) fn bulkhead() -> Family {
 
 pub(super) fn retry() -> Family {
     let mut rows = vec![
-        combined("max-attempts", Kind::Whole, "Sets `retry.max-attempts`. Defaults to 3."),
-        combined("max-retry-attempts", Kind::Whole, "Its older name."),
+        combined("max-attempts", Kind::Integer, "Sets `retry.max-attempts`. Defaults to 3."),
+        combined("max-retry-attempts", Kind::Integer, "Its older name."),
         combined("wait-duration", Kind::Time, "Sets `retry.wait`. Defaults to 500 ms."),
         combined("enable-exponential-backoff", Kind::Flag, "Whether the pause grows."),
         combined("exponential-backoff-multiplier", Kind::Decimal, "By what. Defaults to 1.5."),
@@ -94,7 +94,8 @@ pub(super) fn retry() -> Family {
 }
 
 pub(super) fn other() -> Family {
-    let mut rows = vec![unread("ratelimiter", "limit calls in flight with max-concurrent-calls")];
+    let mut rows =
+        vec![unsupported("ratelimiter", "limit calls in flight with max-concurrent-calls")];
     rows.extend(all(Effect::JvmOnly, "thread-pool-bulkhead scheduled"));
     rows.extend(all(
         Effect::None,
@@ -107,7 +108,7 @@ pub(super) fn other() -> Family {
     Family::new("The rest of resilience4j", &["resilience4j"], rows).complete()
 }
 
-fn breaker(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn breaker(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     binder.imply(group.level, "breaker.style", group.first(), "resilience4j");
     // An instance is one breaker, whatever is called through it. The default configuration alone
     // applies to the breakers that Feign makes for each method.
@@ -126,7 +127,7 @@ fn breaker(binder: &mut Binder<'_>, group: &Group<'_>) {
     }
 }
 
-fn plan(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn plan(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     let (level, cause) = (group.level, group.first());
     let replaced = replace_retries_that_are_off(binder, group);
     if let Some(count) = binder.ribbon_count(level).filter(|_| !replaced.contains(level)) {
@@ -164,8 +165,9 @@ fn plan(binder: &mut Binder<'_>, group: &Group<'_>) {
 }
 
 /// LoadBalancer's `retry.enabled=false` switches off its own retries and Ribbon's, but not
-/// resilience4j's. Clears the way for this group's plan, and returns the levels where it did.
-fn replace_retries_that_are_off(binder: &mut Binder<'_>, group: &Group<'_>) -> Vec<Level> {
+/// resilience4j's. This unsets the retry keys of those two wherever they are off, so that this
+/// group's apply, and returns the levels where it did.
+fn replace_retries_that_are_off(binder: &mut Binder<'_>, group: &KeyGroup<'_>) -> Vec<Level> {
     const PLAN: [&str; 8] = [
         "retry.same-instance",
         "retry.next-instance",
@@ -178,19 +180,16 @@ fn replace_retries_that_are_off(binder: &mut Binder<'_>, group: &Group<'_>) -> V
     ];
     let mut levels =
         if *group.level == Level::Default { binder.levels() } else { vec![group.level.clone()] };
-    levels.retain(|level| {
-        let switch = binder.effective_origin(level, "retry.enabled").cloned();
-        let switch = switch.filter(|entry| !entry.is_native()).map(|entry| Node::leaf(&entry));
-        binder.reader.quietly(|reader| reader.read::<Flag>(switch.as_ref())) == Some(false)
-    });
+    levels.retain(|level| binder.retries_switched_off_by(level).is_some());
     for level in &levels {
         for key in PLAN.into_iter().chain(["retry.enabled"]) {
             if binder.origin(level, key).is_some_and(|entry| !entry.is_native()) {
                 binder.unset_call_key(level, key);
             }
         }
-        binder.drop_last_resort(level, "retry.next-instance");
-        // What the default level still says of Ribbon's plan must not come back to life here.
+        binder.cancel_deferred(level, "retry.next-instance");
+        // Retries are switched on again here, which must not bring back the default level's retries
+        // of all methods.
         for (key, value) in [("retry.enabled", "true"), ("retry.all-methods", "false")] {
             if binder.effective_origin(level, key).is_some_and(|entry| !entry.is_native()) {
                 binder.imply(level, key, group.first(), value);

@@ -3,11 +3,10 @@
 use riband_core::settings::{RuleKind, Source};
 
 use super::{
-    Conversion, Effect, Family, all, combined, converts, seconds, sets, switched_off, unread,
+    Conversion, Effect, Family, all, combined, converts, seconds, sets, switched_off, unsupported,
 };
-use crate::bind::{Binder, Group, Level};
-use crate::key;
-use crate::value::{Flag, Kind, Node, Text, unquote};
+use crate::bind::{Binder, KeyGroup, Level};
+use crate::value::{Flag, Kind, Text, unquote};
 
 const PEM: &str = "convert the store to PEM and set riband.default.tls.*";
 
@@ -32,11 +31,14 @@ pub(super) fn clients() -> Family {
         sets("MaxHttpConnectionsPerHost", "pool.max-connections"),
         sets("ConnIdleEvictTimeMilliSeconds", "pool.idle-timeout"),
         sets("FollowRedirects", "follow-redirects"),
-        unread("EnableZoneExclusivity", "set riband.default.metadata.zone to call one zone only"),
-        unread("UseIPAddrForServer", "set riband.discovery.eureka.use-ip-address"),
-        unread("KeyStore", PEM),
-        unread("TrustStore", PEM),
-        unread("ProxyHost", "set HTTP_PROXY and riband.default.use-proxy=true"),
+        unsupported(
+            "EnableZoneExclusivity",
+            "set riband.default.metadata.zone to call one zone only",
+        ),
+        unsupported("UseIPAddrForServer", "set riband.discovery.eureka.use-ip-address"),
+        unsupported("KeyStore", PEM),
+        unsupported("TrustStore", PEM),
+        unsupported("ProxyHost", "set HTTP_PROXY and riband.default.use-proxy=true"),
     ];
     rows.extend(all(
         Effect::None,
@@ -113,21 +115,22 @@ fn rule_of_class(class: &str) -> Result<String, String> {
     Ok(rule.name().to_owned())
 }
 
-fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn combine(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     let level = group.level;
-    yield_to_feign(binder, group);
+    let_feign_timeouts_win(binder, group);
     prefer_nacos_cluster(binder, group);
-    report_dead_keys(binder, group);
+    report_ineffective_keys(binder, group);
     if let Some(ping) = group.own("NFLoadBalancerPingClassName")
         && let Some(class) = binder.reader.read::<Text>(Some(ping))
     {
         match class.rsplit('.').next() {
             Some("PingUrl") => {
                 binder.imply(level, "health-check.enabled", ping, "true");
-                binder.imply_last(level, "health-check.path", ping, "/");
+                binder.imply_if_unset(level, "health-check.path", ping, "/");
             }
             Some("DummyPing" | "NoOpPing" | "PingConstant" | "NIWSDiscoveryPing") => {}
-            _ => binder.unread(&ping.entry, "set riband.default.health-check.* to probe instances"),
+            _ => binder
+                .unsupported(&ping.entry, "set riband.default.health-check.* to probe instances"),
         }
     }
 
@@ -149,8 +152,8 @@ fn combine(binder: &mut Binder<'_>, group: &Group<'_>) {
     }
 }
 
-/// The half of `NacosRule` that is not its choice at random.
-fn prefer_nacos_cluster(binder: &mut Binder<'_>, group: &Group<'_>) {
+/// `NacosRule` also prefers the instances of its own cluster, which is a setting of discovery.
+fn prefer_nacos_cluster(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     const SERVICES: &str = "discovery.nacos.prefer-cluster-for";
     let Some(rule) = group.own("NFLoadBalancerRuleClassName") else { return };
     let class = binder.reader.quietly(|reader| reader.read::<Text>(Some(rule))).unwrap_or_default();
@@ -167,16 +170,13 @@ fn prefer_nacos_cluster(binder: &mut Binder<'_>, group: &Group<'_>) {
 }
 
 /// Warns of keys that another key leaves without effect, in Java or here too.
-fn report_dead_keys(binder: &mut Binder<'_>, group: &Group<'_>) {
-    let switch = binder.effective_origin(group.level, "retry.enabled").cloned();
-    let switch = switch.filter(|entry| !entry.is_native()).map(|entry| Node::leaf(&entry));
-    if let Some(switch) = &switch
-        && binder.reader.quietly(|reader| reader.read::<Flag>(Some(switch))) == Some(false)
+fn report_ineffective_keys(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
+    if let Some(switch) = binder.retries_switched_off_by(group.level)
         && let Some(count) = group.own("MaxAutoRetriesNextServer").or(group.own("MaxAutoRetries"))
         && count.entry.clean_value() != "0"
     {
         let why = "Ribbon's retries are switched off, although Feign in Java goes on retrying";
-        binder.overridden(&count.entry, &switch.entry, why);
+        binder.overridden(&count.entry, &switch, why);
     }
 
     let eureka = binder.reader.quietly(|reader| reader.read::<Flag>(group.get("eureka.enabled")));
@@ -193,12 +193,12 @@ fn report_dead_keys(binder: &mut Binder<'_>, group: &Group<'_>) {
 }
 
 /// Feign's `default` timeouts beat even a service's own Ribbon ones, as they do in Spring Cloud.
-fn yield_to_feign(binder: &mut Binder<'_>, group: &Group<'_>) {
+fn let_feign_timeouts_win(binder: &mut Binder<'_>, group: &KeyGroup<'_>) {
     for (key, ours) in [("ConnectTimeout", "connect-timeout"), ("ReadTimeout", "read-timeout")] {
         if let Some(own) = group.own(key)
             && !binder.is_settled(group.level, ours)
             && let Some(default) = binder.origin(&Level::Default, ours).cloned()
-            && key::fold(&default.key).contains("feignclientconfig")
+            && default.is_feign_client_key()
         {
             binder.leave_unset(group.level, ours);
             let why = "Feign's timeouts beat Ribbon's; set it under Feign's name for the service";

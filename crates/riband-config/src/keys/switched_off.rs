@@ -1,4 +1,4 @@
-//! The keys that switch a whole Java library off, and so leave its other keys dead in Java.
+//! The keys that switch a whole Java library off, so that Java ignores its other keys.
 
 use crate::bind::Binder;
 use crate::diagnostic::quoted;
@@ -60,12 +60,12 @@ pub(super) const BULKHEAD: &[OffSwitch] = &[
 /// Warns that `node`, and the other keys of its library, are obeyed although the library is off.
 pub(crate) fn report_switched_off(switches: &[OffSwitch], node: &Node, binder: &mut Binder<'_>) {
     let properties = binder.reader.properties;
-    let thrown = switches.iter().find_map(|&OffSwitch(key, off, effect)| {
+    let reason = switches.iter().find_map(|&OffSwitch(key, off, effect)| {
         let entry = properties.find(key)?;
         let value = binder.reader.quietly(|reader| reader.get::<Flag>(key))?;
         (value == off).then(|| format!("{} is {off}, which {effect}", quoted(entry)))
     });
-    if let Some(why) = thrown {
+    if let Some(why) = reason {
         binder.ignored_in_java(node, &why);
     }
 }

@@ -26,7 +26,7 @@ impl Loader {
     /// Reads everything once, so that any number of edits can be tried on it.
     #[doc(hidden)]
     pub fn draft(&self) -> Draft {
-        Draft { documents: self.gather(&Default::default()).properties.documents }
+        Draft { documents: self.active_documents(&Default::default()).properties.documents }
     }
 }
 

@@ -60,13 +60,13 @@ fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
 #[derive(Default)]
 pub(super) struct Files {
     parsed: HashMap<PathBuf, Parsed<Vec<Rc<Document>>>>,
-    /// The same for inputs in memory, by position.
+    /// The parsed inputs that were given as text, by their position among the inputs.
     texts: HashMap<usize, Parsed<Vec<Rc<Document>>>>,
-    /// Those on disk.
+    /// The files that were read from disk.
     pub(super) paths: Vec<PathBuf>,
     /// The names of Spring's files, without their endings, weakest first.
     stems: Vec<String>,
-    /// Holds the paths that begin with [`CLASS_PATH`].
+    /// Where the paths that begin with [`CLASS_PATH`] are read from.
     class_path: Option<Arc<dyn ClassPath>>,
 }
 
@@ -136,7 +136,7 @@ impl Files {
         self.class_path.as_ref()?.read(&parts.collect::<Vec<_>>().join("/"))
     }
 
-    /// Those on the class path too.
+    /// The files that were parsed, including those on the class path.
     pub(super) fn all_paths(&self) -> Vec<PathBuf> {
         self.parsed.keys().cloned().collect()
     }

@@ -1,7 +1,8 @@
 //! The order of local and remote documents.
 //!
-//! An import beats the document that imports it. What an import holds for a profile also beats the
-//! importing file's own `-<profile>` variants, so it is raised above those once they are in place.
+//! An import overrides the document that imports it. An import's profile-specific documents also
+//! override the importing file's own `-<profile>` variants, so they are moved above those once the
+//! variants have been added.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -39,7 +40,7 @@ impl Layers {
         self.layers.push(Layer { content: Content::Local(document), raise_at: None });
     }
 
-    /// Keeps places for a remote import of a file at `depth`.
+    /// Reserves places for the documents of a remote import, which a file at `depth` makes.
     pub(super) fn push_remote(&mut self, import: Import, depth: usize) {
         let index = self.imports.len();
         self.imports.push(import);

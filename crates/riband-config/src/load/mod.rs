@@ -1,32 +1,29 @@
-//! The way in: from files, profiles and the environment to settings.
+//! The [`Loader`]: from files, profiles and the environment to settings.
 
+mod documents;
 mod draft;
 mod files;
 mod layers;
+mod pass;
 mod profiles;
-mod stack;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::sync::Arc;
 
-use riband_core::settings::{DiscoverySettings, Settings};
+use riband_core::settings::Settings;
 
 pub use draft::Draft;
 
 use crate::diagnostic::{ConfigError, Diagnostic, Severity};
-use crate::entry::Document;
 use crate::origin::Origins;
-use crate::placeholder::Properties;
-use crate::remote::{self, Fetcher, RemoteConfig};
+use crate::remote::{Fetcher, RemoteConfig};
 use crate::spring::{self, SpringApplication, SpringProperties};
-use crate::syntax::{self, Format};
+use crate::syntax::Format;
 use crate::value::Reader;
 use crate::{apply, keys, lint};
-use files::Files;
-use stack::{Pass, Stack};
+use documents::ActiveDocuments;
 
 /// Says where configuration comes from. It can be kept, and loaded again when a file changes.
 ///
@@ -87,15 +84,6 @@ pub struct Loaded {
     /// All of the application's properties. It is empty without [`Loader::spring`].
     #[doc(hidden)]
     pub spring: SpringProperties,
-}
-
-/// The documents that count, and how they were found.
-struct Gathered {
-    properties: Properties,
-    files: Vec<PathBuf>,
-    profiles: Vec<String>,
-    remote: RemoteConfig,
-    diagnostics: Vec<Diagnostic>,
 }
 
 impl Loader {
@@ -200,8 +188,8 @@ impl Loader {
     /// Such settings are for showing, not for use.
     #[doc(hidden)]
     pub fn load_despite_errors(&self, previous: &RemoteConfig) -> (Loaded, Vec<Diagnostic>) {
-        let Gathered { mut properties, files, profiles, remote, mut diagnostics } =
-            self.gather(previous);
+        let ActiveDocuments { mut properties, files, profiles, remote, mut diagnostics } =
+            self.active_documents(previous);
         let mut spring = SpringProperties::default();
         if let Some(SpringApplication { libraries, .. }) = &self.spring {
             spring = SpringProperties::new(&properties);
@@ -214,10 +202,7 @@ impl Loader {
         lint::check(&mut binder);
         let origins = Origins::new(&binder);
         let settings = binder.settings;
-        let (errors, warnings) = match sift(diagnostics) {
-            Ok(warnings) => (Vec::new(), warnings),
-            Err(ConfigError { errors, warnings }) => (errors, warnings),
-        };
+        let (errors, warnings) = split_by_severity(diagnostics);
         (Loaded { settings, warnings, files, profiles, origins, remote, spring }, errors)
     }
 
@@ -227,105 +212,29 @@ impl Loader {
     /// # Errors
     /// If a file or an import cannot be read.
     pub fn properties(&self) -> Result<BTreeMap<String, Option<String>>, ConfigError> {
-        let Gathered { properties, diagnostics, .. } = self.gather(&RemoteConfig::default());
-        sift(diagnostics)?;
+        let ActiveDocuments { properties, diagnostics, .. } =
+            self.active_documents(&RemoteConfig::default());
+        let (errors, warnings) = split_by_severity(diagnostics);
+        if !errors.is_empty() {
+            return Err(ConfigError { errors, warnings });
+        }
         let documents = properties.documents.iter().filter(|document| !document.is_environment);
         let entries = documents.flat_map(|document| &document.entries);
         Ok(entries
             .map(|entry| (entry.key.clone(), properties.resolve(entry, false).ok()))
             .collect())
     }
-
-    fn gather(&self, previous: &RemoteConfig) -> Gathered {
-        const MAX_PASSES: usize = 8;
-        let mut diagnostics = Vec::new();
-        let environment = &self.environment_documents(&mut diagnostics)[..];
-        let spring = self.spring.as_ref();
-        let mut files = Files::new(spring, environment);
-        let mut pass = |earlier: &[Rc<Document>], profiles: Option<&[String]>| {
-            let stack = Stack::default();
-            Pass { files: &mut files, environment, earlier, profiles, stack }
-                .run(spring, &self.inputs)
-        };
-        let all =
-            |stack: &Stack| Properties::new([&stack.layers.documents(&[]), environment].concat());
-
-        let mut stack = pass(&[], None);
-        let mut reader = Reader { properties: &all(&stack), diagnostics: &mut diagnostics };
-        let mut profiles = profiles::active(&self.profiles, &mut reader);
-        // Before Spring Boot 2.4, a profile's own file could include further profiles.
-        for _ in 0..MAX_PASSES {
-            stack = pass(&stack.layers.documents(&[]), Some(&profiles));
-            let mut reader = Reader { properties: &all(&stack), diagnostics: &mut diagnostics };
-            let known = profiles.len();
-            profiles::add(profiles::included(&mut reader), &mut profiles, &mut reader);
-            if profiles.len() == known {
-                break;
-            }
-        }
-        diagnostics.append(&mut stack.diagnostics);
-
-        let mut reader = Reader { properties: &all(&stack), diagnostics: &mut diagnostics };
-        for import in remote::implied(&stack.layers.imports, &mut reader) {
-            stack.layers.push_remote(import, 0);
-        }
-        let context = remote::Context {
-            fetcher: self.fetcher.as_ref(),
-            profiles: &profiles,
-            previous,
-            discovery: &|| local_discovery(&all(&stack)),
-        };
-        let (mut fetched, remote) = remote::read(&stack.layers.imports, &context, &mut reader);
-        for documents in
-            fetched.iter_mut().flat_map(|it| [&mut it.general, &mut it.profile_specific])
-        {
-            documents.retain(|document| profiles::admits(document, Some(&profiles), &mut reader));
-        }
-        // A file may name a profile only for the sake of its Java beans, or of a server.
-        let has_choice = !self.profiles.is_empty() || !stack.conditions.is_empty();
-        let has_remote = fetched.iter().any(|it| it.general.len() + it.profile_specific.len() > 0)
-            || reader.diagnostics.iter().any(|found| found.code == "import");
-        if has_choice && !has_remote {
-            profiles::report_unused(&profiles, &stack.conditions, &files.all_paths(), &mut reader);
-        }
-        let properties = Properties::new([&stack.layers.documents(&fetched), environment].concat());
-        Gathered { properties, files: files.paths, profiles, remote, diagnostics }
-    }
-
-    fn environment_documents(&self, diagnostics: &mut Vec<Diagnostic>) -> Vec<Rc<Document>> {
-        const JSON: &str = "SPRING_APPLICATION_JSON";
-        let mut documents = vec![Rc::new(Document::environment(self.environment.clone()))];
-        let from_command_line = self.spring.as_ref().and_then(SpringApplication::json);
-        if let Some(json) = from_command_line.or(self.environment.get(JSON)) {
-            match syntax::parse(JSON, json.as_bytes(), Format::Yaml) {
-                Ok(parsed) => documents.extend(parsed),
-                Err(error) => diagnostics.push(*error),
-            }
-        }
-        self.spring.iter().for_each(|spring| spring.add_command_line(&mut documents));
-        documents
-    }
 }
 
-/// The registries that the local files set up, in which a Config Server can be looked up.
-fn local_discovery(properties: &Properties) -> DiscoverySettings {
-    // Whatever is wrong with the keys is reported when they are read with the remote ones.
-    let diagnostics = &mut Vec::new();
-    let mut binder = apply::apply(Reader { properties, diagnostics });
-    keys::registration::finish(&mut binder);
-    binder.settings.discovery
-}
-
-/// The warnings in the order of their lines, each once, unless there are errors.
-fn sift(mut diagnostics: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, ConfigError> {
+/// Splits diagnostics into errors and warnings, each in the order of their lines and without
+/// duplicates.
+fn split_by_severity(mut diagnostics: Vec<Diagnostic>) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
     fn order(found: &Diagnostic) -> impl Ord {
         (found.location.is_none(), &found.location, &found.message)
     }
     diagnostics.sort_by(|a, b| order(a).cmp(&order(b)));
     diagnostics.dedup();
-    let (errors, warnings): (Vec<_>, _) =
-        diagnostics.into_iter().partition(|found| found.severity == Severity::Error);
-    if errors.is_empty() { Ok(warnings) } else { Err(ConfigError { errors, warnings }) }
+    diagnostics.into_iter().partition(|found| found.severity == Severity::Error)
 }
 
 /// Leaves out the texts and the environment, which may hold passwords.

@@ -69,7 +69,8 @@ pub(super) fn add(names: Vec<String>, profiles: &mut Vec<String>, reader: &mut R
     }
 }
 
-/// Builds also fill in `${name}`, so one that is not set selects no profile.
+/// The profiles that `key` names. A `${name}` that is not set is only a warning, because builds
+/// fill those in too.
 fn named(key: &str, reader: &mut Reader<'_>) -> Vec<String> {
     optional_texts(reader.properties.find_list(key), NO_PROFILE, reader)
 }
@@ -89,8 +90,9 @@ pub(super) fn optional_texts<'e>(
     names
 }
 
-/// Whether a document counts. While `profiles` are not known, only those without a condition do.
-pub(super) fn admits(
+/// Whether a document is active. While `profiles` are not known, only those without a condition
+/// are.
+pub(super) fn is_active(
     document: &Document,
     profiles: Option<&[String]>,
     reader: &mut Reader<'_>,

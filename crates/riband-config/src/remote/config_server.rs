@@ -16,7 +16,7 @@ use super::fetcher::{Fetcher, RemoteFile, send};
 use super::import::{CONFIG_SERVER, Import, RemoteDocuments};
 use crate::diagnostic::Diagnostic;
 use crate::entry::{Document, Entry, Source};
-use crate::value::{Codec, Flag, Headers, List, Node, Password, Reader, Step, Text, Url};
+use crate::value::{ChildKey, Codec, Flag, Headers, List, Node, Password, Reader, Text, Url};
 use crate::{key, mask};
 
 const PREFIX: &str = "spring.cloud.config";
@@ -42,7 +42,7 @@ pub(super) struct Query {
     pub(super) fail_fast: bool,
     /// The registries to look the servers up in, and the service's name there.
     lookup: Option<(DiscoverySettings, String)>,
-    /// With a `lookup`, these serve only if that finds nothing.
+    /// The configured servers. With a `lookup`, they are used only if it finds none.
     servers: Vec<ServerUrl>,
     /// `user:password`, which replaces any in a URL.
     credentials: Option<Secret>,
@@ -101,7 +101,8 @@ impl Query {
                 };
                 causes.push(format!("{server}{path}: {cause}"));
             }
-            // A server's failure is no reason to read another branch.
+            // The next label is tried only after a 404. A failing server must not make riband read
+            // another branch.
             if !is_label_missing {
                 break;
             }
@@ -195,7 +196,7 @@ fn headers(reader: &mut Reader<'_>) -> BTreeMap<String, Secret> {
             };
             if words.len() > MAP.len() && words.iter().zip(MAP).all(|(a, b)| key::fold(a) == b) {
                 let name = words[MAP.len()..].join(separator).to_ascii_lowercase();
-                children.insert(Step::Name(name), Node::leaf(entry));
+                children.insert(ChildKey::Name(name), Node::leaf(entry));
             }
         }
     }

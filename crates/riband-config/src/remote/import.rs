@@ -1,4 +1,4 @@
-//! An import of something other than a file, and what it comes to.
+//! An import from a configuration server, and the documents that it yields.
 
 use std::rc::Rc;
 

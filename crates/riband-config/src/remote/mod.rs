@@ -110,7 +110,8 @@ fn query(import: &Import, context: &Context<'_>, reader: &mut Reader<'_>) -> Que
     Query::ConfigServer(Box::new(query))
 }
 
-/// Reports a source that gave no answer, and returns the one that stands in for it.
+/// Reports a source that gave no answer, and returns its last good answer if that may be used
+/// instead.
 fn last_good_answer(
     import: &Import,
     query: &Query,
@@ -139,7 +140,7 @@ fn last_good_answer(
     answer
 }
 
-/// Spring ignores these too.
+/// Warns of imports inside remote documents. riband does not follow them, and neither does Spring.
 fn report_nested_imports(documents: &RemoteDocuments, reader: &mut Reader<'_>) {
     let documents = documents.general.iter().chain(&documents.profile_specific);
     for entry in documents.flat_map(|document| document.find_list("spring.config.import")) {

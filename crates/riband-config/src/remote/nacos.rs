@@ -1,4 +1,4 @@
-//! Which of Nacos's data ids an application reads, and what they come to.
+//! Works out which of Nacos's data ids an application reads, and parses them.
 
 use std::rc::Rc;
 

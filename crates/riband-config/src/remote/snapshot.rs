@@ -87,8 +87,9 @@ impl RemoteConfig {
         if causes.is_empty() { Ok(false) } else { Err(causes.join("; ")) }
     }
 
-    /// The source that answered for `import` before. If its address, password or options have been
-    /// edited since, that is one which asked the same and is no longer among `all` the imports.
+    /// The source that answered for `import` at the previous load. If the import's address,
+    /// password or options have been edited since, this is a source that had the same query and is
+    /// no longer among `all` the imports.
     pub(super) fn predecessor(
         &self,
         import: &Import,

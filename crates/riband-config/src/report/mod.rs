@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use crate::fields::global_values;
 use crate::mask;
 use crate::origin::{Origin, Origins};
-use crate::value::Shown;
+use crate::value::DisplayValue;
 
 /// What each service will do, and why. Secrets are masked. `Display` gives it as text.
 ///
@@ -43,7 +43,7 @@ struct Section {
 struct Line {
     key: &'static str,
     /// `None` for a setting that is off or does not apply.
-    value: Option<Shown>,
+    value: Option<DisplayValue>,
     origin: Option<Origin>,
 }
 
@@ -101,7 +101,8 @@ impl Report {
     pub fn to_json(&self) -> Value {
         let services = self.services.iter().map(|Section { name, lines, policy }| {
             let mut fields = fields(lines);
-            let worst_case = plan::worst_case(&policy.call).map(|time| Shown::Time(time).to_json());
+            let worst_case =
+                plan::worst_case(&policy.call).map(|time| DisplayValue::Time(time).to_json());
             fields.insert("plan".into(), json!(plan::describe(&policy.call)));
             fields.insert("max_attempts".into(), json!(policy.call.max_attempts()));
             fields.insert("worst_case_wait_ms".into(), json!(worst_case));
@@ -116,7 +117,7 @@ impl Report {
 
 /// What holds on a route, once the service's settings have filled its gaps.
 fn route_plan((route, call): &(RouteSettings, CallPolicy)) -> Value {
-    let millis = |time: Timeout| time.map(|time| Shown::Time(time).to_json());
+    let millis = |time: Timeout| time.map(|time| DisplayValue::Time(time).to_json());
     json!({
         "path": route.path.to_string(),
         "methods": route.methods.iter().map(http::Method::as_str).collect::<Vec<_>>(),
@@ -136,7 +137,7 @@ fn fields(lines: &[Line]) -> Map<String, Value> {
             let origin = json!({ "key": key, "source": location.source, "line": location.line });
             origins.insert(name.clone(), origin);
         }
-        fields.insert(name, value.as_ref().map_or(Value::Null, Shown::to_json));
+        fields.insert(name, value.as_ref().map_or(Value::Null, DisplayValue::to_json));
     }
     // Programs can rely on `instances` being URLs, whatever else is known about them.
     if let Some(Value::Array(instances)) = fields.get_mut("instances")
@@ -182,7 +183,7 @@ fn write_plan(f: &mut fmt::Formatter<'_>, indent: &str, call: &CallPolicy) -> fm
     for sentence in plan::describe(call).split_inclusive(". ") {
         writeln!(f, "  {indent}{}", sentence.trim_end())?;
     }
-    let wait = plan::worst_case(call).map_or("unlimited".to_owned(), plan::in_round_figures);
+    let wait = plan::worst_case(call).map_or("unlimited".to_owned(), plan::format_rounded);
     writeln!(f, "  {indent}Most attempts: {}. Worst-case wait: {wait}.", call.max_attempts())
 }
 

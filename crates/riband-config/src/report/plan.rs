@@ -14,7 +14,7 @@ pub(super) fn worst_case(call: &CallPolicy) -> Option<Duration> {
 }
 
 /// A wait as people say it, rounded up: `250ms`, `7.5s`, `1m 34s`, `2h 5m`.
-pub(super) fn in_round_figures(wait: Duration) -> String {
+pub(super) fn format_rounded(wait: Duration) -> String {
     let millis = wait.as_millis();
     let (seconds, minutes) = (millis.div_ceil(1000), millis.div_ceil(60_000));
     let in_two_units = |count: u128, large: &str, small: &str| match count % 60 {
@@ -32,8 +32,9 @@ pub(super) fn in_round_figures(wait: Duration) -> String {
 pub(super) fn describe(call: &CallPolicy) -> String {
     let mut sentences = vec![attempts(call.plan)];
     if call.plan.max_attempts() > 1 {
-        sentences.extend(call.backoff.filter(|backoff| !backoff.first.is_zero()).map(pauses));
-        sentences.extend(occasions(call));
+        sentences
+            .extend(call.backoff.filter(|backoff| !backoff.first.is_zero()).map(describe_backoff));
+        sentences.extend(retry_conditions(call));
     }
     if let Some(strategy) = call.unavailable {
         let (retries, interval) = (strategy.max_retries(), format_time(strategy.retry_interval()));
@@ -73,7 +74,7 @@ fn attempts(plan: Plan) -> String {
     }
 }
 
-fn pauses(backoff: Backoff) -> String {
+fn describe_backoff(backoff: Backoff) -> String {
     let mut sentence = format!("A retry waits {}", format_time(backoff.first));
     if backoff.multiplier > 1.0 {
         sentence += &format!(", then {} times longer each time", backoff.multiplier);
@@ -87,7 +88,7 @@ fn pauses(backoff: Backoff) -> String {
     sentence + "."
 }
 
-fn occasions(call: &CallPolicy) -> Vec<String> {
+fn retry_conditions(call: &CallPolicy) -> Vec<String> {
     const FAILURES: &str = "a timeout or a lost connection";
     const UNSENT: &str = "only if it never reached an instance";
     let listed = call

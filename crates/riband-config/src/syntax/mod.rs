@@ -16,7 +16,7 @@ const MAX_NESTING: usize = 128;
 const MAX_DOCUMENTS: usize = 1000;
 
 /// Characters that look like a blank or like nothing, but are part of a word to every parser.
-pub(crate) const ODD_BLANKS: [char; 3] = ['\u{a0}', '\u{3000}', '\u{feff}'];
+pub(crate) const UNUSUAL_SPACES: [char; 3] = ['\u{a0}', '\u{3000}', '\u{feff}'];
 
 /// The syntax of a configuration text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,10 +51,10 @@ pub(crate) fn parse(name: &str, bytes: &[u8], format: Format) -> Parsed<Vec<Rc<D
             .help("check that it is the right file")
             .into());
     }
-    // Halves of GBK or Shift JIS characters can pass for a control code, which YAML refuses, or for
-    // a backslash, which would continue the line.
-    let is_debris = |c| matches!(c, '\u{80}'..='\u{9f}' | '\u{FFFE}' | '\u{FFFF}');
-    let text = encoding_rs::UTF_8.decode(bytes).0.replace(is_debris, "\u{FFFD}");
+    // The file is decoded as UTF-8. In a GBK or Shift JIS file, a character's bytes can then turn
+    // into a control code, which YAML refuses, or into a backslash, which would continue the line.
+    let is_misdecoded = |c| matches!(c, '\u{80}'..='\u{9f}' | '\u{FFFE}' | '\u{FFFF}');
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace(is_misdecoded, "\u{FFFD}");
     let text = text.replace("\u{FFFD}\\", "\u{FFFD}?");
     let source = Source::new(name, text);
     let mut output = Output::new(&source);
@@ -126,17 +126,18 @@ impl Output {
 
     fn malformed(&self, message: &str, offset: usize, help: &str) -> Box<Diagnostic> {
         let line = self.source.line_at(offset).map_or("", |(_, line)| &self.source.text[line]);
-        let help = left_by_pasting(line).unwrap_or(help);
+        let help = paste_damage_help(line).unwrap_or(help);
         Diagnostic::error("syntax", message).at_offset(&self.source, offset).help(help).into()
     }
 }
 
-/// What to do about a line that a web page or a chat has spoilt, which a parser's message hides.
-fn left_by_pasting(line: &str) -> Option<&'static str> {
+/// Help for a line that was damaged by copying it from a web page or a chat. The parser's own
+/// message does not show that cause.
+fn paste_damage_help(line: &str) -> Option<&'static str> {
     let unquoted = line.split(['"', '\'', '#']).next().unwrap_or_default();
     if line.trim_start().starts_with("```") {
         Some("remove the ``` lines, which belong to Markdown")
-    } else if unquoted.contains(ODD_BLANKS) {
+    } else if unquoted.contains(UNUSUAL_SPACES) {
         Some("the line holds a no-break space or another unusual blank; retype it")
     } else {
         None

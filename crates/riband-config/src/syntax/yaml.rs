@@ -47,21 +47,23 @@ pub(super) fn parse(text: &str, output: &mut Output) -> Parsed<()> {
 fn read_nodes(text: &str, output: &Output) -> Parsed<(Vec<Node>, Vec<usize>)> {
     let growth = AT_SIGN.len() - 1;
     let at_signs = text.match_indices('@').enumerate();
-    let stand_ins: Vec<usize> = at_signs.map(|(earlier, (at, _))| at + earlier * growth).collect();
+    let replaced_offsets: Vec<usize> =
+        at_signs.map(|(earlier, (at, _))| at + earlier * growth).collect();
     let offset = |marker: &Marker| {
         let at = marker.byte_offset().unwrap_or(0);
-        let original = at.saturating_sub(growth * stand_ins.partition_point(|&other| other < at));
+        let original =
+            at.saturating_sub(growth * replaced_offsets.partition_point(|&other| other < at));
         riband_core::text::truncate(text, original).len()
     };
-    let disguised = with_plain_separators(text).replace('@', AT_SIGN);
+    let parser_input = with_plain_separators(text).replace('@', AT_SIGN);
     let options = granit_parser::options! { emit_comments: false };
 
     let (mut nodes, mut roots) = (Vec::<Node>::new(), Vec::new());
     let mut open: Vec<(usize, usize)> = Vec::new();
     let mut anchors = HashMap::new();
-    for event in Parser::new_from_str_with_options(&disguised, options) {
+    for event in Parser::new_from_str_with_options(&parser_input, options) {
         let (event, span) =
-            event.map_err(|error| refusal(&error, offset(error.marker()), output))?;
+            event.map_err(|error| scan_error(&error, offset(error.marker()), output))?;
         let span = offset(&span.start)..offset(&span.end);
         let opens = matches!(event, Event::SequenceStart { .. } | Event::MappingStart { .. });
         let mut add = |content, anchor| {
@@ -128,7 +130,7 @@ fn with_plain_separators(text: &str) -> String {
     plain
 }
 
-fn refusal(error: &ScanError, offset: usize, output: &Output) -> Box<crate::Diagnostic> {
+fn scan_error(error: &ScanError, offset: usize, output: &Output) -> Box<crate::Diagnostic> {
     if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
         return output.too_deep(offset);
     }

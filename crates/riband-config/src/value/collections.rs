@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use riband_core::settings::Secret;
 
-use super::{Codec, Header, HeaderSecret, Kind, Node, Reader, Scalar, Shown, Status, Text};
+use super::{Codec, DisplayValue, Header, HeaderSecret, Kind, Node, Reader, Scalar, Status, Text};
 use crate::mask;
 
 /// A comma-separated text, or a list of texts.
@@ -35,8 +35,8 @@ impl<S: Scalar> Codec for List<S> {
         Some(items(node, reader)?.iter().filter_map(|item| S::read(item, reader)).collect())
     }
 
-    fn show(values: &Self::Value) -> Shown {
-        Shown::List(values.iter().map(<S as Scalar>::show).collect())
+    fn show(values: &Self::Value) -> DisplayValue {
+        DisplayValue::List(values.iter().map(<S as Scalar>::show).collect())
     }
 }
 
@@ -52,7 +52,7 @@ impl<S: Scalar<Value: Ord + Copy>> Codec for Set<S> {
         List::<S>::read(node, reader).map(BTreeSet::from_iter)
     }
 
-    fn show(values: &Self::Value) -> Shown {
+    fn show(values: &Self::Value) -> DisplayValue {
         List::<S>::show(&values.iter().copied().collect())
     }
 }
@@ -69,9 +69,9 @@ impl<S: Scalar> Codec for Map<S> {
         Some(node.named().filter_map(entry).collect()).filter(|map: &Self::Value| !map.is_empty())
     }
 
-    fn show(map: &Self::Value) -> Shown {
+    fn show(map: &Self::Value) -> DisplayValue {
         let entry = |(name, value): (&String, _)| (name.clone(), <S as Scalar>::show(value));
-        Shown::Map(map.iter().map(entry).collect())
+        DisplayValue::Map(map.iter().map(entry).collect())
     }
 }
 
@@ -86,14 +86,17 @@ impl Codec for Metadata {
         Map::<Text>::read(node, reader)
     }
 
-    fn show(labels: &Self::Value) -> Shown {
+    fn show(labels: &Self::Value) -> DisplayValue {
         let label = |(name, value): (&String, &String)| {
             let is_secret = mask::is_sensitive(name);
-            let shown =
-                if is_secret { Shown::Secret(value.as_str().into()) } else { Shown::text(value) };
+            let shown = if is_secret {
+                DisplayValue::Secret(value.as_str().into())
+            } else {
+                DisplayValue::text(value)
+            };
             (name.clone(), shown)
         };
-        Shown::Map(labels.iter().map(label).collect())
+        DisplayValue::Map(labels.iter().map(label).collect())
     }
 }
 
@@ -109,7 +112,7 @@ impl Codec for ByService {
         Some(entries.map(|(name, text)| (name.to_ascii_lowercase(), text)).collect())
     }
 
-    fn show(map: &Self::Value) -> Shown {
+    fn show(map: &Self::Value) -> DisplayValue {
         Map::<Text>::show(map)
     }
 }
@@ -129,7 +132,7 @@ impl Codec for Headers {
         Map::<HeaderSecret>::read(node, reader)
     }
 
-    fn show(headers: &Self::Value) -> Shown {
+    fn show(headers: &Self::Value) -> DisplayValue {
         Map::<HeaderSecret>::show(headers)
     }
 }

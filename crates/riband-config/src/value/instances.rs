@@ -2,7 +2,9 @@
 
 use riband_core::Instance;
 
-use super::{Codec, Flag, Kind, Metadata, Node, Port, Reader, Shown, Text, Weight, Whole, items};
+use super::{
+    Codec, DisplayValue, Flag, Integer, Kind, Metadata, Node, Port, Reader, Text, Weight, items,
+};
 
 /// Addresses, or tables in the form of Spring's simple discovery.
 pub(crate) struct Instances;
@@ -12,12 +14,12 @@ impl Instances {
         ("url", Kind::Text),
         ("uri", Kind::Text),
         ("host", Kind::Text),
-        ("port", Kind::Whole),
+        ("port", Kind::Integer),
         ("secure", Kind::Flag),
         ("instance-id", Kind::Text),
         ("service-id", Kind::Text),
         ("weight", Kind::Decimal),
-        ("priority", Kind::Whole),
+        ("priority", Kind::Integer),
         ("zone", Kind::Text),
         ("metadata", Kind::Map(&Kind::Text)),
     ];
@@ -55,28 +57,28 @@ impl Instances {
         let label = |name| item.member(name).or_else(|| item.member("metadata")?.member(name));
         instance.zone = reader.read::<Text>(label("zone"));
         instance.weight = reader.read::<Weight>(label("weight")).unwrap_or(instance.weight);
-        let priority = reader.read::<Whole<u16, 0, 65535>>(item.member("priority"));
+        let priority = reader.read::<Integer<u16, 0, 65535>>(item.member("priority"));
         instance.priority = priority.unwrap_or(instance.priority);
         Some(instance)
     }
 
-    fn show_one(instance: &Instance) -> Shown {
+    fn show_one(instance: &Instance) -> DisplayValue {
         let Instance { id, zone, weight, priority, metadata, .. } = instance;
         let plain = Instance::new("", 0);
         let has_weight = *weight != plain.weight || metadata.contains_key("weight");
         let details = [
-            ("instance-id", id.as_ref().map(Shown::text)),
-            ("zone", zone.as_ref().map(Shown::text)),
-            ("weight", has_weight.then_some(Shown::Number(*weight))),
+            ("instance-id", id.as_ref().map(DisplayValue::text)),
+            ("zone", zone.as_ref().map(DisplayValue::text)),
+            ("weight", has_weight.then_some(DisplayValue::Number(*weight))),
             (
                 "priority",
-                (*priority != plain.priority).then_some(Shown::Number((*priority).into())),
+                (*priority != plain.priority).then_some(DisplayValue::Number((*priority).into())),
             ),
             ("metadata", (!metadata.is_empty()).then(|| Metadata::show(metadata))),
         ];
-        let mut members = vec![("url", Shown::text(instance))];
+        let mut members = vec![("url", DisplayValue::text(instance))];
         members.extend(details.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        if members.len() == 1 { Shown::text(instance) } else { Shown::Table(members) }
+        if members.len() == 1 { DisplayValue::text(instance) } else { DisplayValue::Table(members) }
     }
 }
 
@@ -88,7 +90,7 @@ impl Codec for Instances {
         Self::read_as(node, false, reader)
     }
 
-    fn show(instances: &Self::Value) -> Shown {
-        Shown::List(instances.iter().map(Self::show_one).collect())
+    fn show(instances: &Self::Value) -> DisplayValue {
+        DisplayValue::List(instances.iter().map(Self::show_one).collect())
     }
 }

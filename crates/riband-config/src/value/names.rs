@@ -7,7 +7,7 @@ use riband_core::settings::{
 };
 
 use super::scalars::{parsed, textual};
-use super::{Header, Interval, Kind, Scalar, Shown, WindowCalls, format_time, unquote};
+use super::{DisplayValue, Header, Interval, Kind, Scalar, WindowCalls, format_time, unquote};
 use crate::key;
 
 /// Declares a type of value that is one of a few words.
@@ -30,8 +30,10 @@ fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     })
 }
 
-fn name_of<T: PartialEq>(value: &T, choices: &[(&str, T)]) -> Shown {
-    Shown::text(choices.iter().find(|(_, other)| other == value).map_or("", |(word, _)| word))
+fn name_of<T: PartialEq>(value: &T, choices: &[(&str, T)]) -> DisplayValue {
+    DisplayValue::text(
+        choices.iter().find(|(_, other)| other == value).map_or("", |(word, _)| word),
+    )
 }
 
 choice!(Rule: RuleKind {
@@ -62,7 +64,7 @@ choice!(Registry: Source {
     "consul" => Source::Consul,
 });
 
-choice!(BreakerLibrary: BreakerStyle {
+choice!(BreakerStyleName: BreakerStyle {
     "hystrix" => BreakerStyle::Hystrix,
     "resilience4j" => BreakerStyle::Resilience4j,
 });
@@ -86,7 +88,7 @@ choice!(GrpcCode: u8 {
     "unauthenticated" => 16,
 });
 
-choice!(BreakerReach: BreakerScope {
+choice!(BreakerScopeName: BreakerScope {
     "route" => BreakerScope::Route,
     "service" => BreakerScope::Service,
 });
@@ -97,7 +99,7 @@ choice!(HttpVersion: Protocol {
     "http2" => Protocol::Http2,
 });
 
-choice!(LogForm: LogFormat {
+choice!(LogFormatName: LogFormat {
     "text" => LogFormat::Text,
     "json" => LogFormat::Json,
 });
@@ -118,10 +120,10 @@ textual! {
         _ => LogDestination::File(text.into()),
     }),
     |destination| match destination {
-        LogDestination::Off => Shown::text("off"),
-        LogDestination::Stdout => Shown::text("stdout"),
-        LogDestination::Stderr => Shown::text("stderr"),
-        LogDestination::File(path) => Shown::text(path.display()),
+        LogDestination::Off => DisplayValue::text("off"),
+        LogDestination::Stdout => DisplayValue::text("stdout"),
+        LogDestination::Stderr => DisplayValue::text("stderr"),
+        LogDestination::File(path) => DisplayValue::text(path.display()),
     }
 }
 
@@ -139,9 +141,9 @@ textual! {
         }
     },
     |key| match key {
-        HashKey::Header(name) => Shown::Text(format!("header:{name}")),
-        HashKey::Cookie(name) => Shown::Text(format!("cookie:{name}")),
-        _ => Shown::text("path"),
+        HashKey::Header(name) => DisplayValue::Text(format!("header:{name}")),
+        HashKey::Cookie(name) => DisplayValue::Text(format!("cookie:{name}")),
+        _ => DisplayValue::text("path"),
     }
 }
 
@@ -156,7 +158,7 @@ textual! {
             calls => WindowCalls::parse(calls.unwrap_or(text).trim()).map(BreakerWindow::Calls),
         }
     },
-    |window| Shown::Text(match window {
+    |window| DisplayValue::Text(match window {
         BreakerWindow::Calls(calls) => format!("{calls} calls"),
         BreakerWindow::Time(time) => format_time(*time),
     })
@@ -166,14 +168,14 @@ textual! {
     Service: ServiceName,
     Kind::Text,
     |text| parsed(text, "a service's name has only letters, digits, `-`, `_` and `.`"),
-    |name| Shown::text(name)
+    |name| DisplayValue::text(name)
 }
 
 textual! {
     Pattern: PathPattern,
     Kind::Text,
     |text| unquote(text.trim()).parse::<PathPattern>().map_err(|error| error.to_string()),
-    |pattern| Shown::text(pattern)
+    |pattern| DisplayValue::text(pattern)
 }
 
 textual! {
@@ -186,5 +188,5 @@ textual! {
         let is_path = text.bytes().all(|byte| byte.is_ascii_graphic()) && !text.contains("://");
         is_path.then(|| format!("{slash}{text}")).ok_or_else(|| "write a path, such as /api".to_owned())
     },
-    |path| Shown::text(path)
+    |path| DisplayValue::text(path)
 }

@@ -9,7 +9,7 @@ use http::{HeaderName, HeaderValue, Method};
 use riband_core::policy::{BreakerPolicy, CallPolicy, Exclusion};
 use riband_core::settings::{Listen, Secret, ServerUrl};
 
-use super::{Kind, Scalar, Shown, unquote};
+use super::{DisplayValue, Kind, Scalar, unquote};
 
 pub(crate) struct Flag;
 
@@ -25,13 +25,13 @@ impl Scalar for Flag {
         }
     }
 
-    fn show(flag: &bool) -> Shown {
-        Shown::Flag(*flag)
+    fn show(flag: &bool) -> DisplayValue {
+        DisplayValue::Flag(*flag)
     }
 }
 
 /// Reads `1000`, `1_000`, `+1000`, `1000.0` and `0x3e8`.
-pub(crate) fn whole_number(text: &str) -> Option<u64> {
+pub(crate) fn parse_integer(text: &str) -> Option<u64> {
     let digits = text.strip_suffix(".0").unwrap_or(text).replace('_', "");
     match digits.strip_prefix("0x") {
         Some(hex) => u64::from_str_radix(hex, 16).ok(),
@@ -39,36 +39,36 @@ pub(crate) fn whole_number(text: &str) -> Option<u64> {
     }
 }
 
-pub(crate) struct Whole<T, const MIN: u64, const MAX: u64>(PhantomData<T>);
-pub(crate) type Count = Whole<u32, 0, { u32::MAX as u64 }>;
-pub(crate) type Positive = Whole<u32, 1, { u32::MAX as u64 }>;
-pub(crate) type Retries = Whole<u32, 0, { CallPolicy::MAX_RETRIES as u64 }>;
-pub(crate) type Attempts = Whole<u32, 1, { CallPolicy::MAX_RETRIES as u64 }>;
-pub(crate) type WindowCalls = Whole<u32, 1, { BreakerPolicy::MAX_WINDOW_CALLS as u64 }>;
-pub(crate) type Port = Whole<u16, 1, 65535>;
-pub(crate) type Status = Whole<u16, 100, 599>;
+pub(crate) struct Integer<T, const MIN: u64, const MAX: u64>(PhantomData<T>);
+pub(crate) type Count = Integer<u32, 0, { u32::MAX as u64 }>;
+pub(crate) type Positive = Integer<u32, 1, { u32::MAX as u64 }>;
+pub(crate) type Retries = Integer<u32, 0, { CallPolicy::MAX_RETRIES as u64 }>;
+pub(crate) type Attempts = Integer<u32, 1, { CallPolicy::MAX_RETRIES as u64 }>;
+pub(crate) type WindowCalls = Integer<u32, 1, { BreakerPolicy::MAX_WINDOW_CALLS as u64 }>;
+pub(crate) type Port = Integer<u16, 1, 65535>;
+pub(crate) type Status = Integer<u16, 100, 599>;
 
-impl<T, const MIN: u64, const MAX: u64> Scalar for Whole<T, MIN, MAX>
+impl<T, const MIN: u64, const MAX: u64> Scalar for Integer<T, MIN, MAX>
 where
     T: TryFrom<u64> + Into<f64> + Copy,
 {
     type Value = T;
-    const KIND: Kind = Kind::Whole;
+    const KIND: Kind = Kind::Integer;
 
     fn parse(text: &str) -> Result<T, String> {
-        let in_range = whole_number(text).filter(|number| (MIN..=MAX).contains(number));
+        let in_range = parse_integer(text).filter(|number| (MIN..=MAX).contains(number));
         let number = in_range.and_then(|number| T::try_from(number).ok());
         number.ok_or_else(|| format!("write a whole number from {MIN} to {MAX}"))
     }
 
-    fn show(number: &T) -> Shown {
-        Shown::Number((*number).into())
+    fn show(number: &T) -> DisplayValue {
+        DisplayValue::Number((*number).into())
     }
 }
 
 pub(crate) struct Decimal<const MIN: u32, const MAX: u32>;
 pub(crate) type Percent = Decimal<0, 100>;
-pub(crate) type Share = Decimal<0, 1>;
+pub(crate) type Fraction = Decimal<0, 1>;
 pub(crate) type Weight = Decimal<0, 1_000_000>;
 
 impl<const MIN: u32, const MAX: u32> Scalar for Decimal<MIN, MAX> {
@@ -81,8 +81,8 @@ impl<const MIN: u32, const MAX: u32> Scalar for Decimal<MIN, MAX> {
         number.ok_or_else(|| format!("write a number from {MIN} to {MAX}"))
     }
 
-    fn show(number: &f64) -> Shown {
-        Shown::Number(*number)
+    fn show(number: &f64) -> DisplayValue {
+        DisplayValue::Number(*number)
     }
 }
 
@@ -101,8 +101,8 @@ macro_rules! textual {
                 parse(text)
             }
 
-            fn show(value: &$type) -> Shown {
-                let show: fn(&$type) -> Shown = $show;
+            fn show(value: &$type) -> DisplayValue {
+                let show: fn(&$type) -> DisplayValue = $show;
                 show(value)
             }
         }
@@ -115,11 +115,11 @@ pub(super) fn parsed<T: FromStr>(text: &str, expected: &str) -> Result<T, String
     unquote(text.trim()).parse().map_err(|_| expected.to_owned())
 }
 
-textual!(Text: String, Kind::Text, |text| Ok(text.to_owned()), |text| Shown::text(text));
+textual!(Text: String, Kind::Text, |text| Ok(text.to_owned()), |text| DisplayValue::text(text));
 
-textual!(Password: Secret, Kind::Secret, |text| Ok(text.into()), |secret| Shown::Secret(secret.clone()));
+textual!(Password: Secret, Kind::Secret, |text| Ok(text.into()), |secret| DisplayValue::Secret(secret.clone()));
 
-textual!(File: PathBuf, Kind::Text, |text| Ok(text.into()), |path| Shown::text(path.display()));
+textual!(File: PathBuf, Kind::Text, |text| Ok(text.into()), |path| DisplayValue::text(path.display()));
 
 textual! {
     /// A header's value, which may be a credential.
@@ -129,7 +129,7 @@ textual! {
         Ok(_) => Ok(text.into()),
         Err(_) => Err("a header cannot hold line breaks or control characters".to_owned()),
     },
-    |secret| Shown::Secret(secret.clone())
+    |secret| DisplayValue::Secret(secret.clone())
 }
 
 textual! {
@@ -139,7 +139,7 @@ textual! {
         parsed::<HeaderName>(text, "write the name of a header, such as X-Version")?;
         Ok(unquote(text.trim()).to_owned())
     },
-    |name| Shown::text(name)
+    |name| DisplayValue::text(name)
 }
 
 textual! {
@@ -150,21 +150,21 @@ textual! {
         let text = unquote(text.trim());
         text.parse::<Exclusion>().map(|_| text.to_owned())
     },
-    |text| Shown::text(text)
+    |text| DisplayValue::text(text)
 }
 
 textual! {
     HttpMethod: Method,
     Kind::Text,
     |text| parsed(&text.to_ascii_uppercase(), "write an HTTP method, such as GET"),
-    |method| Shown::text(method)
+    |method| DisplayValue::text(method)
 }
 
 textual! {
     Ip: IpAddr,
     Kind::Text,
     |text| parsed(text, "write an IP address"),
-    |address| Shown::text(address)
+    |address| DisplayValue::text(address)
 }
 
 textual! {
@@ -175,7 +175,7 @@ textual! {
         Ok(Listen::Tcp(address)) => Ok(address),
         _ => Err("write PORT or IP:PORT".to_owned()),
     },
-    |address| Shown::text(address)
+    |address| DisplayValue::text(address)
 }
 
 textual! {
@@ -185,14 +185,14 @@ textual! {
         let on_usual_port = parsed::<IpAddr>(text, "").map(|address| (address, 53).into());
         on_usual_port.or_else(|_| parsed(text, "write IP or IP:PORT"))
     },
-    |address| Shown::text(address)
+    |address| DisplayValue::text(address)
 }
 
 textual! {
     ListenOn: Listen,
     Kind::Text,
     |text| parsed(text, "write PORT, IP:PORT or unix:PATH"),
-    |listen| Shown::text(listen)
+    |listen| DisplayValue::text(listen)
 }
 
 /// A server's URL, with the port that it usually has.
@@ -206,7 +206,7 @@ impl<const PORT: u16> Scalar for Url<PORT> {
         ServerUrl::parse(unquote(text.trim()), PORT).map_err(|error| error.to_string())
     }
 
-    fn show(url: &ServerUrl) -> Shown {
-        Shown::Url(Box::new(url.clone()))
+    fn show(url: &ServerUrl) -> DisplayValue {
+        DisplayValue::Url(Box::new(url.clone()))
     }
 }

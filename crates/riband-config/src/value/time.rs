@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::time_units::{MILLISECOND, SECOND, UNITS};
-use super::{Kind, Scalar, Shown};
+use super::{DisplayValue, Kind, Scalar};
 
 /// Above Java's `Integer.MAX_VALUE` seconds, and far below what overflows a deadline.
 const LONGEST: u128 = 100 * 365 * 86_400 * SECOND;
@@ -34,8 +34,8 @@ impl Scalar for Time {
         }
     }
 
-    fn show(time: &Duration) -> Shown {
-        Shown::Time(*time)
+    fn show(time: &Duration) -> DisplayValue {
+        DisplayValue::Time(*time)
     }
 }
 
@@ -51,16 +51,17 @@ impl Scalar for Interval {
         if time.is_zero() { Err("this time must be above zero".to_owned()) } else { Ok(time) }
     }
 
-    fn show(time: &Duration) -> Shown {
-        Shown::Time(*time)
+    fn show(time: &Duration) -> DisplayValue {
+        DisplayValue::Time(*time)
     }
 }
 
 fn simple_nanos(text: &str) -> Option<u128> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     if unit.is_empty() {
-        // A bare `1.5` was meant as seconds, and `1.000` as a thousand: neither is guessed at.
-        return Some(u128::from(super::whole_number(number)?) * MILLISECOND);
+        // A bare `1.5` probably means seconds, and `1.000` a thousand. Both are refused, not
+        // guessed at.
+        return Some(u128::from(super::parse_integer(number)?) * MILLISECOND);
     }
     scaled(number.trim_end(), unit)
 }
@@ -90,7 +91,7 @@ fn scaled(number: &str, unit: &str) -> Option<u128> {
         return None;
     }
     let part = fraction.parse::<u128>().ok()? * size / 10_u128.pow(fraction.len() as u32);
-    Some(u128::from(super::whole_number(whole)?) * size + part)
+    Some(u128::from(super::parse_integer(whole)?) * size + part)
 }
 
 /// Reads a time as configuration spells it: `250` (milliseconds), `10s` or `PT1M30S`.

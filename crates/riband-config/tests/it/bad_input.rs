@@ -27,7 +27,7 @@ fn broken_syntax_names_its_line() {
 }
 
 #[test]
-fn what_pasting_left_behind_is_named_as_the_cause() {
+fn damage_from_pasting_is_named_as_the_cause() {
     for (loader, cause) in [
         (yaml("```yaml\na: 1\n```"), "Markdown"),
         (toml("```toml\na = 1\n```"), "Markdown"),

@@ -23,7 +23,7 @@ fn our_keys_beat_springs_at_the_same_level_only() {
 }
 
 #[test]
-fn overriding_an_unusable_spring_value_mends_the_file() {
+fn overriding_an_unusable_spring_value_fixes_the_file() {
     let text = "a.ribbon.NFLoadBalancerRuleClassName=com.example.RandomRule\na.ribbon.listOfServers=${UNSET}\n";
     assert_eq!(errors(&properties(text)).lines().count(), 2);
     let mended = properties(text)
@@ -67,7 +67,7 @@ fn resilience4j_inherits_and_fills_in_its_own_defaults() {
 }
 
 #[test]
-fn ribbons_counts_shut_resilience4js_pauses_out() {
+fn ribbons_counts_switch_resilience4js_backoff_off() {
     let text = "resilience4j.retry.configs.default.maxAttempts=5\nresilience4j.retry.instances.b.maxAttempts=9\n\
                 a.ribbon.MaxAutoRetries=1\nb.ribbon.MaxAutoRetries=0";
     expect(
@@ -133,7 +133,7 @@ fn loadbalancer_backoff_implies_its_counts() {
 }
 
 #[test]
-fn ribbons_other_keys() {
+fn ribbons_other_keys_are_read() {
     let text = "ribbon.IsSecure=true\nribbon.ReadTimeout=0\nOrders.ribbon.listOfServers=a,http://b\n\
                 niws.loadbalancer.Orders.circuitTripTimeoutFactorSeconds=4\napi.example.com.ribbon.ReadTimeout=6\n\
                 eureka.client.register-with-eureka=false\nlocal.ribbon.eureka.enabled=false";
@@ -203,7 +203,7 @@ fn every_rule_is_read_and_shown_under_the_engines_name_for_it() {
 }
 
 #[test]
-fn native_tables_and_routes() {
+fn native_tables_and_routes_are_read() {
     expect(
         &toml(include_str!("../samples/riband.toml")),
         &json!({

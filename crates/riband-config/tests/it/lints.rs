@@ -99,7 +99,7 @@ fn a_service_with_no_source_is_named() {
 }
 
 #[test]
-fn a_stray_key_comes_with_the_likely_one() {
+fn a_misplaced_key_gets_a_suggestion() {
     for (key, likely) in [
         ("ribbon.ConnectionTimeout", "ribbon.ConnectTimeout"),
         ("a.ribon.ReadTimeout", "a.ribbon.ReadTimeout"),
@@ -144,7 +144,7 @@ fn a_stray_key_comes_with_the_likely_one() {
 }
 
 #[test]
-fn typing_slips_in_our_keys_are_not_silent() {
+fn typos_in_our_keys_are_reported() {
     for loader in [
         yaml("ribbon:\n  ReadTimeout:500"),
         yaml("ribbon:\n\u{a0}\u{a0}ReadTimeout: 500"),

@@ -92,7 +92,7 @@ proptest! {
 }
 
 #[test]
-fn empty_values_and_services_come_back() {
+fn empty_values_and_services_survive_a_round_trip() {
     let text = "[riband.services]\na.url = ''\nb = { retry.statuses = [], fallback.body = '', instances = [] }";
     let settings = toml(text).load().unwrap().settings;
     assert_eq!(settings.effective("b").call.fallback_body.as_deref(), Some(""));

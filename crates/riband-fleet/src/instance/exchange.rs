@@ -1,4 +1,4 @@
-//! Reads one request and acts out its reply.
+//! Reads one request and carries out its scripted reply.
 
 use std::future::pending;
 use std::io;
@@ -20,7 +20,8 @@ use crate::record::Entry;
 use crate::reply::{Action, Ending};
 use crate::{Reply, Request};
 
-/// Lets the bytes before a cut leave hyper's buffers, which the cut discards.
+/// The pause before a body is cut off. It lets hyper flush the earlier bytes, which the cut would
+/// discard.
 const FLUSH_PAUSE: Duration = Duration::from_millis(10);
 
 /// A request under way. It counts as in flight until this is dropped.
@@ -33,7 +34,7 @@ pub(crate) struct Exchange {
 
 impl Exchange {
     pub(crate) fn begin(instance: &Instance, connection: &Arc<Connection>) -> Self {
-        connection.busy.send_modify(|requests| *requests += 1);
+        connection.in_flight.send_modify(|requests| *requests += 1);
         let mut state = instance.0.state.lock();
         state.received += 1;
         state.in_flight += 1;
@@ -78,7 +79,7 @@ impl Exchange {
         if !reply.delay.is_zero() {
             sleep(reply.delay).await;
         }
-        let wire = &self.connection.wire;
+        let stream = &self.connection.stream;
         match reply.action {
             Action::Answer | Action::Echo => {
                 if reply.read_limit.is_some() {
@@ -88,11 +89,11 @@ impl Exchange {
                 return Ok(self.response(reply));
             }
             Action::Hang => pending().await,
-            Action::Close => wire.close(),
-            Action::Reset => wire.reset(),
+            Action::Close => stream.close(),
+            Action::Reset => stream.reset(),
             Action::Raw => {
-                wire.write_raw(&reply.body).await?;
-                wire.close();
+                stream.write_raw(&reply.body).await?;
+                stream.close();
             }
         }
         Err(io::ErrorKind::ConnectionAborted.into())
@@ -145,7 +146,7 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         self.instance.0.state.lock().in_flight -= 1;
-        self.connection.busy.send_modify(|requests| *requests -= 1);
+        self.connection.in_flight.send_modify(|requests| *requests -= 1);
     }
 }
 
@@ -174,13 +175,13 @@ struct Upload<'a> {
     request: &'a mut Request,
     entry: Option<Entry>,
     /// `None` if nobody will look at the bytes.
-    kept: Option<BytesMut>,
+    buffer: Option<BytesMut>,
 }
 
 impl<'a> Upload<'a> {
     fn new(request: &'a mut Request, entry: Option<Entry>, is_needed: bool) -> Self {
-        let kept = (is_needed || entry.is_some()).then(BytesMut::new);
-        Self { request, entry, kept }
+        let buffer = (is_needed || entry.is_some()).then(BytesMut::new);
+        Self { request, entry, buffer }
     }
 
     async fn read(mut self, body: &mut Incoming, limit: Option<usize>) -> io::Result<()> {
@@ -193,8 +194,8 @@ impl<'a> Upload<'a> {
             match frame.map_err(io::Error::other)?.into_data() {
                 Ok(data) => {
                     length += data.len();
-                    if let Some(kept) = &mut self.kept {
-                        kept.extend_from_slice(&data);
+                    if let Some(buffer) = &mut self.buffer {
+                        buffer.extend_from_slice(&data);
                     }
                 }
                 Err(frame) => self.request.trailers = frame.into_trailers().unwrap_or_default(),
@@ -206,7 +207,7 @@ impl<'a> Upload<'a> {
 
 impl Drop for Upload<'_> {
     fn drop(&mut self) {
-        self.request.body = self.kept.take().unwrap_or_default().freeze();
+        self.request.body = self.buffer.take().unwrap_or_default().freeze();
         if let Some(entry) = &self.entry {
             *entry.lock() = self.request.clone();
         }

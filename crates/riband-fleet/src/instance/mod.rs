@@ -1,4 +1,4 @@
-//! One server: its script, its life and its counts.
+//! One server: its scripted replies, starting and killing it, and its counters.
 
 mod exchange;
 
@@ -19,7 +19,7 @@ use exchange::Exchange;
 
 use crate::connection::Connection;
 use crate::port::Port;
-use crate::record::Record;
+use crate::record::RequestLog;
 use crate::{Reply, Request};
 
 /// How long to hold off when accepting fails, as it does while descriptors have run out.
@@ -33,7 +33,7 @@ pub struct Instance(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) name: Arc<str>,
-    pub(crate) record: Arc<Record>,
+    pub(crate) record: Arc<RequestLog>,
     pub(crate) state: Mutex<State>,
     port: Port,
     runtime: Handle,
@@ -71,7 +71,7 @@ impl Instance {
         name: String,
         address: SocketAddr,
         runtime: Handle,
-        record: Arc<Record>,
+        record: Arc<RequestLog>,
     ) -> io::Result<Self> {
         let state = Mutex::new(State {
             responder: Responder::script([Reply::ok().body(name.clone())]),
@@ -156,7 +156,7 @@ impl Instance {
     /// Asks each open connection to close once its requests are answered, with a GOAWAY over
     /// HTTP/2. New connections are still accepted.
     pub fn close_connections(&self) {
-        self.0.state.lock().connections.values().for_each(|connection| connection.retire());
+        self.0.state.lock().connections.values().for_each(|connection| connection.shut_down());
     }
 
     /// Crashes the instance: open connections are cut and new ones refused.
@@ -169,7 +169,7 @@ impl Instance {
         }
         self.0.port.close();
         for (_, connection) in state.connections.drain() {
-            connection.wire.close();
+            connection.stream.close();
         }
     }
 

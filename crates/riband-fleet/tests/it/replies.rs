@@ -98,7 +98,7 @@ async fn a_broken_upload_is_recorded_as_partial() {
 }
 
 #[tokio::test]
-async fn http2_carries_trailers_and_is_retired_by_goaway() {
+async fn http2_carries_trailers_and_is_closed_by_goaway() {
     let fleet = answering(Reply::ok().body("hello").trailer("grpc-status", "0"));
     let io = TokioIo::new(send(&fleet[0], "").await);
     let (mut sender, connection) =

@@ -15,11 +15,11 @@ use tokio::sync::watch;
 
 use options::ExportOptions;
 
-use super::{Stage, rest};
+use super::{Stage, sleep_unless_stopped};
 use crate::failure::Failure;
 
-const QUEUE: usize = 16_384;
-const PAUSE: Duration = Duration::from_millis(200);
+const QUEUE_CAPACITY: usize = 16_384;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const BATCH_SPANS: usize = 1024;
 
 pub(super) struct Exporter {
@@ -34,13 +34,13 @@ impl Exporter {
     pub(super) fn new(settings: &Settings, telemetry: &Telemetry) -> Result<Option<Self>, Failure> {
         let options = ExportOptions::new(settings, &|name| std::env::var(name).ok())?;
         Ok(options.map(|options| Self {
-            events: telemetry.subscribe(Detail::Calls, QUEUE),
+            events: telemetry.subscribe(Detail::Calls, QUEUE_CAPACITY),
             options,
             own_address: settings.sidecar.listen.clone(),
         }))
     }
 
-    /// Has calls get the span ids that this exporter needs.
+    /// Sets `telemetry` up to sample calls, and to give them the span ids that this exporter needs.
     pub(super) fn trace_with(&self, telemetry: Telemetry) -> Telemetry {
         let telemetry = telemetry.own_span_ids(self.options.sampler.ratio);
         if self.options.sampler.is_parent_based {
@@ -55,18 +55,18 @@ impl Exporter {
             Ok(client) => client,
             Err(cause) => return tracing::warn!("exporting no spans: {cause:#}"),
         };
-        let (mut going, mut works, mut kept_up) = (true, true, true);
-        while going {
-            going = rest(&mut stage, PAUSE).await;
+        let (mut is_running, mut is_failing, mut warned_of_backlog) = (true, false, false);
+        while is_running {
+            is_running = sleep_unless_stopped(&mut stage, POLL_INTERVAL).await;
             while let Some(spans) = self.next_batch() {
                 match self.send(&client, &spans).await {
-                    Ok(()) => works = true,
-                    Err(cause) if std::mem::take(&mut works) => {
+                    Ok(()) => is_failing = false,
+                    Err(cause) if !std::mem::replace(&mut is_failing, true) => {
                         tracing::warn!("spans are being lost: {cause:#}");
                     }
                     Err(_) => {}
                 }
-                if self.events.lost() > 0 && std::mem::take(&mut kept_up) {
+                if self.events.lost() > 0 && !std::mem::replace(&mut warned_of_backlog, true) {
                     tracing::warn!(
                         "spans are being lost: the collector does not keep up; lower the sample ratio"
                     );
@@ -75,7 +75,7 @@ impl Exporter {
         }
     }
 
-    /// A client without telemetry, so that exports are not traced in their turn.
+    /// A client without telemetry, so that the export requests are not themselves traced.
     async fn client(&self) -> Result<Client, riband::Error> {
         let mut settings = Settings::default();
         let own = &mut settings.default;

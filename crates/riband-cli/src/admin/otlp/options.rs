@@ -33,7 +33,8 @@ pub(super) struct ExportOptions {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Sampler {
     pub(super) ratio: f64,
-    /// Whether the caller's decision, if it made one, beats the ratio.
+    /// Whether the sampling decision in the caller's `traceparent`, if there is one, overrides the
+    /// ratio.
     pub(super) is_parent_based: bool,
 }
 
@@ -49,7 +50,8 @@ impl ExportOptions {
         let (own, variables) = (&settings.telemetry, Variables(lookup));
         let own_url = own.otlp_endpoint.as_ref().map(url_of);
         let Some(url) = own_url.or_else(|| variables.endpoint()) else { return Ok(None) };
-        // The credentials in the variables belong to the collector that they name.
+        // The variables' headers may hold credentials, which must reach only the collector that the
+        // variables name.
         let is_other_collector = own.otlp_endpoint.as_ref().is_some_and(|own| {
             let named = variables.exporter("ENDPOINT").map(|url| url.parse::<ServerUrl>());
             named.is_some_and(|named| !named.is_ok_and(|named| named.server == own.server))
@@ -181,7 +183,7 @@ fn pairs(variable: &str, list: Option<String>) -> Vec<(String, String)> {
 
 fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
     let mut value = HeaderValue::try_from(value).ok()?;
-    // That keeps it from following a redirect to another origin.
+    // A sensitive header is dropped when a redirect leads to another origin.
     value.set_sensitive(true);
     headers.insert(HeaderName::try_from(name).ok()?, value);
     Some(())

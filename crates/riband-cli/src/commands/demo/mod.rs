@@ -1,7 +1,8 @@
 //! `riband demo`: real instances on loopback, the real engine, and three faults.
 
-mod acts;
-mod live;
+mod comparison;
+mod faults;
+mod serve;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -9,9 +10,9 @@ use std::process::ExitCode;
 use riband::Client;
 use riband::config::{Format, Loader};
 use riband::settings::Listen;
-use riband_fleet::{Fleet, Reply};
+use riband_fleet::Fleet;
 
-use acts::Fault;
+use faults::{Fault, make_healthy};
 
 use crate::failure::Failure;
 
@@ -49,7 +50,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let fleet = Fleet::start(Fault::ALL.len())?;
     fleet.set_recording(false);
-    fleet.iter().for_each(greet);
+    fleet.iter().for_each(make_healthy);
     let servers = fleet.list_of_servers();
     let properties = format!("{PROPERTIES}{SERVICE}.ribbon.listOfServers={servers}\n");
     let loader = Loader::new().text("application.properties", &*properties, Format::Properties);
@@ -61,18 +62,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     writeln!(out, "\nCalling {URL} while each instance fails in turn.")?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(acts::play(&fleet, &client, out))?;
+    runtime.block_on(comparison::run(&fleet, &client, out))?;
     if args.serve {
-        runtime.block_on(live::serve(fleet, &properties, args, out))?;
+        runtime.block_on(serve::run(fleet, &properties, args, out))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Makes an instance healthy.
-fn greet(instance: &riband_fleet::Instance) {
-    instance.always(greeting(instance));
-}
-
-fn greeting(instance: &riband_fleet::Instance) -> Reply {
-    Reply::ok().body(format!("Hello World from {}\n", instance.name()))
 }

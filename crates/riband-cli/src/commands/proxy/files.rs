@@ -9,25 +9,28 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::sleep;
 
-/// How often the files are looked at. A change counts once they have been still for as long.
-const POLL: Duration = Duration::from_millis(200);
+/// How often the files are polled. A change counts only once they have not changed again for this
+/// long.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The further wait for a file that has lost its final line break, as its writer may have paused.
-const DOUBT: Duration = Duration::from_secs(1);
+/// How much longer to wait for a file that has lost its final line break, since its writer may only
+/// have paused.
+const PARTIAL_WRITE_WAIT: Duration = Duration::from_secs(1);
 
-/// The files as they were when their settings were taken up.
-pub(super) struct Files(Vec<(PathBuf, Vec<u8>)>);
+/// Each file's path, and its content when the settings in use were loaded.
+pub(super) struct WatchedFiles(Vec<(PathBuf, Vec<u8>)>);
 
-/// What changes when the files do.
+/// Each file's resolved path, time of modification and size. `None` for a file that is missing.
 #[derive(PartialEq)]
-pub(super) struct Stamps(Vec<Option<(PathBuf, SystemTime, u64)>>);
+pub(super) struct FileStamps(Vec<Option<(PathBuf, SystemTime, u64)>>);
 
-impl Files {
+impl WatchedFiles {
     pub(super) fn read(paths: Vec<PathBuf>) -> Self {
         Self(paths.into_iter().filter_map(|path| content(&path).map(|text| (path, text))).collect())
     }
 
-    /// Also watches `path`, whose content is of no account. Returns whether it is a new file.
+    /// Also watches `path`, without remembering its content. Returns whether it was not watched
+    /// before.
     pub(super) fn add(&mut self, path: PathBuf) -> bool {
         let is_new = path.is_file() && self.0.iter().all(|(known, _)| *known != path);
         if is_new {
@@ -36,24 +39,24 @@ impl Files {
         is_new
     }
 
-    pub(super) fn stamps(&self) -> Stamps {
+    pub(super) fn stamps(&self) -> FileStamps {
         let stamp = |path: &Path| {
             let metadata = fs::metadata(path).ok()?;
             Some((fs::canonicalize(path).ok()?, metadata.modified().ok()?, metadata.len()))
         };
-        Stamps(self.0.iter().map(|(path, _)| stamp(path)).collect())
+        FileStamps(self.0.iter().map(|(path, _)| stamp(path)).collect())
     }
 
     /// Ready once the files differ from `known` and have stopped changing.
-    pub(super) async fn changed(&self, known: &Stamps) {
+    pub(super) async fn changed(&self, known: &FileStamps) {
         loop {
             let before = self.stamps();
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
             if before == *known {
                 continue;
             }
             if self.versions().any(|(_, old, new)| lost_line_break(old, &new)) {
-                sleep(DOUBT).await;
+                sleep(PARTIAL_WRITE_WAIT).await;
             }
             if self.stamps() == before {
                 return;
@@ -61,8 +64,8 @@ impl Files {
         }
     }
 
-    /// Says why a file seems half written. What is left of one can be valid, and yet drop services
-    /// or turn port 8081 into 80.
+    /// Says why a file seems half written, if one does. A truncated file can be valid, and yet drop
+    /// services or turn port 8081 into 80.
     pub(super) fn half_written(&self) -> Option<String> {
         self.versions().find_map(|(path, old, new)| {
             let path = path.display();
@@ -83,7 +86,8 @@ impl Files {
     }
 }
 
-/// A pipe cannot be read twice, and a file past the loader's limit is the loader's to refuse.
+/// `None` for a pipe, which cannot be read twice, and for a file so large that the loader will
+/// refuse it.
 fn content(path: &Path) -> Option<Vec<u8>> {
     let metadata = fs::metadata(path).ok()?;
     let is_readable = metadata.is_file() && metadata.len() <= riband_config::MAX_FILE_BYTES as u64;

@@ -1,4 +1,4 @@
-//! Takes up changed configuration: all of it, or none and a reason.
+//! Reloads the configuration. A reload applies completely, or else changes nothing and logs why.
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -8,22 +8,22 @@ use riband::Client;
 use riband_config::{Diagnostic, Loaded, Loader, RemoteConfig};
 use riband_core::settings::{Settings, SidecarSettings};
 
-use super::files::{Files, Stamps};
+use super::files::{FileStamps, WatchedFiles};
 use super::signals::SignalSet;
 use crate::failure::{self, Failure};
 use crate::sidecar::Sidecar;
 
-/// Changes the settings that the files gave, as the command line does.
+/// Applies the command line's options to the settings that the files gave.
 type Adjust = Arc<dyn Fn(&mut Settings) + Send + Sync>;
 
 pub(super) struct Reloader {
     loader: Loader,
-    files: Files,
+    files: WatchedFiles,
     /// What configuration servers answered for the settings in use.
     remote: RemoteConfig,
-    /// The state of the files at the last try.
-    tried: Stamps,
-    /// Whether some of the configuration came from a pipe, which has nothing to give a second time.
+    /// The state of the files when a reload was last tried.
+    last_stamps: FileStamps,
+    /// Whether some of the configuration came from a pipe, which cannot be read a second time.
     is_piped: bool,
     adjust: Adjust,
 }
@@ -36,8 +36,8 @@ impl Reloader {
         adjust: Adjust,
     ) -> Self {
         let is_piped = paths.iter().any(|path| path.exists() && !path.is_file());
-        let files = Files::read(paths);
-        Self { loader, tried: files.stamps(), files, remote, is_piped, adjust }
+        let files = WatchedFiles::read(paths);
+        Self { loader, last_stamps: files.stamps(), files, remote, is_piped, adjust }
     }
 
     /// Reloads on each signal and on each change to the files or on a configuration server.
@@ -53,16 +53,17 @@ impl Reloader {
             let remote_change = async { while !client.poll_remote_config(&self.remote).await {} };
             let is_remote_change = tokio::select! {
                 () = signal.next() => false,
-                () = self.files.changed(&self.tried), if is_watching => false,
+                () = self.files.changed(&self.last_stamps), if is_watching => false,
                 () = remote_change, if is_watching => true,
             };
-            // Taken first, so that a change during the reload brings another.
-            self.tried = self.files.stamps();
+            // The stamps are taken first, so that a change during the reload causes another reload.
+            self.last_stamps = self.files.stamps();
             let result = self.reload(client, sidecar).await;
             client.count_reload(result.is_ok());
             // A refused change on a server is tried again at each poll, but reported only once.
             let failure = result.as_ref().err().map(|failure| format!("{failure:?}"));
-            let is_repeated = std::mem::replace(&mut last_failure, failure) == last_failure;
+            let is_repeated = failure == last_failure;
+            last_failure = failure;
             match result {
                 Err(_) if is_remote_change && is_repeated => {}
                 Ok(()) => tracing::info!("reloaded the configuration"),
@@ -89,7 +90,7 @@ impl Reloader {
             tracing::info!("serving {} on {}", port.0, port.1);
         }
 
-        (self.files, self.remote) = (Files::read(loaded.files), loaded.remote);
+        (self.files, self.remote) = (WatchedFiles::read(loaded.files), loaded.remote);
         failure::print_diagnostics(&loaded.warnings);
         if fixed_at_start(&old.sidecar) != fixed_at_start(&new.sidecar) {
             tracing::warn!("a new address or number of threads takes a restart");
@@ -107,18 +108,20 @@ impl Reloader {
             if let Some(why) = self.files.half_written() {
                 return Err(Failure::new(why));
             }
-            if self.files.stamps() != self.tried {
+            if self.files.stamps() != self.last_stamps {
                 return Err(Failure::new("a file changed while it was being read"));
             }
             match loaded.map_err(Failure::new)? {
-                // It was read before it was watched, and so may have been mended unseen.
-                Err(error) if self.watch(&error.errors) => self.tried = self.files.stamps(),
+                // The error is in a file that was not watched yet. It may have been fixed since it
+                // was read, so load again.
+                Err(error) if self.watch(&error.errors) => self.last_stamps = self.files.stamps(),
                 loaded => return Ok(loaded?),
             }
         }
     }
 
-    /// Mending a newly imported file must bring a reload too. Returns whether there is one.
+    /// Watches the files that `errors` point at, so that fixing a newly imported file causes a
+    /// reload too. Returns whether any was not watched before.
     fn watch(&mut self, errors: &[Diagnostic]) -> bool {
         let mut is_any_new = false;
         for location in errors.iter().filter_map(|error| error.location.as_ref()) {
@@ -128,6 +131,7 @@ impl Reloader {
     }
 }
 
+/// The settings that a reload cannot change.
 fn fixed_at_start(settings: &SidecarSettings) -> impl PartialEq {
     (&settings.listen, settings.threads, settings.admin)
 }

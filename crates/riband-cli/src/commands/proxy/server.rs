@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::reload::Reloader;
 use super::signals::SignalSet;
-use crate::admin::{Monitor, Monitoring};
+use crate::admin::{Monitor, RunningMonitor};
 use crate::failure::Failure;
 use crate::format::count;
 use crate::logging;
@@ -22,13 +22,13 @@ pub(crate) struct ProxyServer {
     client: Client,
     sidecar: Sidecar,
     reloader: Mutex<Reloader>,
-    /// Dropped last, so that it hears of the calls that were cut.
-    monitoring: Monitoring,
+    /// Dropped last, so that the calls which dropping the sidecar cuts off are still logged.
+    monitoring: RunningMonitor,
 }
 
 impl ProxyServer {
-    /// Starts serving `loaded`, which `loader` gave. `adjust` has the last word on the settings,
-    /// now and after each reload. Only with a `relay` are other hosts than services reached.
+    /// Starts serving `loaded`, which `loader` gave. `adjust` is applied to the settings now and
+    /// after each reload. Without a `relay`, the sidecar reaches no host other than its services.
     pub(crate) fn start(
         loader: Loader,
         mut loaded: Loaded,
@@ -40,7 +40,8 @@ impl ProxyServer {
         let monitor = Monitor::new(&loaded.settings)?;
         let builder = Client::builder().settings(loaded.settings);
         let client = builder.telemetry(monitor.telemetry()).build()?;
-        // The sidecar comes first, so that a probe that passes means that calls are taken.
+        // The sidecar starts before the admin port, so a readiness probe cannot pass before calls
+        // are accepted.
         let sidecar = Sidecar::start(client.clone(), monitor.rejections(), relay)?;
         let monitoring = monitor.start(&client)?;
         if let Some(address) = monitoring.address() {
@@ -48,7 +49,8 @@ impl ProxyServer {
         }
         let reloader =
             Mutex::new(Reloader::new(loader, loaded.files, loaded.remote, Arc::new(adjust)));
-        // Asking starts the look-ups, so that first calls need not wait for them.
+        // This starts discovery for the configured services, so that first calls need not wait for
+        // it.
         client.is_ready();
         Ok(Self { client, sidecar, reloader, monitoring })
     }
@@ -83,7 +85,7 @@ impl ProxyServer {
         self.reloader.lock().await.run(&self.client, &self.sidecar, signal).await
     }
 
-    /// Makes `/readyz` say no from now on. Calls are still taken.
+    /// Makes `/readyz` answer 503 from now on. Calls are still accepted.
     pub(crate) fn announce_drain(&self) {
         self.monitoring.drain();
     }

@@ -7,12 +7,14 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
 use tokio::signal::windows::{CtrlC as Signal, ctrl_c};
 
-/// From the moment this is made, none of them ends the process or is lost.
+/// Creating this installs the handlers. From then on, none of these signals ends the process or is
+/// lost.
 pub(crate) struct Signals {
     pub(crate) stop: SignalSet,
     pub(crate) reload: SignalSet,
 }
 
+/// Signals that mean the same, of which `next` waits for any one.
 pub(crate) struct SignalSet(Vec<Signal>);
 
 impl Signals {
@@ -29,7 +31,7 @@ impl Signals {
 }
 
 impl SignalSet {
-    /// A set that no signal belongs to.
+    /// An empty set, whose `next` never returns.
     pub(crate) fn none() -> Self {
         Self(Vec::new())
     }

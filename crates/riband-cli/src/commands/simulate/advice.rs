@@ -7,18 +7,19 @@ use std::path::Path;
 use riband_sim::Run;
 
 use super::edits::Edit;
-use super::report::{Advice, Figures, Report};
+use super::report::{Advice, Report, RunSummary};
 use super::words::{number, percent};
 
 /// One scenario before and after a change.
-struct Shift<'a> {
+struct BeforeAfter<'a> {
     name: &'a str,
-    before: &'a Figures,
-    after: Figures,
+    before: &'a RunSummary,
+    after: RunSummary,
 }
 
-impl Shift<'_> {
-    /// The bad calls that the change saves, or 0 if chance could explain them.
+impl BeforeAfter<'_> {
+    /// How many failed or late calls the change saves. It is negative if it adds some, and 0 if
+    /// chance could explain the difference.
     fn saved(&self) -> i64 {
         let (before, after) = (self.before.run.score.bad(), self.after.run.score.bad());
         // Counts of chance events differ by about their square root.
@@ -33,27 +34,27 @@ impl Shift<'_> {
         format!("In {}, failed or late calls {verb} from {before} to {after}.", self.name)
     }
 
-    fn load_shed(&self) -> f64 {
+    fn load_saved(&self) -> f64 {
         self.before.added_load - self.after.added_load.max(0.0)
     }
 }
 
-/// The edits that help, the most important first. `runs` has each edit's runs, and a new key goes
-/// in `last_file`.
-pub(super) fn judge(
+/// Advice for the edits that help, the most important first. `runs` has each edit's runs, and
+/// `last_file` is the file that a new key should be added to.
+pub(super) fn from_runs(
     edits: &[Edit],
     runs: &[Vec<Run>],
     report: &Report,
     last_file: Option<&Path>,
 ) -> Vec<Advice> {
-    let judged = edits.iter().zip(runs).filter_map(|(edit, runs)| {
-        let shifts = report.scenarios.iter().zip(runs).map(|(both, run)| Shift {
-            name: &both.name,
-            before: &both.yours,
-            after: Figures::new(run, &both.scenario),
+    let advised = edits.iter().zip(runs).filter_map(|(edit, runs)| {
+        let results = report.scenarios.iter().zip(runs).map(|(comparison, run)| BeforeAfter {
+            name: &comparison.name,
+            before: &comparison.yours,
+            after: RunSummary::new(run, &comparison.scenario),
         });
         let Effects { sentences, stops_repeated_writes, saved } =
-            Effects::of(&shifts.collect::<Vec<_>>(), edit.change.stops_repeated_writes())?;
+            Effects::of(&results.collect::<Vec<_>>(), edit.change.stops_repeated_writes())?;
         let lines: Vec<_> = edit.origins.iter().map(|it| it.location.to_string()).collect();
         let location = match lines.is_empty() {
             true => last_file.map(|file| format!("add it to {}", file.display())),
@@ -62,9 +63,9 @@ pub(super) fn judge(
         let (change, why) = (edit.instruction.clone(), edit.change.why.clone());
         Some((saved, Advice { change, why, effects: sentences, stops_repeated_writes, location }))
     });
-    let mut judged: Vec<_> = judged.collect();
-    judged.sort_by_key(|(saved, advice)| Reverse((advice.stops_repeated_writes, *saved)));
-    judged.into_iter().map(|(_, advice)| advice).collect()
+    let mut advised: Vec<_> = advised.collect();
+    advised.sort_by_key(|(saved, advice)| Reverse((advice.stops_repeated_writes, *saved)));
+    advised.into_iter().map(|(_, advice)| advice).collect()
 }
 
 struct Effects {
@@ -75,12 +76,12 @@ struct Effects {
 
 impl Effects {
     /// `None` if the change does not help on the whole.
-    fn of(shifts: &[Shift<'_>], stops_repeated_writes: bool) -> Option<Self> {
-        let writes_before: u64 = shifts.iter().map(|shift| shift.before.repeated_writes).sum();
-        let writes_after: u64 = shifts.iter().map(|shift| shift.after.repeated_writes).sum();
-        let saved: i64 = shifts.iter().map(Shift::saved).sum();
-        let lighter = shifts.iter().max_by(|a, b| a.load_shed().total_cmp(&b.load_shed()));
-        let lighter = lighter.filter(|shift| shift.load_shed() >= 0.1);
+    fn of(results: &[BeforeAfter<'_>], stops_repeated_writes: bool) -> Option<Self> {
+        let writes_before: u64 = results.iter().map(|result| result.before.repeated_writes).sum();
+        let writes_after: u64 = results.iter().map(|result| result.after.repeated_writes).sum();
+        let saved: i64 = results.iter().map(BeforeAfter::saved).sum();
+        let lighter = results.iter().max_by(|a, b| a.load_saved().total_cmp(&b.load_saved()));
+        let lighter = lighter.filter(|result| result.load_saved() >= 0.1);
         let helps = saved > 0 || (saved == 0 && lighter.is_some());
         if !(stops_repeated_writes || helps) {
             return None;
@@ -91,16 +92,16 @@ impl Effects {
             let [before, after] = [writes_before, writes_after].map(number);
             sentences.push(format!("Repeated writes fall from {before} to {after}."));
         }
-        let mut by_gain: Vec<_> = shifts.iter().collect();
-        by_gain.sort_by_key(|shift| Reverse(shift.saved()));
-        let gains = by_gain.iter().take(2).filter(|shift| shift.saved() > 0);
-        sentences.extend(gains.map(|shift| shift.bad_calls("fall")));
-        if let Some(Shift { name, before, after }) = lighter {
+        let mut by_gain: Vec<_> = results.iter().collect();
+        by_gain.sort_by_key(|result| Reverse(result.saved()));
+        let gains = by_gain.iter().take(2).filter(|result| result.saved() > 0);
+        sentences.extend(gains.map(|result| result.bad_calls("fall")));
+        if let Some(BeforeAfter { name, before, after }) = lighter {
             let [before, after] = [before, after].map(|of| percent(of.added_load));
             sentences.push(format!("In {name}, added load falls from {before} to {after}."));
         }
-        let cost = by_gain.last().filter(|shift| shift.saved() < 0);
-        sentences.extend(cost.map(|shift| shift.bad_calls("rise")));
+        let cost = by_gain.last().filter(|result| result.saved() < 0);
+        sentences.extend(cost.map(|result| result.bad_calls("rise")));
         Some(Self { sentences, stops_repeated_writes, saved })
     }
 }

@@ -41,7 +41,8 @@ impl Change {
         changed == *settings
     }
 
-    /// Any other change stops them only by luck, and this one is due even if luck spared them.
+    /// Whether this change stops writes from being resent. It is advised even if, by luck, the
+    /// simulation repeated none.
     pub(super) fn stops_repeated_writes(&self) -> bool {
         self.keys == ALL_METHODS
     }
@@ -127,21 +128,21 @@ fn retry_changes(settings: &ServiceSettings, policy: &Policy) -> Vec<Change> {
 fn timeout_changes(policy: &Policy, scenario: &Scenario) -> Vec<Change> {
     let slowest = scenario.routes.iter().map(|route| route.median).max().unwrap_or_default();
     let (read, total) = (policy.call.read_timeout, policy.call.total_timeout);
-    let patience = total.map_or(scenario.give_up, |total| total.min(scenario.give_up));
+    let longest_wait = total.map_or(scenario.give_up, |total| total.min(scenario.give_up));
     let set_read = |to: Duration, why: String| {
         let to = Duration::from_millis(to.as_millis().max(1) as u64);
         let edit = move |s: &mut ServiceSettings| s.call.read_timeout = Some(to);
         Change::set(&["read-timeout"], to.as_millis().to_string(), why, edit)
     };
     let mut changes = Vec::new();
-    if read.is_none_or(|read| read >= patience) && patience / 3 >= slowest * 5 {
+    if read.is_none_or(|read| read >= longest_wait) && longest_wait / 3 >= slowest * 5 {
         let now = read.map_or("unlimited".to_owned(), time);
         let why = format!(
             "The read timeout is {now}, but a call is given up after {}, so one that meets a hung \
              instance is never retried. Keep it above your slowest honest call.",
-            time(patience)
+            time(longest_wait)
         );
-        changes.push(set_read(patience / 3, why));
+        changes.push(set_read(longest_wait / 3, why));
     }
     if let Some(read) = read.filter(|read| *read < slowest * 5) {
         let why = format!("{} cuts off calls that are only a little slow.", time(read));
@@ -168,7 +169,7 @@ fn service_changes(settings: &ServiceSettings, policy: &Policy) -> Vec<Change> {
             |s| s.overload_control = s.overload_control.filter(|on| *on),
         ),
     ];
-    // Whoever hashes or sticks calls to instances has a reason that no scenario knows of.
+    // Consistent hashing and sticky sessions are chosen for reasons that no scenario models.
     let keeps_rule = [RuleKind::Adaptive, RuleKind::ConsistentHash, RuleKind::Sticky];
     if settings.rule.is_some_and(|rule| !keeps_rule.contains(&rule)) {
         let why = "The default rule moves calls off an instance as soon as it is slow or silent.";

@@ -1,4 +1,5 @@
-//! Draws one run: its bad calls over time and, beneath them, where its attempts went.
+//! Draws one run: its failed and late calls over time and, beneath them, which instances its
+//! attempts went to.
 
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
@@ -10,19 +11,20 @@ use super::report::Comparison;
 use super::words;
 
 /// A larger fleet is drawn in this many groups of instances.
-const MOST_ROWS: usize = 12;
+const MAX_ROWS: usize = 12;
 /// The shades of blue, the darkest standing for twice an even share or more.
 const SHADES: u32 = 8;
 
-/// Its scales follow from both runs, so that the two can be compared by eye.
+/// The two charts of one run. Their scales depend on both runs, so that the runs can be compared by
+/// eye.
 pub(super) struct Timeline<'a> {
-    pub(super) both: &'a Comparison,
+    pub(super) comparison: &'a Comparison,
     pub(super) run: &'a Run,
 }
 
 impl Display for Timeline<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (top, scenario) = (self.top(), &self.both.scenario);
+        let (top, scenario) = (self.top(), &self.comparison.scenario);
         let top_label = words::percent(top);
         write!(
             f,
@@ -42,14 +44,15 @@ impl Display for Timeline<'_> {
 impl Timeline<'_> {
     /// The share of a slice's calls that the top of the chart stands for.
     fn top(&self) -> f64 {
-        let slices = [&self.both.yours, &self.both.other].map(|of| &of.run.score.timeline);
+        let slices =
+            [&self.comparison.yours, &self.comparison.other].map(|of| &of.run.score.timeline);
         let worst =
             slices.into_iter().flatten().map(|slice| share(slice.bad(), slice)).fold(0.0, f64::max);
         [0.1, 0.25, 0.5].into_iter().find(|top| *top >= worst).unwrap_or(1.0)
     }
 
     fn write_bad_calls(&self, f: &mut Formatter<'_>, top: f64) -> fmt::Result {
-        let (scenario, slices) = (&self.both.scenario, &self.run.score.timeline);
+        let (scenario, slices) = (&self.comparison.scenario, &self.run.score.timeline);
         open_svg(f, "calls", "Failed and late calls over time", slices.len(), 100)?;
         let x = |time: Duration| {
             time.div_duration_f64(scenario.duration).min(1.0) * slices.len() as f64
@@ -73,10 +76,10 @@ impl Timeline<'_> {
     }
 
     fn write_attempts(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (instances, slices) = (self.both.scenario.instances, &self.run.attempts);
+        let (instances, slices) = (self.comparison.scenario.instances, &self.run.attempts);
         let calls: u64 = self.run.score.timeline.iter().map(|slice| slice.calls).sum();
         let even = calls.max(1) as f64 / (instances * slices.len()) as f64;
-        let per_row = instances.div_ceil(MOST_ROWS);
+        let per_row = instances.div_ceil(MAX_ROWS);
         let mut cells_by_shade = vec![String::new(); SHADES as usize + 1];
         for (x, slice) in slices.iter().enumerate() {
             for (y, group) in slice.chunks(per_row).enumerate() {

@@ -7,7 +7,8 @@ use riband_core::settings::ServiceSettings;
 
 use super::changes::{Action, Change};
 
-/// The most layers of keys, one hiding the next, that a removal goes through.
+/// Removing a key can uncover a weaker one that sets the same thing. This is how many times that is
+/// followed.
 const MAX_LAYERS: usize = 16;
 
 /// A change, as the user would make it.
@@ -22,7 +23,7 @@ pub(super) struct Edit {
 }
 
 impl Edit {
-    /// `None` if no edit makes the change without spoiling something else.
+    /// `None` if the change cannot be made without also changing something else.
     pub(super) fn new(change: Change, service: &str, draft: &Draft) -> Option<Self> {
         let editor = Editor { change: &change, service };
         let (instruction, origins, settings) = match &change.action {
@@ -40,6 +41,7 @@ struct Editor<'a> {
     service: &'a str,
 }
 
+/// The instruction, the keys that it edits, and the service's settings afterwards.
 type Edited = (String, Vec<Origin>, ServiceSettings);
 
 impl Editor<'_> {
@@ -66,7 +68,8 @@ impl Editor<'_> {
             if self.change.is_made_in(&settings) {
                 let keys: Vec<_> = removed.iter().map(|origin| origin.key.as_str()).collect();
                 let instruction = format!("Remove {}", keys.join(" and "));
-                // A key that only implies the setting may be there for one of these.
+                // A key that only implies the setting may also set a timeout or the instances. Then
+                // it must stay.
                 let essentials = |of: &ServiceSettings| {
                     (super::defaults_with_timeouts_of(of), of.instances.clone())
                 };

@@ -1,27 +1,23 @@
-//! Finds the scenarios, and fits them to the user's fleet, load and timeouts.
+//! Scales the scenarios to the user's fleet, load and timeouts.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 use std::time::Duration;
 
 use riband_core::settings::ServiceSettings;
 use riband_sim::scenario::{Group, Scenario, parse_time};
 
-use super::built_in::{self, is_general};
+use super::scenarios::{all_built_in, is_general, read_file};
 use super::words;
 use crate::failure::Failure;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Enough calls for one in a thousand to show, and few enough to be quick.
-const USUAL_CALLS: f64 = 10_000.0;
+const TARGET_CALLS: f64 = 10_000.0;
 /// A low rate makes the run longer, until it has this many calls.
-const FEWEST_CALLS: f64 = 2_000.0;
-const LONGEST_RUN: Duration = Duration::from_secs(24 * 3600);
+const MIN_CALLS: f64 = 2_000.0;
+const MAX_DURATION: Duration = Duration::from_secs(24 * 3600);
 
-/// What the user says of their service.
+/// The options that describe the user's service.
 #[derive(Clone, Copy, clap::Args)]
-pub(super) struct Fleet {
+pub(super) struct FleetArgs {
     /// The number of instances [default: as many as are listed, or else 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=50_000))]
     instances: Option<u16>,
@@ -56,15 +52,15 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     rate.ok_or("write a number of calls a second, from 0.01 to 10000000")
 }
 
-impl Fleet {
+impl FleetArgs {
     /// The scenarios that `names` stand for. There is at least one.
     pub(super) fn scenarios(
         self,
         names: &[String],
         settings: &ServiceSettings,
     ) -> Result<Vec<Scenario>, Failure> {
-        let inferred = self.completed_from(settings);
-        let known = built_in::all();
+        let inferred = self.with_defaults_for(settings);
+        let known = all_built_in();
         let fitted = |scenario: &Scenario| {
             let fleet = if is_general(scenario) { inferred } else { self };
             fleet.fit(scenario)
@@ -77,14 +73,15 @@ impl Fleet {
             match known.iter().find(|scenario| scenario.name == *name) {
                 Some(scenario) => scenarios.push(fitted(scenario)),
                 None if name == "all" => scenarios.extend(known.iter().map(fitted)),
-                None => scenarios.push(self.fit(&read(name)?)),
+                None => scenarios.push(self.fit(&read_file(name)?)),
             }
         }
         scenarios.into_iter().collect()
     }
 
-    /// Fills the gaps so that the faults outlast the service's timeouts, and enough calls meet them.
-    fn completed_from(self, settings: &ServiceSettings) -> Self {
+    /// Chooses values for the options that were not given, so that the faults outlast the service's
+    /// timeouts and affect enough calls.
+    fn with_defaults_for(self, settings: &ServiceSettings) -> Self {
         let usual = Scenario::default();
         let listed = settings.instances.as_ref().map(Vec::len).filter(|count| *count > 0);
         let instances = self.instances.or(listed.map(|count| count.min(50_000) as u16));
@@ -95,28 +92,28 @@ impl Fleet {
         let (read, total) =
             (stated(settings.call.read_timeout), stated(settings.call.total_timeout));
         // A stated timeout says how long callers will wait. An unset one says nothing.
-        let patience = [read.map(|read| read * 3), total.map(|total| total.mul_f64(1.1))];
+        let longest_wait = [read.map(|read| read * 3), total.map(|total| total.mul_f64(1.1))];
         let give_up =
-            patience.into_iter().flatten().fold(usual.give_up.max(latency * 30), Ord::max);
+            longest_wait.into_iter().flatten().fold(usual.give_up.max(latency * 30), Ord::max);
 
         let needed = [
             usual.duration,
             latency * 200,
             read.unwrap_or_default() * 4,
-            Duration::from_secs_f64(self.rate.map_or(0.0, |rate| FEWEST_CALLS / rate)),
+            Duration::from_secs_f64(self.rate.map_or(0.0, |rate| MIN_CALLS / rate)),
         ];
-        let needed = needed.into_iter().fold(Duration::ZERO, Ord::max).min(LONGEST_RUN);
+        let needed = needed.into_iter().fold(Duration::ZERO, Ord::max).min(MAX_DURATION);
         let duration =
             self.duration.unwrap_or(Duration::from_secs(needed.as_secs().next_multiple_of(10)));
         let usual_rate = (usual.rate * size / usual.instances as f64).min(usual.rate);
         let rate =
-            self.rate.unwrap_or(usual_rate.min((USUAL_CALLS / duration.as_secs_f64()).ceil()));
+            self.rate.unwrap_or(usual_rate.min((TARGET_CALLS / duration.as_secs_f64()).ceil()));
         Self {
             instances,
             rate: Some(rate),
             latency: self.latency,
             duration: Some(duration),
-            give_up: self.give_up.or(Some(give_up.min(LONGEST_RUN))),
+            give_up: self.give_up.or(Some(give_up.min(MAX_DURATION))),
         }
     }
 
@@ -149,16 +146,17 @@ impl Fleet {
     }
 }
 
-/// Gives the fleet another size. A fault strikes the same part of it, and at least one instance.
+/// Changes the number of instances. A fault still affects the same fraction of them, and at least
+/// one.
 fn resize(scenario: &mut Scenario, size: usize) {
     let old_size = std::mem::replace(&mut scenario.instances, size);
     if old_size == size {
         return;
     }
     let in_proportion = |count: usize| (count * size + old_size / 2) / old_size;
-    let struck = scenario.faults.iter_mut().filter_map(|fault| fault.instances.as_mut());
-    for numbers in struck.chain(scenario.joins.iter_mut().map(|join| &mut join.instances)) {
-        // What spared an instance before still spares one, if there are two.
+    let affected = scenario.faults.iter_mut().filter_map(|fault| fault.instances.as_mut());
+    for numbers in affected.chain(scenario.joins.iter_mut().map(|join| &mut join.instances)) {
+        // A fault that left some instance healthy still does, unless there is only one.
         let open = if numbers.len() < old_size { size.max(2) - 1 } else { size };
         let first = numbers.iter().min().map_or(0, |&first| in_proportion(first));
         let count = in_proportion(numbers.len()).clamp(1, open);
@@ -166,6 +164,7 @@ fn resize(scenario: &mut Scenario, size: usize) {
     }
 }
 
+/// Multiplies all the scenario's points in time by `factor`.
 fn stretch(scenario: &mut Scenario, factor: f64) {
     let of_faults = scenario.faults.iter_mut().flat_map(|fault| {
         [Some(&mut fault.from), fault.until.as_mut(), fault.each.as_mut()].into_iter().flatten()
@@ -177,40 +176,15 @@ fn stretch(scenario: &mut Scenario, factor: f64) {
 }
 
 fn scaled(time: Duration, factor: f64) -> Duration {
-    Duration::from_secs_f64((time.as_secs_f64() * factor).min(LONGEST_RUN.as_secs_f64()))
+    Duration::from_secs_f64((time.as_secs_f64() * factor).min(MAX_DURATION.as_secs_f64()))
 }
 
-/// As many workers as keep an instance as busy as it was. A lighter load keeps its workers, unless
-/// the scenario is about running out of them.
+/// The number of workers that keeps an instance's utilisation the same. Under a lighter load the
+/// number is not lowered, unless the scenario is about running out of workers.
 fn workers(scenario: &Scenario, original: &Scenario) -> usize {
     let load = |of: &Scenario| of.rate * of.routes[0].median.as_secs_f64() / of.instances as f64;
     let factor = if load(original) > 0.0 { load(scenario) / load(original) } else { 1.0 };
     let fewest = if original.group == Group::AllBad { 1 } else { original.workers };
     // The margin keeps a rounding error from adding a worker.
     ((original.workers as f64 * factor - 1e-6).ceil() as usize).clamp(fewest, 1_000_000)
-}
-
-fn read(name: &str) -> Result<Scenario, Failure> {
-    let path = Path::new(name);
-    if path.extension().is_none() && !path.is_file() {
-        return Err(built_in::unknown(name));
-    }
-    let mut text = String::new();
-    let length = File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-        .map_err(|error| Failure::new(format!("{name} cannot be read: {error}")))?;
-    if length as u64 > MAX_FILE_BYTES {
-        return Err(Failure::new(format!("{name} is over 1 MiB, which no scenario needs")));
-    }
-    let mut scenario: Scenario = text.parse().map_err(|invalid| {
-        Failure::new(format!("{name} is not a scenario: {invalid}"))
-            .hint("`riband simulate --list hang` prints one to start from")
-    })?;
-    if let Some(stem) = path.file_stem().filter(|_| scenario.name == Scenario::default().name) {
-        scenario.name = stem.display().to_string();
-    }
-    if scenario.description.is_empty() {
-        scenario.description = words::faults(&scenario);
-    }
-    Ok(scenario)
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::charts::Timeline;
-use super::report::{COLUMNS, Comparison, Figures, GLOSSARY, Report, Standing};
+use super::report::{COLUMNS, Comparison, Difference, GLOSSARY, Report, RunSummary};
 use super::words::{self, number};
 use crate::admin::THEME;
 
@@ -11,10 +11,10 @@ const STYLE: &str = include_str!("report.css");
 
 pub(super) struct Page<'a>(pub(super) &'a Report);
 
-/// Text that stays text, in an element or in a quoted attribute.
-struct Text<'a>(&'a str);
+/// Text that is HTML-escaped when displayed, for an element or a quoted attribute.
+struct Escaped<'a>(&'a str);
 
-impl Display for Text<'_> {
+impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|character| match character {
             '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
@@ -26,7 +26,7 @@ impl Display for Text<'_> {
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self(report) = self;
-        let (service, seed) = (Text(&report.service), report.seed);
+        let (service, seed) = (Escaped(&report.service), report.seed);
         let fleet = report.common_fleet().map(|fleet| format!("{fleet}. ")).unwrap_or_default();
         write!(
             f,
@@ -47,8 +47,8 @@ impl Display for Page<'_> {
         write_advice(f, report)?;
         write_table(f, report)?;
         write_legend(f)?;
-        for (index, both) in report.scenarios.iter().enumerate() {
-            write_scenario(f, report, both, index)?;
+        for (index, comparison) in report.scenarios.iter().enumerate() {
+            write_scenario(f, report, comparison, index)?;
         }
         writeln!(f, "</main>\n</html>")
     }
@@ -59,7 +59,7 @@ fn write_breaches(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
         return Ok(());
     }
     writeln!(f, r#"<section class="card"><h2 class="bad">Past a limit</h2>"#)?;
-    report.breaches.iter().try_for_each(|breach| writeln!(f, "<p>{}</p>", Text(breach)))?;
+    report.breaches.iter().try_for_each(|breach| writeln!(f, "<p>{}</p>", Escaped(breach)))?;
     writeln!(f, "</section>")
 }
 
@@ -80,7 +80,7 @@ fn write_totals(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     ] {
         let class = if yours > other + other / 5 { "bad" } else { "" };
         write!(f, r#"{total}{label}</span><b class="{class}">{}</b>"#, number(yours))?;
-        let (other, name) = (number(other), Text(&report.compared_with));
+        let (other, name) = (number(other), Escaped(&report.compared_with));
         writeln!(f, r#"<span class="note">{other} with {name}</span></div>"#)?;
     }
     writeln!(f, "</section>")
@@ -95,14 +95,14 @@ fn write_advice(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     for advice in &report.advice {
         let (verb, keys) = advice.change.split_once(' ').unwrap_or_default();
         let keys: Vec<_> =
-            keys.split(" and ").map(|key| format!("<code>{}</code>", Text(key))).collect();
+            keys.split(" and ").map(|key| format!("<code>{}</code>", Escaped(key))).collect();
         let class = if advice.stops_repeated_writes { "tone-bad" } else { "tone-accent" };
         writeln!(f, r#"<li class="{class}"><h3>{verb} {}</h3>"#, keys.join(" and "))?;
         if let Some(location) = &advice.location {
-            writeln!(f, r#"<p class="note location">{}</p>"#, Text(location))?;
+            writeln!(f, r#"<p class="note location">{}</p>"#, Escaped(location))?;
         }
-        let (why, effects) = (Text(&advice.why), advice.effects.join(" "));
-        writeln!(f, r#"<p>{why}</p><p class="dim">{}</p></li>"#, Text(&effects))?;
+        let (why, effects) = (Escaped(&advice.why), advice.effects.join(" "));
+        writeln!(f, r#"<p>{why}</p><p class="dim">{}</p></li>"#, Escaped(&effects))?;
     }
     writeln!(f, "</ol></section>")
 }
@@ -114,14 +114,14 @@ fn write_table(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     for title in COLUMNS {
         write!(f, r#"<th class="number yours">{title}</th><th></th>"#)?;
     }
-    for (index, both) in report.scenarios.iter().enumerate() {
-        let (name, description) = (Text(&both.name), Text(&both.description));
+    for (index, comparison) in report.scenarios.iter().enumerate() {
+        let (name, description) = (Escaped(&comparison.name), Escaped(&comparison.description));
         write!(f, r##"</tr><tr><td><a href="#s{index}" title="{description}">{name}</a></td>"##)?;
-        for cell in both.cells() {
-            let class = match cell.standing {
-                Standing::Worse => "bad",
-                Standing::Better => "good",
-                Standing::Level => "",
+        for cell in comparison.cells() {
+            let class = match cell.difference {
+                Difference::Worse => "bad",
+                Difference::Better => "good",
+                Difference::Similar => "",
             };
             let other = cell.other.unwrap_or_default();
             write!(f, r#"<td class="number yours {class}">{}</td>"#, cell.yours)?;
@@ -139,37 +139,37 @@ fn write_legend(f: &mut Formatter<'_>) -> fmt::Result {
 fn write_scenario(
     f: &mut Formatter<'_>,
     report: &Report,
-    both: &Comparison,
+    comparison: &Comparison,
     index: usize,
 ) -> fmt::Result {
-    let (name, description) = (Text(&both.name), Text(&both.description));
+    let (name, description) = (Escaped(&comparison.name), Escaped(&comparison.description));
     writeln!(
         f,
         r#"<section class="card" id="s{index}"><header><h2>{name} <span class="dim">{description}</span></h2>
 <span class="note"><span class="key tone-bad">failed</span><span class="key tone-warn">late</span><span class="key tone-accent">attempts</span><span class="key fault">fault</span></span></header>"#
     )?;
     if report.common_fleet().is_none() {
-        writeln!(f, r#"<p class="note">{}</p>"#, words::fleet(&both.scenario))?;
+        writeln!(f, r#"<p class="note">{}</p>"#, words::fleet(&comparison.scenario))?;
     }
-    let mut sides = vec![("Your settings", &both.yours)];
-    sides.extend(report.differs().then_some((report.compared_with.as_str(), &both.other)));
+    let mut sides = vec![("Your settings", &comparison.yours)];
+    sides.extend(report.differs().then_some((report.compared_with.as_str(), &comparison.other)));
     writeln!(f, r#"<div class="sides">"#)?;
-    for (title, figures) in sides {
+    for (title, summary) in sides {
         writeln!(
             f,
             "<figure><figcaption><b>{}</b> {}</figcaption>",
-            Text(title),
-            caption(figures)
+            Escaped(title),
+            caption(summary)
         )?;
-        writeln!(f, "{}</figure>", Timeline { both, run: &figures.run })?;
+        writeln!(f, "{}</figure>", Timeline { comparison, run: &summary.run })?;
     }
     writeln!(f, "</div></section>")
 }
 
-fn caption(figures: &Figures) -> String {
-    let mut caption = format!("{} failed, {} late", number(figures.failed), number(figures.late));
-    if figures.repeated_writes > 0 {
-        let writes = crate::format::count(figures.repeated_writes as usize, "repeated write");
+fn caption(summary: &RunSummary) -> String {
+    let mut caption = format!("{} failed, {} late", number(summary.failed), number(summary.late));
+    if summary.repeated_writes > 0 {
+        let writes = crate::format::count(summary.repeated_writes as usize, "repeated write");
         caption += &format!(r#", <span class="bad">{writes}</span>"#);
     }
     caption
@@ -177,5 +177,5 @@ fn caption(figures: &Figures) -> String {
 
 fn write_card_head(f: &mut Formatter<'_>, id: &str, title: &str, note: &str) -> fmt::Result {
     write!(f, r#"<section class="card" id="{id}"><header><h2>{title}</h2>"#)?;
-    writeln!(f, r#"<span class="note">{}</span></header>"#, Text(note))
+    writeln!(f, r#"<span class="note">{}</span></header>"#, Escaped(note))
 }

@@ -1,16 +1,20 @@
-//! `riband simulate`.
+//! `riband simulate`: runs a service's settings through fault scenarios, and advises changes.
+//!
+//! `fit` scales the scenarios to the user's fleet. `changes` lists what might help, and `edits`
+//! turns each change into edits of the user's keys. `runner` simulates every variant, and `advice`
+//! keeps those that helped. `report` holds the results, which `text` and `html` print.
 
 mod advice;
-mod built_in;
 mod changes;
 mod charts;
 mod edits;
 mod fit;
-mod gate;
 mod html;
+mod limits;
 mod report;
+mod runner;
+mod scenarios;
 mod text;
-mod trials;
 mod words;
 
 use std::io::{self, Write};
@@ -71,10 +75,10 @@ pub(crate) struct Args {
     list: Option<Option<String>>,
 
     #[command(flatten, next_help_heading = "Your fleet")]
-    fleet: fit::Fleet,
+    fleet: fit::FleetArgs,
 
     #[command(flatten, next_help_heading = "Limits (exit 1 if any scenario passes one)")]
-    limits: gate::Limits,
+    limits: limits::Limits,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
@@ -101,7 +105,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     } else {
         text::write(&mut anstream::stdout().lock(), &report)
     };
-    // A gate must fail even if nobody reads the output.
+    // A breached limit must fail the command even if standard output is closed.
     if !report.breaches.is_empty() {
         let limits = count(report.breaches.len(), "result");
         return Err(Failure::new(format!(
@@ -131,13 +135,12 @@ fn simulate(
     let mut all_settings = vec![yours, other];
     all_settings.extend(edits.iter().map(|edit| edit.settings.clone()));
 
-    let mut trials = trials::run(&all_settings, &scenarios, args.seed)?;
-    let changed = trials.split_off(2);
-    let mut report =
-        Report::new(service, args.seed, &other_name, &scenarios, &trials[0], &trials[1]);
+    let mut runs = runner::run(&all_settings, &scenarios, args.seed)?;
+    let changed = runs.split_off(2);
+    let mut report = Report::new(service, args.seed, &other_name, &scenarios, &runs[0], &runs[1]);
     report.compared_with_defaults = args.vs.is_none();
     report.advice =
-        advice::judge(&edits, &changed, &report, loaded.files.last().map(PathBuf::as_path));
+        advice::from_runs(&edits, &changed, &report, loaded.files.last().map(PathBuf::as_path));
     report.breaches = args.limits.breaches(&report);
     Ok(report)
 }
@@ -163,7 +166,7 @@ fn load_other(args: &Args, path: &Path) -> Result<Loaded, Failure> {
     Ok(loaded)
 }
 
-/// What is left of `settings` once all but the timeouts, which only their owner can know, is deleted.
+/// riband's defaults with the timeouts of `settings`, since only a service's owner can know those.
 fn defaults_with_timeouts_of(settings: &ServiceSettings) -> ServiceSettings {
     let mut defaults = ServiceSettings::new();
     defaults.call.connect_timeout = settings.call.connect_timeout;
@@ -180,10 +183,10 @@ fn file_name(path: &Path) -> String {
 fn list(name: Option<&str>) -> Result<ExitCode, Failure> {
     let mut stdout = io::stdout().lock();
     if let Some(name) = name {
-        let text = built_in::text(name).ok_or_else(|| built_in::unknown(name))?;
+        let text = scenarios::built_in_text(name).ok_or_else(|| scenarios::unknown(name))?;
         stdout.write_all(text.as_bytes())?;
     } else {
-        for scenario in built_in::all() {
+        for scenario in scenarios::all_built_in() {
             writeln!(stdout, "{:<14}{}", scenario.name, scenario.description)?;
         }
     }

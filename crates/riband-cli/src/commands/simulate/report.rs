@@ -1,4 +1,5 @@
-//! The results. This is the JSON, and what the text and the page are made from.
+//! The results. They serialise to the `--json` output, and the text and the HTML page are made from
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -21,6 +22,7 @@ pub(super) struct Report {
     pub(super) breaches: Vec<String>,
 }
 
+/// One scenario, with the runs of the user's settings and of those they are compared with.
 #[derive(Serialize)]
 pub(super) struct Comparison {
     pub(super) name: String,
@@ -30,14 +32,14 @@ pub(super) struct Comparison {
     latency_ms: f64,
     duration_ms: f64,
     give_up_ms: f64,
-    pub(super) yours: Figures,
-    pub(super) other: Figures,
+    pub(super) yours: RunSummary,
+    pub(super) other: RunSummary,
     #[serde(skip)]
     pub(super) scenario: Scenario,
 }
 
 #[derive(Serialize)]
-pub(super) struct Figures {
+pub(super) struct RunSummary {
     pub(super) calls: u64,
     pub(super) failed: u64,
     pub(super) late: u64,
@@ -75,14 +77,14 @@ pub(super) struct Cell {
     pub(super) yours: String,
     /// `None` if it reads the same.
     pub(super) other: Option<String>,
-    pub(super) standing: Standing,
+    pub(super) difference: Difference,
 }
 
 /// How the user's figure compares, once chance is allowed for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Difference {
     Better,
-    Level,
+    Similar,
     Worse,
 }
 
@@ -112,8 +114,8 @@ impl Report {
             latency_ms: millis(scenario.routes[0].median),
             duration_ms: millis(scenario.duration),
             give_up_ms: millis(scenario.give_up),
-            yours: Figures::new(yours, scenario),
-            other: Figures::new(other, scenario),
+            yours: RunSummary::new(yours, scenario),
+            other: RunSummary::new(other, scenario),
             scenario: scenario.clone(),
         };
         Self {
@@ -129,7 +131,7 @@ impl Report {
 
     /// Whether the comparison has anything to show.
     pub(super) fn differs(&self) -> bool {
-        self.scenarios.iter().any(|both| both.yours.run != both.other.run)
+        self.scenarios.iter().any(|comparison| comparison.yours.run != comparison.other.run)
     }
 
     /// What the figures are compared with, in full.
@@ -140,15 +142,18 @@ impl Report {
 
     /// The fleet and its load, if all scenarios have the same.
     pub(super) fn common_fleet(&self) -> Option<String> {
-        let mut fleets = self.scenarios.iter().map(|both| words::fleet(&both.scenario));
+        let mut fleets = self.scenarios.iter().map(|comparison| words::fleet(&comparison.scenario));
         let first = fleets.next()?;
         fleets.all(|fleet| fleet == first).then_some(first)
     }
 
     /// The sum of a figure over the user's runs, and over the others.
-    pub(super) fn totals(&self, figure: fn(&Figures) -> u64) -> (u64, u64) {
+    pub(super) fn totals(&self, figure: fn(&RunSummary) -> u64) -> (u64, u64) {
         let all = || self.scenarios.iter();
-        (all().map(|both| figure(&both.yours)).sum(), all().map(|both| figure(&both.other)).sum())
+        (
+            all().map(|comparison| figure(&comparison.yours)).sum(),
+            all().map(|comparison| figure(&comparison.other)).sum(),
+        )
     }
 }
 
@@ -156,39 +161,39 @@ impl Comparison {
     /// One cell for each of the [`COLUMNS`].
     pub(super) fn cells(&self) -> [Cell; 6] {
         let few_calls = (self.yours.calls as f64 / 1000.0).max(5.0);
-        let count = |figure: fn(&Figures) -> u64, noise| {
+        let count = |figure: fn(&RunSummary) -> u64, noise| {
             self.cell(|of| figure(of) as f64, |of| words::number(figure(of)), noise)
         };
-        let recovery = |of: &Figures| of.recovery_ms.unwrap_or(self.duration_ms);
+        let recovery = |of: &RunSummary| of.recovery_ms.unwrap_or(self.duration_ms);
         [
             count(|of| of.failed, few_calls),
             count(|of| of.late, few_calls),
             self.cell(|of| of.p99_ms, |of| words::millis(of.p99_ms), self.latency_ms),
             self.cell(|of| of.added_load, |of| words::percent(of.added_load), 0.02),
             count(|of| of.repeated_writes, 0.0),
-            self.cell(recovery, Figures::recovery_in_words, self.duration_ms / 20.0),
+            self.cell(recovery, RunSummary::recovery_in_words, self.duration_ms / 20.0),
         ]
     }
 
     fn cell(
         &self,
-        value: impl Fn(&Figures) -> f64,
-        show: impl Fn(&Figures) -> String,
+        value: impl Fn(&RunSummary) -> f64,
+        show: impl Fn(&RunSummary) -> String,
         noise: f64,
     ) -> Cell {
         let exceeds = |more, less| value(more) - value(less) > noise.max(value(less).abs() / 5.0);
-        let standing = match (exceeds(&self.yours, &self.other), exceeds(&self.other, &self.yours))
-        {
-            (true, _) => Standing::Worse,
-            (_, true) => Standing::Better,
-            _ => Standing::Level,
-        };
+        let difference =
+            match (exceeds(&self.yours, &self.other), exceeds(&self.other, &self.yours)) {
+                (true, _) => Difference::Worse,
+                (_, true) => Difference::Better,
+                _ => Difference::Similar,
+            };
         let (yours, other) = (show(&self.yours), show(&self.other));
-        Cell { other: (other != yours).then_some(other), yours, standing }
+        Cell { other: (other != yours).then_some(other), yours, difference }
     }
 }
 
-impl Figures {
+impl RunSummary {
     pub(super) fn new(run: &Run, scenario: &Scenario) -> Self {
         let score = &run.score;
         let added_load = if score.calls == 0 { 0.0 } else { score.attempts_per_call - 1.0 };

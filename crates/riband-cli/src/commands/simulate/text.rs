@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
 
-use super::report::{COLUMNS, Cell, GLOSSARY, Report, Standing};
+use super::report::{COLUMNS, Cell, Difference, GLOSSARY, Report};
 use super::words;
 
 const BOLD: Style = Style::new().bold();
@@ -17,12 +17,20 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         Some(fleet) => writeln!(out, "{BOLD}{}{BOLD:#}: {fleet}\n", report.service)?,
         None => writeln!(out, "{BOLD}{}{BOLD:#}\n", report.service)?,
     }
-    let name_width =
-        report.scenarios.iter().map(|both| both.name.chars().count()).fold(8, usize::max);
-    for both in &report.scenarios {
-        writeln!(out, "{:<name_width$}  {DIM}{}{DIM:#}", both.name, both.description)?;
+    let name_width = report
+        .scenarios
+        .iter()
+        .map(|comparison| comparison.name.chars().count())
+        .fold(8, usize::max);
+    for comparison in &report.scenarios {
+        writeln!(out, "{:<name_width$}  {DIM}{}{DIM:#}", comparison.name, comparison.description)?;
         if fleet.is_none() {
-            writeln!(out, "{:name_width$}  {DIM}{}{DIM:#}", "", words::fleet(&both.scenario))?;
+            writeln!(
+                out,
+                "{:name_width$}  {DIM}{}{DIM:#}",
+                "",
+                words::fleet(&comparison.scenario)
+            )?;
         }
     }
     writeln!(out)?;
@@ -40,7 +48,7 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 fn write_table(out: &mut impl Write, report: &Report, name_width: usize) -> io::Result<()> {
-    let rows: Vec<_> = report.scenarios.iter().map(|both| both.cells()).collect();
+    let rows: Vec<_> = report.scenarios.iter().map(|comparison| comparison.cells()).collect();
     let other = |cell: &Cell| cell.other.as_ref().map_or(String::new(), |it| format!("({it})"));
     let widths: [_; 6] = std::array::from_fn(|column| {
         let cells = || rows.iter().map(|row| &row[column]);
@@ -53,13 +61,13 @@ fn write_table(out: &mut impl Write, report: &Report, name_width: usize) -> io::
         head += &format!(" {title:>yours$} {:others$}", "");
     }
     writeln!(out, "{BOLD}{}{BOLD:#}", head.trim_end())?;
-    for (both, row) in report.scenarios.iter().zip(&rows) {
-        write!(out, "{:<name_width$}", both.name)?;
+    for (comparison, row) in report.scenarios.iter().zip(&rows) {
+        write!(out, "{:<name_width$}", comparison.name)?;
         for (cell, (yours, others)) in row.iter().zip(widths) {
-            let (style, mark) = match cell.standing {
-                Standing::Worse => (AnsiColor::Red.on_default().bold(), '!'),
-                Standing::Better => (AnsiColor::Green.on_default(), ' '),
-                Standing::Level => (Style::new(), ' '),
+            let (style, mark) = match cell.difference {
+                Difference::Worse => (AnsiColor::Red.on_default().bold(), '!'),
+                Difference::Better => (AnsiColor::Green.on_default(), ' '),
+                Difference::Similar => (Style::new(), ' '),
             };
             write!(out, " {style}{:>yours$}{mark}{style:#}", cell.yours)?;
             write!(out, "{DIM}{:<others$}{DIM:#}", other(cell))?;

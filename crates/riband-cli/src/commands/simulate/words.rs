@@ -65,11 +65,11 @@ pub(super) fn faults(scenario: &Scenario) -> String {
 }
 
 fn fault(fault: &Fault, scenario: &Scenario) -> String {
-    let struck = fault.instances.as_ref().map_or(scenario.instances, Vec::len);
-    let (who, one) = match struck {
+    let affected = fault.instances.as_ref().map_or(scenario.instances, Vec::len);
+    let (who, one) = match affected {
         _ if scenario.instances == 1 => ("the only instance".to_owned(), true),
-        _ if struck >= scenario.instances => ("every instance".to_owned(), true),
-        _ => (format!("{struck} of {} instances", scenario.instances), struck == 1),
+        _ if affected >= scenario.instances => ("every instance".to_owned(), true),
+        _ => (format!("{affected} of {} instances", scenario.instances), affected == 1),
     };
     let (is, s) = if one { ("is", "s") } else { ("are", "") };
     let what = match fault.effect {

@@ -11,16 +11,16 @@ use super::instance_history::InstanceHistory;
 const FAILING_SHARE: f64 = 0.05;
 /// Below this, the odd failed call is not worth a warning.
 const NOTABLE_SHARE: f64 = 0.001;
-/// An impatient caller is no failure, but if most callers leave, the service may have hung before
-/// its routes' usual times were known.
+/// A caller that hangs up is not a failure. If most callers do, though, the service may have hung
+/// before riband learnt how long its routes usually take.
 const NOTABLE_CANCELLED_SHARE: f64 = 0.5;
 const NOTABLE_SLOWDOWN: f32 = 2.0;
 const NOTABLE_ATTEMPTS_PER_CALL: f64 = 1.2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Health {
-    /// Callers notice.
+pub(super) enum ServiceHealth {
+    /// So many calls fail that callers notice.
     Failing,
     /// Something is wrong, but nearly all calls succeed.
     Degraded,
@@ -30,7 +30,7 @@ pub(super) enum Health {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum State {
+pub(super) enum InstanceState {
     Out,
     Failing,
     Slow,
@@ -38,12 +38,12 @@ pub(super) enum State {
     Standby,
     Excluded,
     Healthy,
-    /// Nothing is known against it, but no attempt has ended on it lately.
+    /// It has no known problem, but no attempt has ended on it lately.
     Idle,
 }
 
-impl State {
-    fn trouble(self) -> Option<&'static str> {
+impl InstanceState {
+    fn problem(self) -> Option<&'static str> {
         match self {
             Self::Out => Some("out of service"),
             Self::Failing => Some("failing"),
@@ -53,11 +53,12 @@ impl State {
     }
 }
 
+/// An instance's state, and the reason for it. `stands_by` says that others have a better priority.
 pub(super) fn of_instance(
     status: &InstanceStatus,
     past: &InstanceHistory,
     stands_by: bool,
-) -> (State, Option<String>) {
+) -> (InstanceState, Option<String>) {
     let (attempts, failed) = past.last_known().map_or((0, 0), |it| (it.attempts, it.failures));
     let wrong_answers =
         past.last_known().map_or(0.0, |it| it.wrong_answers).max(status.wrong_answers());
@@ -67,31 +68,34 @@ pub(super) fn of_instance(
     });
     let evidence = failures.as_ref().map(|failures| format!("; {failures}")).unwrap_or_default();
     if status.member.is_excluded() {
-        (State::Excluded, Some("the configuration excludes it".to_owned()))
+        (InstanceState::Excluded, Some("the configuration excludes it".to_owned()))
     } else if let Some(cause) = status.out_of_service {
-        (State::Out, Some(format!("{cause}{evidence}")))
+        (InstanceState::Out, Some(format!("{cause}{evidence}")))
     } else if failed > 0 && failed as f64 >= attempts as f64 * FAILING_SHARE {
-        (State::Failing, failures)
+        (InstanceState::Failing, failures)
     } else if f64::from(wrong_answers) >= FAILING_SHARE {
         let reason = "on some route it answers 4xx far more often than the others";
-        (State::Failing, Some(format!("{reason}{evidence}")))
+        (InstanceState::Failing, Some(format!("{reason}{evidence}")))
     } else if f64::from(status.excess_failures()) >= FAILING_SHARE {
-        (State::Failing, Some(failures.unwrap_or("its latest attempts failed".to_owned())))
+        (InstanceState::Failing, Some(failures.unwrap_or("its latest attempts failed".to_owned())))
     } else if slowdown >= NOTABLE_SLOWDOWN {
         (
-            State::Slow,
+            InstanceState::Slow,
             Some(format!("it takes about {slowdown:.0} times as long as the others{evidence}")),
         )
     } else if stands_by && is_quiet {
-        (State::Standby, Some("instances of a better priority come first".to_owned()))
+        (InstanceState::Standby, Some("instances of a better priority come first".to_owned()))
     } else if status.warm_share() < 1.0 {
         let share = status.warm_share() * 100.0;
-        (State::Warming, Some(format!("it is new, and gets {share:.0}% of its share so far")))
+        (
+            InstanceState::Warming,
+            Some(format!("it is new, and gets {share:.0}% of its share so far")),
+        )
     } else if is_quiet && status.in_flight == 0 {
         let known = if attempts == 0 { "no attempt has ended on it yet" } else { "it was healthy" };
-        (State::Idle, Some(known.to_owned()))
+        (InstanceState::Idle, Some(known.to_owned()))
     } else {
-        (State::Healthy, None)
+        (InstanceState::Healthy, None)
     }
 }
 
@@ -106,57 +110,58 @@ fn failure_in_words(verdict: Verdict, status: Option<StatusCode>) -> String {
     }
 }
 
-/// A service that has gone quiet is judged by its last calls. `instances` has each one's address.
+/// A service's health and a summary of it. A service that is no longer called is judged by its last
+/// calls. `instances` has each instance's address and state.
 pub(super) fn of_service(
     status: &ServiceStatus,
     discovery: Option<&DiscoveryStatus>,
     past: &ServiceHistory,
-    instances: &[(&str, State)],
-) -> (Health, String) {
+    instances: &[(&str, InstanceState)],
+) -> (ServiceHealth, String) {
     let (known, is_called) =
         (past.last_known.map(|(_, sums)| sums).unwrap_or_default(), past.window().calls > 0);
     let per_call = |count: u64| count as f64 / known.calls.max(1) as f64;
     let (failed, attempts) = (per_call(known.failed).min(1.0), per_call(known.attempts));
     let is_open = status.breaker == Some(BreakerState::Open);
-    let mut troubles = Vec::new();
-    troubles.extend(list_trouble(discovery, instances));
-    troubles.extend(breaker_trouble(status));
+    let mut problems = Vec::new();
+    problems.extend(list_problem(discovery, instances));
+    problems.extend(breaker_problem(status));
     if failed >= NOTABLE_SHARE {
         let decimals = usize::from(failed < 0.1);
         let calls_fail = if is_called { "calls fail" } else { "the last calls failed" };
-        troubles.push(format!("{:.decimals$}% of {calls_fail}.", failed * 100.0));
+        problems.push(format!("{:.decimals$}% of {calls_fail}.", failed * 100.0));
     }
     let cancelled = per_call(known.cancelled).min(1.0);
     let is_abandoned = cancelled >= NOTABLE_CANCELLED_SHARE && cancelled > failed;
     if is_abandoned {
-        troubles.push(format!("{:.0}% of callers left before their answer.", cancelled * 100.0));
+        problems.push(format!("{:.0}% of callers left before their answer.", cancelled * 100.0));
     }
-    troubles.extend(instance_trouble(instances, is_called));
+    problems.extend(instance_problems(instances, is_called));
     for group in status.groups.iter().filter(|group| group.lacks_instances()) {
-        troubles.extend((!instances.is_empty()).then(|| format!("The group {group}.")));
+        problems.extend((!instances.is_empty()).then(|| format!("The group {group}.")));
     }
     if status.calls_queued > 0 {
-        troubles.push(format!("It is overloaded: {} calls wait their turn.", status.calls_queued));
+        problems.push(format!("It is overloaded: {} calls wait their turn.", status.calls_queued));
     }
     if status.retry_budget.is_some_and(|retries| retries < 1.0) && failed > 0.0 {
-        troubles.push("The retry budget is spent, which holds further retries back.".to_owned());
+        problems.push("The retry budget is spent, which holds further retries back.".to_owned());
     }
     if is_called && attempts >= NOTABLE_ATTEMPTS_PER_CALL {
-        troubles.push(format!("Retries add {:.0}% to the attempts.", (attempts - 1.0) * 100.0));
+        problems.push(format!("Retries add {:.0}% to the attempts.", (attempts - 1.0) * 100.0));
     }
 
     if is_called && failed == 0.0 && !is_abandoned {
-        troubles.extend((!troubles.is_empty()).then(|| "No call fails.".to_owned()));
+        problems.extend((!problems.is_empty()).then(|| "No call fails.".to_owned()));
     }
-    match (troubles.is_empty(), is_called) {
-        (true, true) => (Health::Healthy, "All is well.".to_owned()),
-        (true, false) => (Health::Idle, "No call has ended lately.".to_owned()),
-        _ if is_open || failed >= FAILING_SHARE => (Health::Failing, troubles.join(" ")),
-        _ => (Health::Degraded, troubles.join(" ")),
+    match (problems.is_empty(), is_called) {
+        (true, true) => (ServiceHealth::Healthy, "All is well.".to_owned()),
+        (true, false) => (ServiceHealth::Idle, "No call has ended lately.".to_owned()),
+        _ if is_open || failed >= FAILING_SHARE => (ServiceHealth::Failing, problems.join(" ")),
+        _ => (ServiceHealth::Degraded, problems.join(" ")),
     }
 }
 
-fn breaker_trouble(status: &ServiceStatus) -> Option<String> {
+fn breaker_problem(status: &ServiceStatus) -> Option<String> {
     Some(match &status.route_breakers[..] {
         _ if status.breaker == Some(BreakerState::Open) => {
             "The breaker is open, so calls are refused.".to_owned()
@@ -174,33 +179,33 @@ fn breaker_trouble(status: &ServiceStatus) -> Option<String> {
     })
 }
 
-fn list_trouble(
+fn list_problem(
     discovery: Option<&DiscoveryStatus>,
-    instances: &[(&str, State)],
+    instances: &[(&str, InstanceState)],
 ) -> Option<String> {
-    let trouble = match discovery.map(|discovery| discovery.state) {
+    let problem = match discovery.map(|discovery| discovery.state) {
         Some(ListState::Idle) => return None,
         Some(ListState::Loading) => "The list of instances has not come yet.",
         Some(ListState::Stale) => "Discovery is failing, so an earlier list is in use.",
         Some(ListState::Restored) => "Discovery has not answered, so the list on disk is in use.",
         Some(ListState::Held) => "Discovery lists no instance, so an earlier list is kept for now.",
         _ if instances.is_empty() => "There are no instances to call.",
-        _ if instances.iter().all(|(_, state)| *state == State::Excluded) => {
+        _ if instances.iter().all(|(_, state)| *state == InstanceState::Excluded) => {
             "Every instance is excluded."
         }
         _ => return None,
     };
-    Some(trouble.to_owned())
+    Some(problem.to_owned())
 }
 
 /// Names the instances in trouble or, if there are many, counts them.
-fn instance_trouble(instances: &[(&str, State)], is_called: bool) -> Option<String> {
+fn instance_problems(instances: &[(&str, InstanceState)], is_called: bool) -> Option<String> {
     let (is, are) = if is_called { ("is", "are") } else { ("was last seen", "were last seen") };
-    let troubled =
-        instances.iter().filter_map(|(address, state)| Some((address, state.trouble()?)));
-    Some(match troubled.collect::<Vec<_>>()[..] {
+    let unhealthy =
+        instances.iter().filter_map(|(address, state)| Some((address, state.problem()?)));
+    Some(match unhealthy.collect::<Vec<_>>()[..] {
         [] => return None,
-        [(address, trouble)] => format!("{address} {is} {trouble}."),
+        [(address, problem)] => format!("{address} {is} {problem}."),
         [(first, its), (second, others)] if its == others => {
             format!("{first} and {second} {are} {its}.")
         }

@@ -11,14 +11,14 @@ use riband::settings::Listen;
 use riband_fleet::{Fleet, Instance};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use super::acts::Fault;
+use super::faults::{Fault, healthy_reply};
 use super::{Args, SERVICE, URL};
 use crate::admin::Monitor;
 use crate::failure::Failure;
 use crate::sidecar::Sidecar;
 
 const FAULT_TIME: Duration = Duration::from_secs(12);
-const CALM_TIME: Duration = Duration::from_secs(6);
+const HEALTHY_TIME: Duration = Duration::from_secs(6);
 
 /// The services beside `hello-service`: name, instances, calls a second and milliseconds a call.
 const OTHERS: [(&str, usize, u32, u64); 3] =
@@ -28,18 +28,18 @@ ribbon.ReadTimeout=1000
 riband.services.payments.breaker.enabled=true
 ";
 
-/// What goes wrong, in turn: with which service, and with how many of its instances.
-const TROUBLES: [(&str, usize, Trouble); 6] = [
-    ("orders", 1, Trouble::Fault(Fault::Unavailable)),
-    ("catalog", 1, Trouble::Slow),
-    (SERVICE, 1, Trouble::Fault(Fault::Killed)),
-    ("payments", 2, Trouble::Fault(Fault::Unavailable)),
-    ("orders", 1, Trouble::Fault(Fault::Hangs)),
-    ("catalog", 2, Trouble::Fault(Fault::Killed)),
+/// What goes wrong, in turn: the service, how many of its instances are affected, and how.
+const INCIDENTS: [(&str, usize, Incident); 6] = [
+    ("orders", 1, Incident::Fault(Fault::Unavailable)),
+    ("catalog", 1, Incident::Slow),
+    (SERVICE, 1, Incident::Fault(Fault::Killed)),
+    ("payments", 2, Incident::Fault(Fault::Unavailable)),
+    ("orders", 1, Incident::Fault(Fault::Hangs)),
+    ("catalog", 2, Incident::Fault(Fault::Killed)),
 ];
 
 #[derive(Clone, Copy)]
-enum Trouble {
+enum Incident {
     Fault(Fault),
     Slow,
 }
@@ -52,7 +52,7 @@ struct Service {
 }
 
 /// `properties` are those of `hello-service`, whose instances `fleet` has.
-pub(super) async fn serve(
+pub(super) async fn run(
     fleet: Fleet,
     properties: &str,
     args: &Args,
@@ -89,7 +89,7 @@ pub(super) async fn serve(
     }
     tokio::select! {
         interrupted = tokio::signal::ctrl_c() => interrupted?,
-        Err(error) = make_trouble(&services, out) => return Err(error.into()),
+        Err(error) = cycle_incidents(&services, out) => return Err(error.into()),
     }
     sidecar.shut_down().await;
     Ok(())
@@ -106,12 +106,12 @@ impl Service {
 
 /// Makes an instance answer after about `latency`.
 fn answer_after(instance: &Instance, latency: Duration) {
-    let greeting = super::greeting(instance);
+    let healthy_reply = healthy_reply(instance);
     instance.respond(move |request| {
-        // The number that ends a path stands in for chance.
+        // A hash of the number at the end of the path varies the latency from 70% to 130%.
         let number = request.path().rsplit('/').next().and_then(|id| id.parse::<u32>().ok());
         let tenths = 7 + number.unwrap_or(0).wrapping_mul(2_654_435_761) % 7;
-        std::future::ready(greeting.clone().delay(latency * tenths / 10))
+        std::future::ready(healthy_reply.clone().delay(latency * tenths / 10))
     });
 }
 
@@ -127,18 +127,18 @@ async fn keep_calling(client: Client, service: &str, rate: u32) {
     }
 }
 
-async fn make_trouble(services: &[Service], out: &mut impl Write) -> io::Result<Infallible> {
+async fn cycle_incidents(services: &[Service], out: &mut impl Write) -> io::Result<Infallible> {
     loop {
-        for (name, count, trouble) in TROUBLES {
-            sleep(CALM_TIME).await;
+        for (name, count, incident) in INCIDENTS {
+            sleep(HEALTHY_TIME).await;
             let service = services.iter().find(|it| it.name == name).expect("a demo service");
             for instance in service.fleet.iter().take(count) {
-                let what = match trouble {
-                    Trouble::Fault(fault) => {
-                        fault.strike(instance);
+                let what = match incident {
+                    Incident::Fault(fault) => {
+                        fault.inject(instance);
                         fault.describe()
                     }
-                    Trouble::Slow => {
+                    Incident::Slow => {
                         answer_after(instance, service.latency * 20);
                         "is 20 times slower"
                     }
@@ -147,12 +147,12 @@ async fn make_trouble(services: &[Service], out: &mut impl Write) -> io::Result<
             }
             sleep(FAULT_TIME).await;
             for instance in service.fleet.iter().take(count) {
-                if let Trouble::Fault(fault) = trouble {
-                    fault.heal(instance)?;
+                if let Incident::Fault(fault) = incident {
+                    fault.clear(instance)?;
                 }
                 answer_after(instance, service.latency);
             }
-            writeln!(out, "{name}: mended")?;
+            writeln!(out, "{name}: recovered")?;
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A value on its way to a report or a file.
+//! A setting's value in a form that reports and generated files can print, whatever its type.
 
 use std::fmt;
 use std::time::Duration;
@@ -10,21 +10,21 @@ use super::format_time;
 use crate::mask;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Shown {
+pub(crate) enum DisplayValue {
     Flag(bool),
     Number(f64),
     Time(Duration),
     Text(String),
     Secret(Secret),
     Url(Box<ServerUrl>),
-    List(Vec<Shown>),
+    List(Vec<DisplayValue>),
     /// Entries under names that the user chose.
-    Map(Vec<(String, Shown)>),
+    Map(Vec<(String, DisplayValue)>),
     /// Members under keys of ours.
-    Table(Vec<(&'static str, Shown)>),
+    Table(Vec<(&'static str, DisplayValue)>),
 }
 
-impl Shown {
+impl DisplayValue {
     pub(crate) fn text(value: impl fmt::Display) -> Self {
         Self::Text(value.to_string())
     }
@@ -58,7 +58,7 @@ pub(crate) fn json_name(key: &str, is_time: bool) -> String {
 }
 
 /// The value with secrets masked, on one line.
-impl fmt::Display for Shown {
+impl fmt::Display for DisplayValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let pair = |name: &str, value| format!("{}={value}", mask::printable(name));
         let text = match self {

@@ -7,10 +7,9 @@ use riband_core::settings::Listen;
 
 use crate::bind::{Binder, Level};
 use crate::diagnostic::{Diagnostic, quoted};
-use crate::key;
 
 /// Teams point a Feign client at the sidecar with its `url`, in a file that riband reads too.
-pub(crate) fn check(binder: &mut Binder<'_>) {
+pub(super) fn check(binder: &mut Binder<'_>) {
     let found: Vec<_> = binder.levels().iter().filter_map(|level| warning(level, binder)).collect();
     binder.reader.diagnostics.extend(found);
 }
@@ -22,13 +21,14 @@ fn warning(level: &Level, binder: &Binder<'_>) -> Option<Diagnostic> {
         _ => ("", &binder.settings.default),
     };
     let instances = settings.instances.as_deref()?;
-    let is_feigns = key::fold(&entry.key).contains("feignclientconfig");
     // The sidecar's shared port, and the one of this service's own.
     let ports = [Some(&binder.settings.sidecar.listen), settings.listen.as_ref()];
     let is_sidecar = |it: &Instance| ports.iter().flatten().any(|listen| listens_at(listen, it));
     let (what, note) = if instances.iter().any(is_sidecar) {
         ("the sidecar", "the sidecar would send this service's calls to itself")
-    } else if is_feigns && instances.iter().any(|it| it.host.eq_ignore_ascii_case(name)) {
+    } else if entry.is_feign_client_key()
+        && instances.iter().any(|it| it.host.eq_ignore_ascii_case(name))
+    {
         ("the service itself", "that host becomes its only instance, and no registry is asked")
     } else {
         return None;

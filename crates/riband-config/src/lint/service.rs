@@ -1,83 +1,58 @@
-//! Settings that can be read, but cannot be used or will not do what their author expects.
+//! Checks of one service's timeouts, retries, routes and instances.
 
 use std::rc::Rc;
 
 use riband_core::policy::{CallPolicy, InvalidSetting, Plan, Policy};
 use riband_core::settings::{RouteSettings, ServiceSettings, Source};
 
+use super::traffic;
 use crate::bind::{Binder, Level};
-use crate::diagnostic::{Diagnostic, Severity, quoted};
+use crate::diagnostic::{Diagnostic, quoted};
 use crate::entry::Entry;
 use crate::fields::Target;
-use crate::value::{Node, Scalar, SourceName};
+use crate::value::Node;
 
-/// One service, or the defaults.
-struct Subject<'a> {
-    level: &'a Level,
-    settings: &'a ServiceSettings,
-    binder: &'a Binder<'a>,
+/// Checks one service, or the defaults.
+pub(super) struct ServiceLinter<'a> {
+    pub(super) level: &'a Level,
+    /// The service's settings, with the defaults filling the gaps.
+    pub(super) settings: &'a ServiceSettings,
+    pub(super) binder: &'a Binder<'a>,
 }
 
-/// One of a subject's routes.
+/// One of the service's routes.
 #[derive(Clone, Copy)]
 struct Route<'a> {
-    /// Stacked on the service's settings.
+    /// The route's settings, with the service's filling the gaps.
     settings: &'a RouteSettings,
     /// What the file says of it.
     written: &'a Node,
 }
 
-pub(crate) fn check(binder: &mut Binder<'_>) {
-    let is_incomplete =
-        |found: &Diagnostic| found.severity == Severity::Error || found.code == "import";
-    let is_complete = !binder.reader.diagnostics.iter().any(is_incomplete);
-    let defaults = Policy::new(&binder.settings.default).ok();
-    let mut found = Vec::new();
-    let mut unreachable = Vec::new();
-    for level in &binder.levels() {
-        let settings = &binder.settings.effective(name(level));
-        let subject = Subject { level, settings, binder };
-        let policy = Policy::new(settings);
-        if let Ok(policy) = &policy {
-            found.extend(crate::lint_traffic::check(binder, level, settings, policy));
-        }
-        match policy {
-            Err(invalid) => found.push(subject.out_of_range(&invalid)),
+impl ServiceLinter<'_> {
+    /// `defaults` is the policy of the default level, if that is valid.
+    pub(super) fn check(&self, defaults: Option<&Policy>) -> Vec<Diagnostic> {
+        let mut found = Vec::new();
+        match Policy::new(self.settings) {
+            Err(invalid) => found.push(self.out_of_range(&invalid)),
             Ok(policy) => {
-                // What a service only inherits has been said of the defaults.
-                let inherited = defaults.as_ref().filter(|_| *level != Level::Default);
+                found.extend(traffic::check(self.binder, self.level, self.settings, &policy));
+                // A problem that a service only inherits has already been reported for the defaults.
+                let inherited = defaults.filter(|_| *self.level != Level::Default);
                 let call = &policy.call;
                 if inherited.is_none_or(|defaults| defaults.call != *call) {
-                    found.extend(subject.short_total_timeout(call, None));
-                    found.extend(subject.repeated_posts(call));
-                    found.extend(subject.futile_statuses(call, None));
+                    found.extend(self.short_total_timeout(call, None));
+                    found.extend(self.repeated_posts(call));
+                    found.extend(self.futile_statuses(call, None));
                 }
-                found.extend(subject.routes(&policy, inherited));
+                found.extend(self.routes(&policy, inherited));
             }
         }
-        found.extend(subject.plain_text_to_tls_port());
-        if !subject.has_instances() {
-            unreachable.push(name(level).to_owned());
-        }
+        found.extend(self.plaintext_to_tls_port());
+        found
     }
-    if is_complete {
-        found.extend(no_instances(&unreachable, binder));
-    }
-    found.extend(several_registries(binder));
-    found.extend(open_sidecar(binder));
-    binder.reader.diagnostics.append(&mut found);
-    crate::self_reference::check(binder);
-}
 
-fn name(level: &Level) -> &str {
-    match level {
-        Level::Service(name) => name.as_str(),
-        _ => "default",
-    }
-}
-
-impl Subject<'_> {
-    fn whose(&self) -> String {
+    fn call_in_words(&self) -> String {
         match self.level {
             Level::Service(name) => format!("a call to {name}"),
             _ => "a call".to_owned(),
@@ -99,7 +74,7 @@ impl Subject<'_> {
         }
     }
 
-    /// The faults that a route has and its service has not.
+    /// The problems that a route has and its service has not.
     fn routes(&self, policy: &Policy, inherited: Option<&Policy>) -> Vec<Diagnostic> {
         let written_at = |level: &Level| {
             let list = self.binder.settled.get(&(level.clone(), "routes")).and_then(Option::as_ref);
@@ -151,12 +126,13 @@ impl Subject<'_> {
             Plan::Ribbon { .. } | Plan::Paced { .. } => call.max_attempts(),
             // A total timeout on its own is just a deadline.
             _ if stated.read_timeout.is_none() => return None,
-            // Nobody asked for this plan's count, so room for one retry will do.
+            // The user did not choose this number of attempts, so time for one retry is enough.
             Plan::Adaptive { .. } | Plan::Once => call.max_attempts().min(2),
         };
         let (connect, read) = (call.connect_timeout?, call.read_timeout?);
         let unpaused = (connect + read) * attempts;
-        // Users size the timeout by their own numbers, so only pauses that they asked for count.
+        // Users work the timeout out from their own settings, so only a backoff that they
+        // configured counts.
         let has_pauses = call.backoff.is_some() || call.unavailable.is_some();
         let needed = if has_pauses { call.time_for(attempts)? } else { unpaused };
         if needed <= total {
@@ -171,7 +147,7 @@ impl Subject<'_> {
         let on_route = route.map_or(String::new(), |route| format!(" on {}", route.settings.path));
         let note = format!(
             "{}{on_route} may need {attempts} x ({connect} ms to connect + {read} ms to read){pauses} = {needed} ms",
-            self.whose()
+            self.call_in_words()
         );
         let help = format!("raise it to {needed}, or lower the read timeout or the retry counts");
         Some(
@@ -201,8 +177,10 @@ impl Subject<'_> {
         };
         let entry = keys.iter().find_map(|key| self.binder.effective_origin(self.level, key))?;
         let message = format!("{} lets a POST be duplicated", quoted(entry));
-        let note =
-            format!("after {occasion}, {} is sent again and may run {times} times", self.whose());
+        let note = format!(
+            "after {occasion}, {} is sent again and may run {times} times",
+            self.call_in_words()
+        );
         let help = "switch it off: riband still retries any request that never reached an instance";
         Some(Diagnostic::warning("duplicated-post", message).at_value(entry).note(note).help(help))
     }
@@ -225,7 +203,7 @@ impl Subject<'_> {
         )
     }
 
-    fn plain_text_to_tls_port(&self) -> Option<Diagnostic> {
+    fn plaintext_to_tls_port(&self) -> Option<Diagnostic> {
         let entry = self.binder.origin(self.level, "instances")?;
         let mut instances = self.settings.instances.iter().flatten();
         let instance =
@@ -239,10 +217,10 @@ impl Subject<'_> {
         Some(Diagnostic::warning("tls-port", message).at_value(entry).note(note).help(help))
     }
 
-    fn has_instances(&self) -> bool {
+    pub(super) fn has_instances(&self) -> bool {
         let discovery = &self.binder.settings.discovery;
         // A name with a dot can be looked up as a host.
-        name(self.level).contains('.')
+        self.level.name().contains('.')
             || self.settings.instances.as_ref().is_some_and(|instances| !instances.is_empty())
             || match self.binder.settings.source_for(self.settings) {
                 Source::None => false,
@@ -253,49 +231,4 @@ impl Subject<'_> {
                 _ => true,
             }
     }
-}
-
-/// `unreachable` starts with `default` if services that are not named have no source.
-fn no_instances(unreachable: &[String], binder: &Binder<'_>) -> Option<Diagnostic> {
-    const MAX_NAMED: usize = 5;
-    let names: Vec<_> =
-        unreachable.iter().filter(|name| *name != "default").map(String::as_str).collect();
-    let whom = match names.len() {
-        0 if unreachable.is_empty() || !binder.settings.services.is_empty() => return None,
-        0 => "any service".to_owned(),
-        1..=MAX_NAMED => names.join(", "),
-        count => format!("{} and {} more", names[..MAX_NAMED].join(", "), count - MAX_NAMED),
-    };
-    let help = "give a registry's address, or a static list in <service>.ribbon.listOfServers or \
-                riband.services.<name>.instances";
-    Some(
-        Diagnostic::warning(
-            "no-instances",
-            format!("there is no way to find an instance of {whom}"),
-        )
-        .help(help),
-    )
-}
-
-fn several_registries(binder: &Binder<'_>) -> Option<Diagnostic> {
-    let sources = binder.settings.discovery.sources();
-    let names: Vec<_> = sources.map(|source| SourceName::show(&source).to_string()).collect();
-    (names.len() > 1 && binder.settings.default.source.is_none()).then(|| {
-        let message = format!(
-            "{} are set up, and services are looked up in {}",
-            names.join(" and "),
-            names[0]
-        );
-        Diagnostic::warning("several-registries", message).help("choose with riband.default.source")
-    })
-}
-
-fn open_sidecar(binder: &Binder<'_>) -> Option<Diagnostic> {
-    let sidecar = &binder.settings.sidecar;
-    let entry = binder.origin(&Level::Default, "sidecar.listen")?;
-    (!sidecar.listen.is_local() && sidecar.allowed_services.is_empty()).then(|| {
-        Diagnostic::warning("open-sidecar", "the sidecar will refuse to listen beyond loopback")
-            .at_value(entry)
-            .help("list the services it may call in riband.sidecar.allowed-services")
-    })
 }

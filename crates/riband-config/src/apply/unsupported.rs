@@ -92,11 +92,11 @@ const FEATURES: &[Feature] = &[
 
 /// Remembers what has been warned about.
 #[derive(Default)]
-pub(super) struct UnreadFeatures {
+pub(super) struct UnsupportedFeatures {
     reported: Vec<&'static str>,
 }
 
-impl UnreadFeatures {
+impl UnsupportedFeatures {
     /// Warns if `entry` is a gateway's own retry or timeout, and tells whether it is.
     pub(super) fn report_gateway_setting(
         &mut self,
@@ -106,7 +106,7 @@ impl UnreadFeatures {
     ) -> bool {
         let is_setting = is_gateway_setting(entry, segments);
         if is_setting && self.is_new("a gateway's settings") {
-            binder.unread(
+            binder.unsupported(
                 entry,
                 "a gateway's retries and timeouts stay its own; set riband.default.*",
             );
@@ -121,7 +121,7 @@ impl UnreadFeatures {
         let is_off = ["", "false"].contains(&entry.clean_value())
             || binder.reader.quietly(|reader| reader.get::<Flag>(&switch)) == Some(false);
         if !is_off && self.is_new(feature.name) {
-            binder.unread_feature(entry, feature.name, feature.instead);
+            binder.unsupported_feature(entry, feature.name, feature.instead);
         }
     }
 

@@ -12,10 +12,12 @@ use riband_sim::{Run, Simulator};
 
 use crate::failure::Failure;
 
-/// Each run keeps a record of every call, so large ones go fewer at a time.
+/// Each run keeps a record of every call. Fewer threads are used if they would hold more calls than
+/// this.
 const CALLS_IN_MEMORY: f64 = 20e6;
 
-/// For each of `all_settings`, its run of each scenario. All meet the very same calls and faults.
+/// For each of `all_settings`, its run of each scenario. All settings get the same calls and
+/// faults.
 pub(super) fn run(
     all_settings: &[ServiceSettings],
     scenarios: &[Scenario],
@@ -47,7 +49,7 @@ fn threads(scenarios: &[Scenario]) -> usize {
     ((CALLS_IN_MEMORY / calls.fold(1.0, f64::max)) as usize).clamp(1, cores)
 }
 
-/// It shows only on a terminal, and leaves no trace.
+/// The bar shows only on a terminal, and is cleared at the end.
 fn progress_bar(runs: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("Simulating {bar:30} {pos} of {len} runs, {eta} left");
     let bar = ProgressBar::new(runs as u64).with_finish(ProgressFinish::AndClear);

@@ -20,7 +20,7 @@ const MAX_IMPORT_DEPTH: usize = 32;
 
 /// The outcome of one pass over the inputs.
 #[derive(Default)]
-pub(super) struct Stack {
+pub(super) struct PassOutput {
     /// The documents that count and the remote imports, without the environment.
     pub(super) layers: Layers,
     pub(super) diagnostics: Vec<Diagnostic>,
@@ -31,33 +31,38 @@ pub(super) struct Stack {
     is_for_profile: bool,
 }
 
+/// One pass over the loader's inputs, with a given set of profiles.
 pub(super) struct Pass<'a> {
     pub(super) files: &'a mut Files,
     pub(super) environment: &'a [Rc<Document>],
     /// What the pass before found, for placeholders in imports.
     pub(super) earlier: &'a [Rc<Document>],
-    /// `None` while they are still being looked for.
+    /// The active profiles. `None` in the first pass, which finds them.
     pub(super) profiles: Option<&'a [String]>,
-    pub(super) stack: Stack,
+    pub(super) output: PassOutput,
 }
 
 impl Pass<'_> {
-    pub(super) fn run(mut self, spring: Option<&SpringApplication>, inputs: &[Input]) -> Stack {
+    pub(super) fn run(
+        mut self,
+        spring: Option<&SpringApplication>,
+        inputs: &[Input],
+    ) -> PassOutput {
         spring.into_iter().for_each(|application| self.add_spring_files(application));
         let named: Vec<_> = inputs.iter().filter_map(Input::path).map(FileRef::new).collect();
         for (position, input) in inputs.iter().enumerate() {
             match input {
                 Input::Text { name, text, format } => {
                     let documents = self.files.text(position, name, text, *format);
-                    let start = self.stack.layers.len();
+                    let start = self.output.layers.len();
                     self.add_documents(documents, Path::new(""), 0);
-                    self.stack.layers.end_group(start..self.stack.layers.len(), 0);
+                    self.output.layers.end_group(start..self.output.layers.len(), 0);
                 }
                 Input::Search(folder) => self.add_folder(folder, 0),
                 Input::File(path) if path.is_dir() => self.add_folder(path, 0),
                 Input::File(path) => {
                     let file = FileRef::new(path);
-                    self.stack.seen.remove(&identity(&file.path));
+                    self.output.seen.remove(&identity(&file.path));
                     self.add_with_variants(&file, &named, 0);
                 }
             }
@@ -65,11 +70,11 @@ impl Pass<'_> {
         for document in self.environment {
             self.follow_imports(document, Path::new(""), 0);
         }
-        self.stack
+        self.output
     }
 
     fn add_spring_files(&mut self, application: &SpringApplication) {
-        self.stack.layers.push(application.defaults());
+        self.output.layers.push(application.defaults());
         if application.searches_usual_places {
             let (folders, named) = application.locations(&Properties::new(self.environment.into()));
             folders.into_iter().for_each(|folder| self.add_folder(Path::new(folder), 0));
@@ -91,17 +96,17 @@ impl Pass<'_> {
     }
 
     fn add_group(&mut self, group: &FileGroup, depth: usize) {
-        let start = self.stack.layers.len();
+        let start = self.output.layers.len();
         group.plain.iter().for_each(|file| self.add_file(file, depth));
-        let plain = start..self.stack.layers.len();
-        let outer = std::mem::replace(&mut self.stack.is_for_profile, true);
+        let plain = start..self.output.layers.len();
+        let outer = std::mem::replace(&mut self.output.is_for_profile, true);
         group.variants.iter().for_each(|file| self.add_file(file, depth));
-        self.stack.is_for_profile = outer;
-        self.stack.layers.end_group(plain, depth);
+        self.output.is_for_profile = outer;
+        self.output.layers.end_group(plain, depth);
     }
 
     fn add_file(&mut self, file: &FileRef, depth: usize) {
-        if self.stack.seen.insert(identity(&file.path)) {
+        if self.output.seen.insert(identity(&file.path)) {
             let documents = self.files.documents(file);
             self.add_documents(documents, file.path.parent().unwrap_or(Path::new("")), depth);
         }
@@ -109,14 +114,14 @@ impl Pass<'_> {
 
     fn add_documents(&mut self, parsed: Parsed<Vec<Rc<Document>>>, folder: &Path, depth: usize) {
         let documents = parsed.unwrap_or_else(|error| {
-            self.stack.diagnostics.push(*error);
+            self.output.diagnostics.push(*error);
             Vec::new()
         });
         let profiles = self.profiles;
         for document in documents {
-            self.stack.conditions.extend(profiles::conditions(&document).into_iter().cloned());
-            if self.read(|reader| profiles::admits(&document, profiles, reader)) {
-                self.stack.layers.push(Rc::clone(&document));
+            self.output.conditions.extend(profiles::conditions(&document).into_iter().cloned());
+            if self.read(|reader| profiles::is_active(&document, profiles, reader)) {
+                self.output.layers.push(Rc::clone(&document));
                 self.follow_imports(&document, folder, depth);
             }
         }
@@ -124,21 +129,21 @@ impl Pass<'_> {
 
     /// Reads with what is known so far.
     fn read<T>(&mut self, read: impl FnOnce(&mut Reader<'_>) -> T) -> T {
-        let so_far = self.stack.layers.documents(&[]);
+        let so_far = self.output.layers.documents(&[]);
         let properties = Properties::new([self.earlier, &so_far, self.environment].concat());
-        read(&mut Reader { properties: &properties, diagnostics: &mut self.stack.diagnostics })
+        read(&mut Reader { properties: &properties, diagnostics: &mut self.output.diagnostics })
     }
 
     fn follow_imports(&mut self, document: &Document, folder: &Path, depth: usize) {
         // Spring asks Nacos only once it knows the profiles, and so after the other imports, unless
         // the document is itself for a profile.
-        let is_in_order = self.stack.is_for_profile || !profiles::conditions(document).is_empty();
+        let is_in_order = self.output.is_for_profile || !profiles::conditions(document).is_empty();
         let mut late = Vec::new();
         for entry in document.find_list("spring.config.import") {
             if depth == MAX_IMPORT_DEPTH {
                 let message = format!("imports are nested more than {MAX_IMPORT_DEPTH} deep");
                 return self
-                    .stack
+                    .output
                     .diagnostics
                     .push(Diagnostic::error("limit", message).at_key(entry));
             }
@@ -154,13 +159,13 @@ impl Pass<'_> {
             for location in join_servers(locations) {
                 match self.import(&location, entry, folder, depth + 1) {
                     Some(import) if is_in_order || !import.is_nacos() => {
-                        self.stack.layers.push_remote(import, depth);
+                        self.output.layers.push_remote(import, depth);
                     }
                     import => late.extend(import),
                 }
             }
         }
-        late.into_iter().for_each(|import| self.stack.layers.push_remote(import, depth));
+        late.into_iter().for_each(|import| self.output.layers.push_remote(import, depth));
     }
 
     /// Adds a local import, and returns any other.
@@ -203,22 +208,23 @@ impl Pass<'_> {
             None => {
                 let message =
                     format!("the import {} was not read: no such file", mask::urls(location));
-                // A class path is wider than the folder that riband can look in.
+                // riband sees only part of the class path, so the file may exist for Java.
                 let diagnostic = if is_optional || scheme == "classpath" {
                     Diagnostic::warning("import", message)
                 } else {
                     Diagnostic::error("import", message)
                         .help("correct it, or put `optional:` first")
                 };
-                self.stack.diagnostics.push(diagnostic.at_value(entry));
+                self.output.diagnostics.push(diagnostic.at_value(entry));
             }
         }
         None
     }
 }
 
-/// The commas in `configserver:http://a,http://b` separate servers, not imports. Neither does
-/// one in a password, whose first half would then be printed.
+/// Rejoins the items of an import list that were split at the wrong commas. Those in
+/// `configserver:http://a,http://b` separate servers, not imports. A comma may also be part of a
+/// password, whose first half would otherwise be printed.
 fn join_servers(items: Vec<String>) -> Vec<String> {
     let last_with_credentials = items.iter().rposition(|item| {
         item.split_once('@').is_some_and(|(credentials, _)| !credentials.contains("://"))

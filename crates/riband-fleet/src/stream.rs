@@ -1,4 +1,4 @@
-//! A TCP stream that can be cut from outside the task that serves it.
+//! A TCP stream that can be closed or reset from outside the task that serves it.
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Notify;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Wire(Arc<Shared>);
+pub(crate) struct ClosableStream(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
@@ -22,7 +22,7 @@ struct Shared {
     cut: Notify,
 }
 
-impl Wire {
+impl ClosableStream {
     pub(crate) fn new(stream: TcpStream) -> Self {
         let _ = stream.set_nodelay(true);
         Self(Arc::new(Shared { stream: Mutex::new(Some(stream)), cut: Notify::new() }))
@@ -45,7 +45,7 @@ impl Wire {
         self.0.cut.notified().await;
     }
 
-    /// Writes past the HTTP layer.
+    /// Writes straight to the socket, bypassing hyper.
     pub(crate) async fn write_raw(&self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let written = poll_fn(|cx| self.with(|stream| stream.poll_write(cx, bytes))).await?;
@@ -65,7 +65,7 @@ impl Wire {
     }
 }
 
-impl AsyncRead for Wire {
+impl AsyncRead for ClosableStream {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -75,7 +75,7 @@ impl AsyncRead for Wire {
     }
 }
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for ClosableStream {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,

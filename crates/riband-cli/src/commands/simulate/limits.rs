@@ -1,4 +1,4 @@
-//! Limits on the results, which make the command a gate in CI.
+//! Limits on the results, with which the command can fail a CI job.
 
 use std::time::Duration;
 
@@ -33,7 +33,8 @@ pub(super) struct Limits {
     max_recovery: Option<Duration>,
 }
 
-/// The sign is needed, since `0.5` and `50` could each be meant as a share or as a count.
+/// Parses a percentage to a fraction. The `%` is required, since `0.5` could mean a half or half a
+/// percent.
 fn share(text: &str) -> Result<f64, &'static str> {
     let number = text.strip_suffix('%').or((text == "0").then_some(text));
     let percent = number.and_then(|number| number.trim().parse::<f64>().ok());
@@ -44,7 +45,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
 impl Limits {
     /// A line for each result of the user's settings that is past its limit.
     pub(super) fn breaches(&self, report: &Report) -> Vec<String> {
-        report.scenarios.iter().flat_map(|both| self.breaches_in(both)).collect()
+        report.scenarios.iter().flat_map(|comparison| self.breaches_in(comparison)).collect()
     }
 
     fn breaches_in(&self, Comparison { name, yours, .. }: &Comparison) -> Vec<String> {

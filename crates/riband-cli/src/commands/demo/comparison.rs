@@ -5,51 +5,18 @@ use std::time::{Duration, Instant};
 
 use riband::settings::RuleKind;
 use riband::{Attempt, Client, ServiceSettings};
-use riband_fleet::{Fleet, Reply};
+use riband_fleet::Fleet;
 use tokio::task::JoinSet;
 
-use super::{URL, greet};
+use super::URL;
+use super::faults::Fault;
 use crate::failure::Failure;
 
 /// The calls that each client makes during each fault, and the time between them.
 const CALLS: usize = 30;
-const PACE: Duration = Duration::from_millis(20);
+const CALL_INTERVAL: Duration = Duration::from_millis(20);
 /// The most retried calls that are shown for one fault.
-const SHOWN: usize = 3;
-
-/// Something that goes wrong with an instance.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Fault {
-    Killed,
-    Hangs,
-    Unavailable,
-}
-
-impl Fault {
-    /// One for each instance, in the fleet's order.
-    pub(super) const ALL: [Self; 3] = [Self::Killed, Self::Hangs, Self::Unavailable];
-
-    pub(super) fn strike(self, instance: &riband_fleet::Instance) {
-        match self {
-            Self::Killed => instance.kill(),
-            Self::Hangs => instance.always(Reply::hang()),
-            Self::Unavailable => instance.always(Reply::status(503)),
-        }
-    }
-
-    pub(super) fn heal(self, instance: &riband_fleet::Instance) -> std::io::Result<()> {
-        greet(instance);
-        if matches!(self, Self::Killed) { instance.restart() } else { Ok(()) }
-    }
-
-    pub(super) fn describe(self) -> &'static str {
-        match self {
-            Self::Killed => "is killed",
-            Self::Hangs => "hangs",
-            Self::Unavailable => "answers 503",
-        }
-    }
-}
+const MAX_SHOWN: usize = 3;
 
 struct Call {
     number: usize,
@@ -58,7 +25,7 @@ struct Call {
     succeeded: bool,
 }
 
-pub(super) async fn play(
+pub(super) async fn run(
     fleet: &Fleet,
     riband: &Client,
     out: &mut impl Write,
@@ -67,17 +34,21 @@ pub(super) async fn play(
     let (mut all_without, mut all_with) = (0, 0);
     for (fault, instance) in Fault::ALL.into_iter().zip(fleet.iter()) {
         writeln!(out, "\n{} {}", instance.name(), fault.describe())?;
-        fault.strike(instance);
+        fault.inject(instance);
         let (without, with) = tokio::join!(make_calls(&plain), make_calls(riband));
-        fault.heal(instance)?;
+        fault.clear(instance)?;
 
         let retried: Vec<_> = with.iter().filter(|call| call.attempts.len() > 1).collect();
-        for call in retried.iter().take(SHOWN) {
+        for call in retried.iter().take(MAX_SHOWN) {
             let (number, millis) = (call.number, call.took.as_millis());
-            writeln!(out, "  call {number:>2}: {} ({millis} ms)", story(fleet, &call.attempts))?;
+            writeln!(
+                out,
+                "  call {number:>2}: {} ({millis} ms)",
+                describe_attempts(fleet, &call.attempts)
+            )?;
         }
-        if retried.len() > SHOWN {
-            writeln!(out, "  and {} more that were retried", retried.len() - SHOWN)?;
+        if retried.len() > MAX_SHOWN {
+            writeln!(out, "  and {} more that were retried", retried.len() - MAX_SHOWN)?;
         }
         let (without, with) = (successes(&without), successes(&with));
         writeln!(
@@ -121,7 +92,7 @@ async fn make_calls(client: &Client) -> Vec<Call> {
             };
             Call { number, attempts, took: began.elapsed(), succeeded }
         });
-        tokio::time::sleep(PACE).await;
+        tokio::time::sleep(CALL_INTERVAL).await;
     }
     let mut calls = running.join_all().await;
     calls.sort_by_key(|call| call.number);
@@ -133,7 +104,7 @@ fn successes(calls: &[Call]) -> usize {
 }
 
 /// `B read timeout -> C 200`
-fn story(fleet: &Fleet, attempts: &[Attempt]) -> String {
+fn describe_attempts(fleet: &Fleet, attempts: &[Attempt]) -> String {
     let step = |attempt: &Attempt| {
         let instance = fleet.iter().find(|it| it.address().port() == attempt.instance().port);
         format!("{} {}", instance.map_or("?", |instance| instance.name()), attempt.outcome())

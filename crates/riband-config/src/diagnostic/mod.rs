@@ -1,16 +1,14 @@
 //! What is wrong with a configuration, and where.
 
+mod excerpt;
+
 use std::fmt;
-use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use riband_core::settings::Secret;
 
 use crate::entry::{Entry, Source};
 use crate::mask;
-
-/// Longer lines are pointed at but not quoted.
-const MAX_QUOTED_LINE: usize = 1000;
+use excerpt::Excerpt;
 
 /// Whether a [`Diagnostic`] stops the configuration from loading.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,13 +63,6 @@ pub struct Diagnostic {
     excerpt: Option<Excerpt>,
 }
 
-/// A line rebuilt from only the parts that are safe to show.
-#[derive(Debug, Clone, PartialEq, Eq)]
-struct Excerpt {
-    text: String,
-    focus: Range<usize>,
-}
-
 impl Diagnostic {
     pub(crate) fn error(code: &'static str, message: impl AsRef<str>) -> Self {
         Self {
@@ -87,7 +78,7 @@ impl Diagnostic {
 
     /// The error for settings that can be read, but with which no client can be built.
     #[doc(hidden)]
-    pub fn refusal(message: &str, help: Option<&str>) -> Self {
+    pub fn unusable(message: &str, help: Option<&str>) -> Self {
         let error = Self::error("unusable", message);
         help.into_iter().fold(error, Self::help)
     }
@@ -111,8 +102,8 @@ impl Diagnostic {
         Self { help: Some(mask::printable(help.as_ref())), ..self }
     }
 
-    /// Points at an entry's key. Its value could be anything, so it is shown only if its form is
-    /// not that of a password.
+    /// Points at a key whose meaning is not known. Its value could be anything, so it is shown only
+    /// if it does not look like a password.
     pub(crate) fn at_key(self, entry: &Entry) -> Self {
         self.at_entry(
             entry,
@@ -177,71 +168,6 @@ impl fmt::Display for Diagnostic {
         }
         f.write_str(&self.message)?;
         self.note.iter().chain(&self.help).try_for_each(|more| write!(f, "; {more}"))
-    }
-}
-
-impl Excerpt {
-    /// The entry's key and value, where they lie on the line of `offset`. Comments and neighbouring
-    /// entries are left out.
-    fn of_entry(entry: &Entry, offset: usize, show_value: bool) -> Option<Self> {
-        let Entry { source, key_span: key, value_span: value, .. } = entry;
-        let (_, line) = source.line_at(offset).filter(|(_, line)| line.len() <= MAX_QUOTED_LINE)?;
-        let on_line = |span: &Range<usize>| (line.start..=line.end).contains(&span.start);
-        let part = |span: Range<usize>| source.text.get(span.start..span.end.min(line.end));
-        let has_key = on_line(key) && key != value;
-        let start = if has_key { key.start } else { offset };
-
-        let mut text = " ".repeat(part(line.start..start)?.chars().count());
-        let mut focus = 0..0;
-        if has_key {
-            focus.start = text.len();
-            text += &mask::printable(&mask::urls(part(key.clone())?));
-            focus.end = text.len();
-        }
-        if on_line(value) && value.start >= start {
-            if has_key {
-                let between = part(key.end..value.start).unwrap_or_default();
-                let is_separator = between.chars().all(|c| " \t:=".contains(c));
-                text += &mask::printable(if is_separator { between } else { " ... " });
-            }
-            let written = part(value.clone())?;
-            let written = written.split(" #").next().unwrap_or(written).trim_end();
-            let value_start = text.len();
-            // Credentials are told by the `@` after them, which a cut may have removed.
-            let cut_off = source.text.get(value.start + written.len()..value.end)?;
-            let is_whole = !cut_off.contains('@');
-            if (show_value && is_whole && !mask::has_secret_default(written)) || written.is_empty()
-            {
-                text += &mask::printable(&mask::urls(written));
-            } else {
-                text += Secret::MASK;
-            }
-            if !has_key || offset != key.start {
-                focus = value_start..text.len();
-            }
-        }
-        Some(Self { text, focus })
-    }
-
-    /// The line's key, if it plainly has one. Nothing tells what the rest is, so it is masked.
-    fn of_unparsed(source: &Source, offset: usize) -> Option<Self> {
-        let (_, line) = source.line_at(offset).filter(|(_, line)| line.len() <= MAX_QUOTED_LINE)?;
-        let written = &source.text[line.clone()];
-        let key_end = written.find(": ").or_else(|| written.find(" = "));
-        let key_end = key_end.or_else(|| written.strip_suffix(':').map(str::len))?;
-        let is_key = |c: char| c.is_ascii_alphanumeric() || " \t-_.".contains(c);
-        if !written[..key_end].chars().all(is_key) {
-            return None;
-        }
-        let rest = written[key_end..].trim_start_matches([' ', ':', '=']);
-        let mut text = mask::printable(&written[..written.len() - rest.len()]);
-        let value_start = text.len();
-        if !rest.is_empty() {
-            text += Secret::MASK;
-        }
-        let column = offset - line.start;
-        let focus = if column < value_start { column..column + 1 } else { value_start..text.len() };
-        Some(Self { text, focus })
     }
 }
 

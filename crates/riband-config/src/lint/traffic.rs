@@ -7,7 +7,7 @@ use crate::bind::{Binder, Level};
 use crate::diagnostic::Diagnostic;
 use crate::mask;
 
-pub(crate) fn check(
+pub(super) fn check(
     binder: &Binder<'_>,
     level: &Level,
     settings: &ServiceSettings,
@@ -22,7 +22,7 @@ pub(crate) fn check(
         Level::Service(name) => name.as_str(),
         _ => "every service",
     };
-    // What a service only inherits has been said of the defaults.
+    // `at` finds only this level's own keys, so a service is not warned about what it inherits.
     for effect in policy.injections() {
         let message = format!("FAULT INJECTION IS ON for {whom}: {}", mask::printable(&effect));
         let warning = Diagnostic::warning("fault-injection", message)
