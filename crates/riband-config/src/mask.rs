@@ -4,8 +4,20 @@ pub(crate) use riband_core::settings::mask::{is_sensitive, urls, urls_in};
 
 use crate::key;
 
-/// Whether a key's value may be a credential. A service that is called `auth-service` does not make
-/// all of its keys so, but a table that is called `headers` does.
+/// Whether the value of a key that riband knows may be a credential. Unlike [`is_sensitive_key`],
+/// this passes keys such as `split.header` and `tls.key-file`, which only name something.
+pub(crate) fn is_sensitive_known_key(key: &str) -> bool {
+    let segments = key::segments(key);
+    let names = segments.iter().filter(|segment| segment.parse::<usize>().is_err());
+    let folded: String = names.copied().map(key::fold).collect();
+    let mut parents = segments.iter().rev().skip(1);
+    ["password", "token"].iter().any(|word| folded.ends_with(word))
+        || parents.any(|name| key::fold(name).ends_with("headers"))
+        || is_sensitive_metadata(&segments)
+}
+
+/// Whether the value of any key, known or not, may be a credential. A service that is called
+/// `auth-service` does not make all of its keys so, but a table that is called `headers` does.
 pub(crate) fn is_sensitive_key(key: &str) -> bool {
     const TABLES: [&str; 8] =
         ["header", "password", "secret", "token", "credential", "auth", "cookie", "parameter"];
@@ -16,9 +28,29 @@ pub(crate) fn is_sensitive_key(key: &str) -> bool {
         let name = key::fold(name);
         TABLES.iter().any(|table| name.trim_end_matches('s').ends_with(table))
     };
-    // In `metadata.api.key.id`, the whole rest is one name.
-    let labels = names.iter().skip_while(|name| !key::fold(name).starts_with("metadata"));
-    is_sensitive(last) || parents.iter().any(is_table) || labels.copied().any(is_sensitive)
+    is_sensitive(last) || parents.iter().any(is_table) || is_sensitive_metadata(&names)
+}
+
+/// In `metadata.api.key.id`, all the segments after `metadata` are one name.
+fn is_sensitive_metadata(segments: &[&str]) -> bool {
+    let name = segments.iter().skip_while(|segment| !key::fold(segment).starts_with("metadata"));
+    name.copied().any(is_sensitive)
+}
+
+/// Like [`urls`], for a value as it stands in a file. Maven's `@name@` tokens are left alone, unless
+/// a colon before one could make it part of a password.
+pub(crate) fn urls_in_source(text: &str) -> String {
+    let after_scheme = text.split_once("://").filter(|(scheme, _)| !scheme.contains(['@', ':']));
+    let rest = after_scheme.map_or(text, |(_, rest)| rest);
+    let has_only_tokens = rest.matches('@').count().is_multiple_of(2)
+        && rest.split('@').skip(1).step_by(2).all(is_token_name)
+        && rest.rsplit_once('@').is_some_and(|(before, _)| !before.contains(':'));
+    if has_only_tokens && !text.contains('?') { text.to_owned() } else { urls(text) }
+}
+
+/// Whether `name` can stand between the `@` signs of a Maven token.
+pub(crate) fn is_token_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 /// Whether the value of a key that riband does not know has a form that no password has: a flag, a

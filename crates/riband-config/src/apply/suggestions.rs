@@ -25,12 +25,44 @@ const RIBBON_AND_EUREKA_KEYS: [(&str, &str); 8] = [
 /// A family, and the number of a key's segments that are its prefix.
 pub(super) type KnownPrefix = (&'static Family, usize);
 
-/// Help for an unknown key. `under` is the known prefix that it has, if any.
+/// What the author of an unknown key probably meant.
+pub(super) enum Suggestion {
+    /// The line is mistyped, and this says how.
+    Syntax(&'static str),
+    /// This key of a service, which was written inside one of its routes or instances.
+    ServiceKey(String),
+    /// This key.
+    Key(String),
+}
+
+impl Suggestion {
+    pub(super) fn help(&self) -> String {
+        match self {
+            Self::Syntax(help) => (*help).to_owned(),
+            Self::ServiceKey(key) => {
+                format!("it applies to a whole service; did you mean `{}`?", mask::urls(key))
+            }
+            Self::Key(key) => format!("did you mean `{}`?", mask::urls(key)),
+        }
+    }
+
+    /// Whether `entry` is plainly a harmless key in the wrong place, so that its value may be quoted.
+    /// A guess at the spelling of the last word is not enough: `acl` is close to `url`.
+    pub(super) fn shows_value_is_harmless(&self, entry: &Entry) -> bool {
+        let (Self::ServiceKey(likely) | Self::Key(likely)) = self else { return false };
+        let last_word = |key: &str| key::segments(key).last().copied().map(key::fold);
+        last_word(likely) == last_word(&entry.key)
+            && !mask::is_sensitive_key(likely)
+            && !mask::is_sensitive_key(&entry.key)
+    }
+}
+
+/// Guesses what an unknown key means. `under` is the known prefix that it has, if any.
 pub(super) fn suggest(
     entry: &Entry,
     segments: &[&str],
     under: Option<KnownPrefix>,
-) -> Option<String> {
+) -> Option<Suggestion> {
     const FULL_WIDTH_SIGNS: [char; 2] = ['：', '＝'];
     if entry.key.contains(UNUSUAL_SPACES) || entry.key.contains(FULL_WIDTH_SIGNS) {
         let plain = entry
@@ -42,20 +74,21 @@ pub(super) fn suggest(
         find_used_row(&key::segments(&plain))
             .map(drop)
             .or_else(|| ribbon_or_eureka_key(&[&plain]).map(drop))?;
-        return Some("the key holds an unusual blank or a full-width sign; retype it".to_owned());
+        return Some(Suggestion::Syntax(
+            "the key holds an unusual blank or a full-width sign; retype it",
+        ));
     }
     if let Some((word, _)) = entry.value.split_once([':', '=', '：'])
         && word.len() < 100
         && !word.starts_with("http")
         && let Lookup::Found(_) = lookup(&[segments, &key::segments(word)].concat())
     {
-        return Some("YAML needs a colon and then a blank between a key and its value".to_owned());
+        return Some(Suggestion::Syntax(
+            "YAML needs a colon and then a blank between a key and its value",
+        ));
     }
     if let Some(key) = outside_table(segments) {
-        return Some(format!(
-            "it applies to a whole service; did you mean `{}`?",
-            mask::urls(&key)
-        ));
+        return Some(Suggestion::ServiceKey(key));
     }
     let guesses: [&dyn Fn() -> Option<String>; 11] = [
         &|| swapped_service(segments),
@@ -71,8 +104,7 @@ pub(super) fn suggest(
         &|| ribbon_or_eureka_key(segments),
     ];
     let is_known = |key: &String| matches!(lookup(&key::segments(key)), Lookup::Found(_));
-    let likely = guesses.iter().filter_map(|guess| guess()).find(is_known)?;
-    Some(format!("did you mean `{}`?", mask::urls(&likely)))
+    guesses.iter().filter_map(|guess| guess()).find(is_known).map(Suggestion::Key)
 }
 
 /// A service's key that is written inside one of its routes or instances.

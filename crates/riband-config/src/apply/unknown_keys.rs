@@ -1,7 +1,7 @@
 //! Keys that are in no table. A likely mistake gets a warning, and the application's other keys are
 //! ignored.
 
-use super::suggestions::suggest;
+use super::suggestions::{Suggestion, suggest};
 use super::unsupported::UnsupportedFeatures;
 use crate::bind::Binder;
 use crate::diagnostic::{Diagnostic, quoted};
@@ -42,10 +42,16 @@ impl UnknownKeys {
         let is_mistake = is_misplaced_block(segments)
             || under.is_some_and(|(family, prefix)| family.is_complete && prefix < segments.len());
         let wants_help = self.warnings < MAX_SUGGESTIONS && segments.len() <= MAX_SEGMENTS;
-        let help = wants_help.then(|| suggest(entry, segments, under)).flatten();
-        if help.is_some() || is_mistake {
+        let suggestion = wants_help.then(|| suggest(entry, segments, under)).flatten();
+        if suggestion.is_some() || is_mistake {
             self.warnings += 1;
-            binder.reader.report(help.into_iter().fold(unknown(entry), Diagnostic::help));
+            let warning = match &suggestion {
+                Some(it) if it.shows_value_is_harmless(entry) => unknown(entry).at_known_key(entry),
+                _ => unknown(entry).at_key(entry),
+            };
+            binder
+                .reader
+                .report(suggestion.iter().map(Suggestion::help).fold(warning, Diagnostic::help));
         } else {
             self.features.report(entry, segments, binder);
         }
@@ -55,7 +61,7 @@ impl UnknownKeys {
         let name = &entry.key;
         if ["RIBAND_DEFAULT_", "RIBAND_SERVICES_"].iter().any(|prefix| name.starts_with(prefix)) {
             let help = "put `_` between a key's words, as in RIBAND_DEFAULT_READ_TIMEOUT";
-            binder.reader.report(unknown(entry).help(help));
+            binder.reader.report(unknown(entry).at_key(entry).help(help));
         } else if name.starts_with("SPRING_") || name == "APOLLO_META" {
             // Other variables may be another program's, or Kubernetes's for a Service of that name.
             self.features.report(entry, &name.split('_').collect::<Vec<_>>(), binder);
@@ -70,7 +76,7 @@ fn unknown(entry: &Entry) -> Diagnostic {
     } else {
         format!("riband does not read {}, which is not a key that it knows", quoted(entry))
     };
-    Diagnostic::warning("unknown-key", message).at_key(entry)
+    Diagnostic::warning("unknown-key", message)
 }
 
 /// Feign and Zuul's routes have no Ribbon or Hystrix block of their own, whatever is in it.

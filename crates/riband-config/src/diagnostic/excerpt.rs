@@ -51,7 +51,7 @@ impl Excerpt {
             let is_whole = !cut_off.contains('@');
             if (show_value && is_whole && !mask::has_secret_default(written)) || written.is_empty()
             {
-                text += &mask::printable(&mask::urls(written));
+                text += &mask::printable(&mask::urls_in_source(written));
             } else {
                 text += Secret::MASK;
             }

@@ -105,16 +105,14 @@ impl Diagnostic {
     /// Points at a key whose meaning is not known. Its value could be anything, so it is shown only
     /// if it does not look like a password.
     pub(crate) fn at_key(self, entry: &Entry) -> Self {
-        self.at_entry(
-            entry,
-            entry.key_span.start,
-            mask::looks_harmless(&entry.key, entry.clean_value()),
-        )
+        let show_value = !mask::is_sensitive_key(&entry.key)
+            && mask::looks_harmless(&entry.key, entry.clean_value());
+        self.at_entry(entry, entry.key_span.start, show_value)
     }
 
     /// Points at a key whose meaning is known.
     pub(crate) fn at_known_key(self, entry: &Entry) -> Self {
-        self.at_entry(entry, entry.key_span.start, true)
+        self.at_entry(entry, entry.key_span.start, !mask::is_sensitive_known_key(&entry.key))
     }
 
     /// Gives an entry's place without quoting it.
@@ -124,11 +122,10 @@ impl Diagnostic {
 
     /// Points at the value of a key whose meaning is known.
     pub(crate) fn at_value(self, entry: &Entry) -> Self {
-        self.at_entry(entry, entry.value_span.start, true)
+        self.at_entry(entry, entry.value_span.start, !mask::is_sensitive_known_key(&entry.key))
     }
 
     fn at_entry(self, entry: &Entry, offset: usize, show_value: bool) -> Self {
-        let show_value = show_value && !mask::is_sensitive_key(&entry.key);
         let excerpt = Excerpt::of_entry(entry, offset, show_value);
         Self { location: Some(Location::new(&entry.source, offset)), excerpt, ..self }
     }

@@ -205,3 +205,24 @@ impl Row {
         matches!(self.effect, Effect::Sets(..) | Effect::Combined(_))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mask;
+
+    #[test]
+    fn every_key_that_holds_a_secret_is_masked_in_quoted_lines() {
+        let mut checked = 0;
+        for row in FAMILIES.iter().flat_map(|family| &family.rows) {
+            let key = match row.kind {
+                Some(Kind::Secret) => row.key.to_owned(),
+                Some(Kind::Map(Kind::Secret)) => key::join(row.key, "name"),
+                _ => continue,
+            };
+            assert!(mask::is_sensitive_known_key(&key), "{key}");
+            checked += 1;
+        }
+        assert!(checked > 10, "{checked}");
+    }
+}

@@ -15,7 +15,7 @@ pub(super) fn check(
 ) -> Vec<Diagnostic> {
     let at = |keys: &[&'static str], found: Diagnostic| {
         let entry = keys.iter().find_map(|key| binder.origin(level, key));
-        entry.map(|entry| found.at_key(entry))
+        entry.map(|entry| found.at_known_key(entry))
     };
     let mut found = Vec::new();
     let whom = match level {

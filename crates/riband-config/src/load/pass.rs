@@ -145,7 +145,7 @@ impl Pass<'_> {
                 return self
                     .output
                     .diagnostics
-                    .push(Diagnostic::error("limit", message).at_key(entry));
+                    .push(Diagnostic::error("limit", message).at_known_key(entry));
             }
             let is_optional =
                 entry.clean_value().split(',').all(|item| item.trim().starts_with("optional:"));

@@ -99,7 +99,7 @@ fn is_switched_on(import: &Import, reader: &mut Reader<'_>) -> bool {
 
 fn skipped(import: &Import) -> Diagnostic {
     let message = format!("{} was not read", import.name());
-    Diagnostic::warning("import", message).at_key(&import.entry).note(MISSING)
+    Diagnostic::warning("import", message).at_known_key(&import.entry).note(MISSING)
 }
 
 fn query(import: &Import, context: &Context<'_>, reader: &mut Reader<'_>) -> Query {
@@ -136,7 +136,7 @@ fn last_good_answer(
             (Diagnostic::error("import", message).note(note), None)
         }
     };
-    reader.report(diagnostic.at_key(&import.entry));
+    reader.report(diagnostic.at_known_key(&import.entry));
     answer
 }
 
@@ -145,6 +145,6 @@ fn report_nested_imports(documents: &RemoteDocuments, reader: &mut Reader<'_>) {
     let documents = documents.general.iter().chain(&documents.profile_specific);
     for entry in documents.flat_map(|document| document.find_list("spring.config.import")) {
         let warning = Diagnostic::warning("import", "an import on a server was not read");
-        reader.report(warning.at_key(entry).help("move it to a local file"));
+        reader.report(warning.at_known_key(entry).help("move it to a local file"));
     }
 }

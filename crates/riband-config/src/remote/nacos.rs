@@ -100,7 +100,9 @@ impl Query {
             let names = names.join(" or ");
             let message = format!("{} is empty: the namespace has no {names}", import.name());
             let help = "check the namespace's id, the group and the data id";
-            reader.report(Diagnostic::warning("import", message).at_key(&import.entry).help(help));
+            reader.report(
+                Diagnostic::warning("import", message).at_known_key(&import.entry).help(help),
+            );
         }
         let mut general = Vec::new();
         for RemoteFile { name, content, .. } in files {

@@ -4,6 +4,7 @@ use super::node::Node;
 use super::{Codec, Kind};
 use crate::diagnostic::{Diagnostic, Severity, quoted};
 use crate::entry::{Entry, Style};
+use crate::mask;
 use crate::placeholder::Properties;
 
 /// Reads values and gathers what is wrong with them.
@@ -95,9 +96,8 @@ pub(crate) const BUILD_TOKEN: &str =
 fn build_token(text: &str) -> Option<&str> {
     let (before, rest) = text.split_once('@')?;
     let (name, _) = rest.split_once('@')?;
-    let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     let has_password = before.rsplit("://").next().is_some_and(|it| it.contains(':'));
-    (is_name && !name.is_empty() && !has_password)
+    (mask::is_token_name(name) && !has_password)
         .then(|| &text[before.len()..before.len() + name.len() + 2])
 }
 

@@ -115,10 +115,22 @@ fn a_harmless_value_is_quoted_as_it_is() {
         "auth-service.ribbon.readTimeout=5s",
         "ribbon.a.listOfServers=a:1, b:2",
         "zuul.routes.a.path=/a/**",
+        "spring.profiles.active='@env@'",
+        "spring.config.import=vault://secret/shop",
+        "riband.services.a.routes[0].rule=round-robin",
+        "riband.default.split.header=X Version",
+        "riband.default.sticky.set-cookie=maybe",
+        "riband.discovery.consul.only-passing=maybe",
+        "riband.services.auth.read-timeout=soon",
+        "eureka.client.service-url.defaultZone=http://@eureka.host@:8761/eureka",
     ] {
-        let rendered = warnings(&properties(line))[0].render(false);
+        let (loaded, errors) = properties(line).load_despite_errors(&Default::default());
+        let rendered = errors.iter().chain(&loaded.warnings).next().unwrap().render(false);
         assert!(rendered.contains(line), "{rendered}");
     }
+    let excluding = toml("[riband.services.a]\ninstances = ['h:1']\nexclude = ['old-pod']");
+    let rendered = warnings(&excluding)[0].render(false);
+    assert!(rendered.contains("'old-pod'"), "{rendered}");
 }
 
 #[test]

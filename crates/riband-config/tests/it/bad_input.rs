@@ -88,6 +88,13 @@ fn passwords_are_never_printed() {
         properties("eureka.client.service-url.defaultZone=http://u:${PASS:hunter2}@${HOST}/e"),
         properties("eureka.client.service-url.defaultZone=http://${USER}:${PASS:hunter2}"),
         properties("eureka.client.defaultZone=http://u:hunter2@a/e"),
+        properties("eureka.client.defaultZone=http://u:@hunter2@a/e"),
+        properties("eureka.client.defaultZone=http://hunter2@a/e,http://hunter2@b/e"),
+        properties("eureka.client.defaultZone=http://@host@/e?token=hunter2"),
+        properties("riband.discovery.consul.acl=hunter2\nriband.default.heders.X-Sign=hunter2"),
+        properties("riband.default.headers.1=hunter2${x}\nriband.default.headers.A=hunter2${x}"),
+        properties("spring.cloud.consul.discovery.aclToken=hunter2${x}"),
+        properties("spring.config.import=vault://h/shop?token=hunter2"),
         properties("spring.cloud.nacos.password=hunter2\nspring.cloud.nacos.password=hunter2${x}"),
         properties(
             "riband.discovery.nacos.pwassord=hunter2\nriband.default.headers.X-Sign=hunter2",
