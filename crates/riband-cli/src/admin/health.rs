@@ -1,7 +1,10 @@
 //! Says in plain words how a service and its instances are doing.
 
 use riband::discovery::{DiscoveryStatus, ListState};
-use riband::{BreakerState, FailureKind, InstanceStatus, ServiceStatus, StatusCode, Verdict};
+use riband::{
+    BreakerState, FailureKind, GroupStatus, InstanceStatus, ServiceStatus, StatusCode, Verdict,
+};
+use riband_core::policy::SplitPolicy;
 use serde::Serialize;
 
 use super::history::ServiceHistory;
@@ -137,9 +140,7 @@ pub(super) fn of_service(
         problems.push(format!("{:.0}% of callers left before their answer.", cancelled * 100.0));
     }
     problems.extend(instance_problems(instances, is_called));
-    for group in status.groups.iter().filter(|group| group.lacks_instances()) {
-        problems.extend((!instances.is_empty()).then(|| format!("The group {group}.")));
-    }
+    problems.extend(group_problems(&status.groups));
     if status.calls_queued > 0 {
         problems.push(format!("It is overloaded: {} calls wait their turn.", status.calls_queued));
     }
@@ -158,6 +159,25 @@ pub(super) fn of_service(
         (true, false) => (ServiceHealth::Idle, "No call has ended lately.".to_owned()),
         _ if is_open || failed >= FAILING_SHARE => (ServiceHealth::Failing, problems.join(" ")),
         _ => (ServiceHealth::Degraded, problems.join(" ")),
+    }
+}
+
+/// `groups` is empty unless the service's calls are split.
+fn group_problems(groups: &[GroupStatus]) -> Vec<String> {
+    // The rest take over the shares of empty groups, even if their own share is 0%.
+    let takes_calls = |group: &GroupStatus| {
+        group.instances > 0 && (group.percent > 0.0 || &*group.name == SplitPolicy::REST)
+    };
+    if groups.iter().any(takes_calls) {
+        let empty = groups.iter().filter(|group| group.lacks_instances());
+        empty.map(|group| format!("The group {group}.")).collect()
+    } else if groups.iter().any(|group| group.instances > 0) {
+        vec![
+            "Every instance is in a group at 0%, so calls fail unless they ask for a group.".into(),
+        ]
+    } else {
+        // `list_problem` says that there is no instance to call.
+        Vec::new()
     }
 }
 

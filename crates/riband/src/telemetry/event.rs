@@ -254,7 +254,7 @@ impl fmt::Display for EventKind {
                 f.write_str("the service is overloaded, so calls now wait their turn")
             }
             Self::OverloadChanged { overloaded: false } => f.write_str("the overload is over"),
-            Self::GroupEmpty(group) => write!(f, "the group {group}"),
+            Self::GroupEmpty(group) => write!(f, "the group {group}, if any can take them"),
             Self::InstancesChanged { added, removed, total } => {
                 write!(f, "instances listed: {total} ({added} new, {removed} gone)")
             }

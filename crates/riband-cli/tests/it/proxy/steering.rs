@@ -61,6 +61,15 @@ async fn a_reload_changes_the_split_and_warns_of_an_empty_group() {
 }
 
 #[tokio::test]
+async fn the_status_says_that_calls_fail_when_every_instance_is_at_0_percent() {
+    let fleet = Fleet::start(1).unwrap();
+    let proxy = Proxy::start(&with_canary(&fleet, 0)).await;
+    assert_eq!(proxy.send(get("/")).await.status(), 503);
+    let status = await_text(&proxy, "/status.json", "Every instance is in a group at 0%").await;
+    assert!(!status.contains("go to the others."), "{status}");
+}
+
+#[tokio::test]
 async fn an_excluded_instance_finishes_its_call_and_gets_no_more() {
     let settings = format!("{ADMIN}riband.default.rule=round-robin\n");
     let (fleet, proxy) = start(2, &settings).await;
