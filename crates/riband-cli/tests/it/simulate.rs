@@ -155,6 +155,15 @@ fn mistakes_get_a_cause_and_a_hint() {
 }
 
 #[test]
+fn the_list_keeps_each_name_apart_from_its_description() {
+    let listed = String::from_utf8(Project::new("").run("--list").stdout).unwrap();
+    let names: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next()).collect();
+    for scenario in riband_sim::scenario::Scenario::all_built_in() {
+        assert!(names.contains(&scenario.name.as_str()), "{listed}");
+    }
+}
+
+#[test]
 fn the_report_is_never_written_over_an_input() {
     let inputs = [
         ("application.properties", "spring.config.import=more.yml"),

@@ -186,8 +186,10 @@ fn list(name: Option<&str>) -> Result<ExitCode, Failure> {
         let text = scenarios::built_in_text(name).ok_or_else(|| scenarios::unknown(name))?;
         stdout.write_all(text.as_bytes())?;
     } else {
-        for scenario in scenarios::all_built_in() {
-            writeln!(stdout, "{:<14}{}", scenario.name, scenario.description)?;
+        let all = scenarios::all_built_in();
+        let width = all.iter().map(|scenario| scenario.name.len()).max().unwrap_or(0);
+        for scenario in all {
+            writeln!(stdout, "{:<width$}  {}", scenario.name, scenario.description)?;
         }
     }
     Ok(ExitCode::SUCCESS)
