@@ -168,7 +168,7 @@ impl<'a> Binder<'a> {
         layer(&mut self.settings, level).call = call;
     }
 
-    /// Takes back an [`imply_if_unset`](Self::imply_last).
+    /// Takes back an [`imply_if_unset`](Self::imply_if_unset).
     pub(crate) fn cancel_deferred(&mut self, level: &Level, key: &'static str) {
         self.deferred.retain(|(at, implied, _)| (at, *implied) != (level, key));
     }
