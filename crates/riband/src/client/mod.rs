@@ -2,9 +2,9 @@
 
 mod all_hooks;
 mod builder;
-#[cfg(feature = "reqwest")]
-mod carried;
 mod directory;
+#[cfg(feature = "reqwest")]
+mod external;
 mod files;
 #[cfg(feature = "metrics")]
 mod gauges;

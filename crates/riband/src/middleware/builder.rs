@@ -11,7 +11,7 @@ use reqwest::redirect::Policy;
 use reqwest::{NoProxy, Proxy};
 use reqwest_middleware::{ClientWithMiddleware, Middleware};
 
-use super::cookies::ServiceCookies;
+use super::cookies::{ServiceCookies, take_cookie_store};
 use super::ordinary;
 use super::router::Router;
 use crate::Client;
@@ -45,8 +45,8 @@ impl Client {
     /// A store given to `cookie_provider` holds only the cookies of ordinary URLs.
     ///
     /// [`CallSettings`](crate::CallSettings) given to `with_extension` override the service's. A
-    /// call to a service that gets no response fails with `reqwest_middleware::Error::Middleware`, which holds a
-    /// riband [`Error`](crate::Error).
+    /// call to a service that gets no response fails with `reqwest_middleware::Error::Middleware`,
+    /// which holds a riband [`Error`](crate::Error).
     pub fn wrap_reqwest(&self, http: impl Fn() -> reqwest::ClientBuilder) -> ReqwestBuilder {
         ReqwestBuilder {
             riband: self.clone(),
@@ -79,14 +79,17 @@ impl ReqwestBuilder {
     /// If reqwest cannot build its own.
     pub fn build(self) -> reqwest::Result<ClientWithMiddleware> {
         let sender_of = |http: reqwest::ClientBuilder| {
-            let http = http.redirect(Policy::none()).cookie_store(false).build();
+            let http = http.redirect(Policy::none()).build();
             http.map(|http| ClientWithMiddleware::new(http, &*self.per_attempt))
         };
-        let cookies = ServiceCookies::in_place_of(&self.for_services);
+        let (for_services, had_cookie_store) = take_cookie_store(self.for_services);
+        let (for_proxied_services, _) = take_cookie_store(self.for_proxied_services);
+        let cookies = had_cookie_store.then(ServiceCookies::default);
         // Naming any proxy turns the environment's off. `no_proxy` would drop the user's own too.
-        let for_nothing = Proxy::http("http://unused.invalid")?.no_proxy(NoProxy::from_string("*"));
-        let sender = sender_of(self.for_services.proxy(for_nothing))?;
-        let proxied_sender = sender_of(self.for_proxied_services)?;
+        let unused_proxy =
+            Proxy::http("http://unused.invalid")?.no_proxy(NoProxy::from_string("*"));
+        let sender = sender_of(for_services.proxy(unused_proxy))?;
+        let proxied_sender = sender_of(for_proxied_services)?;
         let mut stack = self.per_call;
         stack.push(Arc::new(Router { riband: self.riband, sender, proxied_sender, cookies }));
         stack.extend(self.per_attempt);

@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::io;
 
 use futures_util::FutureExt;
-use http::StatusCode;
+use http::{Extensions, HeaderMap, StatusCode};
+use http_body::Body as _;
 use http_body_util::BodyExt;
 use reqwest::ResponseBuilderExt;
 use riband_core::{Failure, FailureKind};
@@ -13,6 +14,9 @@ use crate::body::Prefetch;
 use crate::driver::held_response::{GRACE, MAX_KEPT};
 use crate::transport::{Download, ReadTimeout};
 use crate::{Body, Error, ErrorKind, Response};
+
+/// The longest body that is likely to have arrived together with its head.
+const SMALL_BODY: u64 = 16 * 1024;
 
 /// An attempt's response, with its body under `timeout`.
 pub(super) async fn from_reqwest(
@@ -26,13 +30,16 @@ pub(super) async fn from_reqwest(
         .map(|body| Body::of(Download::new(body.map_err(reqwest::Error::without_url), timeout)));
     response.extensions_mut().insert(url);
     if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-        prefetch(response.body_mut()).await;
+        Box::pin(prefetch(response.body_mut())).await;
+    } else if response.body().size_hint().exact().is_some_and(|length| length <= SMALL_BODY) {
+        // A body that is already here ends the call now, so nothing has to track its reading.
+        response = response.map(|body| body.settled(&HeaderMap::new()));
     }
     response
 }
 
-/// Gives the body of a response that may be retried a moment to arrive. The next attempt counts as
-/// sent from its start, and only a whole response outlasts that.
+/// Waits briefly for the body of a response that may be retried. The driver drops a response that is
+/// still arriving as soon as the next attempt counts as sent, which through reqwest is at once.
 async fn prefetch(body: &mut Body) {
     let mut ahead = Prefetch::new(std::mem::take(body));
     let filling = poll_fn(|cx| ahead.poll_fill(MAX_KEPT, cx));
@@ -40,18 +47,30 @@ async fn prefetch(body: &mut Body) {
     *body = ahead.into_body().unwrap_or_else(Body::failing);
 }
 
-/// The response under the URL that the stack gave it. One that the stack did not get, a fallback's
-/// or another origin's, has the last that was asked for.
+/// Converts the call's response. Its URL is the one that reqwest gave it. A response that did not
+/// come through reqwest, such as a fallback's, gets the last URL that was asked for.
 pub(super) fn to_reqwest(response: Response, first_url: &reqwest::Url) -> reqwest::Response {
-    let url = (response.extensions().get::<reqwest::Url>().cloned())
-        .or_else(|| response.url().to_string().parse().ok())
-        .unwrap_or_else(|| first_url.clone());
+    let last_url = response.url().clone();
     let (mut head, body) = http::Response::from(response).into_parts();
-    // Only a builder can set the extension in which reqwest keeps the URL.
-    if let Some(with_url) = http::Response::builder().url(url).extensions_mut() {
-        head.extensions.extend(std::mem::take(with_url));
-    }
-    http::Response::from_parts(head, reqwest::Body::wrap(body.map_err(mark_timeout))).into()
+    let url = (head.extensions.remove::<reqwest::Url>())
+        .or_else(|| last_url.to_string().parse().ok())
+        .unwrap_or_else(|| first_url.clone());
+    set_url(&mut head.extensions, url);
+    let body = match body.try_into_bytes() {
+        Ok(bytes) => reqwest::Body::from(bytes),
+        Err(stream) => reqwest::Body::wrap(stream.map_err(mark_timeout)),
+    };
+    http::Response::from_parts(head, body).into()
+}
+
+/// reqwest keeps a response's URL in a private extension, which only a builder can insert.
+fn set_url(extensions: &mut Extensions, url: reqwest::Url) {
+    let mut swap_with = |builder: &mut http::response::Builder| {
+        std::mem::swap(builder.extensions_mut().expect("no step has failed"), extensions);
+    };
+    let mut builder = http::Response::builder();
+    swap_with(&mut builder);
+    swap_with(&mut builder.url(url));
 }
 
 /// reqwest's `is_timeout` looks for an I/O error of this kind among the sources.

@@ -1,4 +1,4 @@
-//! Retries of ordinary URLs. riband decides whether there is another attempt, and each is the
+//! Calls to ordinary URLs. riband decides whether there is another attempt, and each is the
 //! caller's own request, sent by the caller's own stack with its redirects, cookies and timeouts.
 
 use std::cell::Cell;
@@ -9,12 +9,12 @@ use http::header::USER_AGENT;
 use http::{Extensions, Request, Response};
 use parking_lot::Mutex;
 use reqwest_middleware::Next;
-use riband_core::{Instant, StopReason};
+use riband_core::{FailureKind, Instant, StopReason};
 
 use super::convert::{failure_of, from_reqwest, into_reqwest_error};
 use crate::driver::ExternalClient;
 use crate::transport::{Exchange, Failed, ReadTimeout};
-use crate::{Body, Error, clock};
+use crate::{Body, Error};
 
 tokio::task_local! {
     /// Whether the attempt has had a response, such as a redirect that reqwest then followed.
@@ -44,9 +44,10 @@ pub(super) fn retry_policy() -> reqwest::retry::Builder {
 
 /// Sends the attempts of one call to an ordinary URL.
 pub(super) struct OrdinarySender<'a, 'b> {
-    /// It can be cloned.
-    request: &'a reqwest::Request,
+    /// Each attempt sends a copy. A request with a streamed body has none, and is taken instead.
+    request: Mutex<Option<reqwest::Request>>,
     next: Next<'a>,
+    /// When the request's own timeout passes. It covers the response body too.
     deadline: Option<Instant>,
     /// Each attempt works on a copy, since a hedge runs beside another attempt.
     extensions: Mutex<&'b mut Extensions>,
@@ -55,13 +56,13 @@ pub(super) struct OrdinarySender<'a, 'b> {
 
 impl<'a, 'b> OrdinarySender<'a, 'b> {
     pub(super) fn new(
-        request: &'a reqwest::Request,
+        request: reqwest::Request,
         next: Next<'a>,
+        deadline: Option<Instant>,
         extensions: &'b mut Extensions,
     ) -> Self {
-        let deadline = request.timeout().map(|&timeout| clock::now() + timeout);
         Self {
-            request,
+            request: Mutex::new(Some(request)),
             next,
             deadline,
             extensions: Mutex::new(extensions),
@@ -71,16 +72,21 @@ impl<'a, 'b> OrdinarySender<'a, 'b> {
 
     /// The error for a call that ended with `error`: where it can be, the one that reqwest alone
     /// would have given.
-    pub(super) fn into_error(self, error: Error) -> reqwest_middleware::Error {
+    pub(super) fn into_error(self, error: Error, url: reqwest::Url) -> reqwest_middleware::Error {
         let ran_out_of_time = error.stop_reason() == Some(StopReason::TotalTimeout);
         match self.last_error.into_inner() {
             _ if ran_out_of_time => {
                 let error = into_reqwest_error(reqwest_middleware::Error::middleware(error));
-                error.with_url(self.request.url().clone()).into()
+                error.with_url(url).into()
             }
             Some(own) => own,
             None => reqwest_middleware::Error::middleware(error),
         }
+    }
+
+    fn next_request(&self) -> Option<reqwest::Request> {
+        let mut request = self.request.lock();
+        request.as_ref()?.try_clone().or_else(|| request.take())
     }
 
     async fn attempt(
@@ -88,8 +94,12 @@ impl<'a, 'b> OrdinarySender<'a, 'b> {
         exchange: &Exchange<'_>,
         ours: Request<Body>,
     ) -> Result<Response<Body>, Failed> {
-        let mut request = self.request.try_clone().expect("only such requests are retried");
-        *request.timeout_mut() = self.deadline.map(|deadline| deadline - exchange.began);
+        let mut request = self.next_request().ok_or_else(|| {
+            Failed::unsent(FailureKind::Caller, "its body is a stream, which was already sent")
+        })?;
+        if let Some(deadline) = self.deadline {
+            *request.timeout_mut() = Some(deadline - exchange.began);
+        }
         if let Some(agent) = ours.headers().get(USER_AGENT) {
             request.headers_mut().entry(USER_AGENT).or_insert_with(|| agent.clone());
         }

@@ -5,6 +5,7 @@ use http::request::Parts;
 use http::{Extensions, Method};
 use http_body_util::BodyExt;
 use reqwest_middleware::{ClientWithMiddleware, Middleware, Next};
+use riband_core::{Instant, policy};
 
 use super::convert::to_reqwest;
 use super::cookies::ServiceCookies;
@@ -12,7 +13,7 @@ use super::ordinary::OrdinarySender;
 use super::service::ServiceSender;
 use crate::client::Found;
 use crate::driver::deadline;
-use crate::{Body, CallSettings, Client, Error, url};
+use crate::{Body, CallSettings, Client, Error, clock, url};
 
 pub(super) struct Router {
     pub(super) riband: Client,
@@ -40,13 +41,13 @@ impl Middleware for Router {
             Ok((head, target)) if target.is_service() => {
                 self.call_service(target, head, request, extensions).await
             }
-            Ok((head, target)) if can_be_retried(&request) => {
+            Ok((head, target)) if request.method() != Method::CONNECT => {
                 self.call_ordinary_url(target, head, request, extensions, next).await
             }
             Err(error) if self.riband.may_be_service(request.url().host_str().unwrap_or("")) => {
                 Err(reqwest_middleware::Error::middleware(error))
             }
-            // What riband cannot retry, or does not understand, is left to reqwest.
+            // A tunnel, or a URL that riband does not understand, is left to reqwest.
             _ => next.run(request, extensions).await,
         }
     }
@@ -62,11 +63,12 @@ impl Router {
     ) -> reqwest_middleware::Result<reqwest::Response> {
         head.headers = std::mem::take(request.headers_mut());
         let body = match request.body_mut().take() {
-            Some(body) => adopt(body).await?,
+            Some(body) => convert_body(body).await?,
             None => Body::empty(),
         };
         let sender = if service.uses_proxy() { &self.proxied_sender } else { &self.sender };
-        let sender = ServiceSender::new(sender, self.cookies.as_ref(), &request, extensions);
+        let (cookies, deadline) = (self.cookies.as_ref(), own_deadline(&head));
+        let sender = ServiceSender::new(sender, cookies, &request, deadline, extensions);
         let result = self.riband.execute_by(&sender, service, head, body).await;
         Ok(to_reqwest(result.map_err(reqwest_middleware::Error::middleware)?, request.url()))
     }
@@ -82,16 +84,23 @@ impl Router {
         // riband only decides by this copy of the head, so it needs no body.
         head.headers = request.headers().clone();
         head.headers.remove(CONTENT_LENGTH);
-        let sender = OrdinarySender::new(&request, next, extensions);
+        if request.body().is_some_and(|body| body.as_bytes().is_none()) {
+            // reqwest can send a stream only once.
+            head.extensions.get_or_insert_default::<CallSettings>().retry_enabled = Some(false);
+        }
+        let url = request.url().clone();
+        let sender = OrdinarySender::new(request, next, own_deadline(&head), extensions);
         match self.riband.execute_by(&sender, origin, head, Body::empty()).await {
-            Ok(response) => Ok(to_reqwest(response, request.url())),
-            Err(error) => Err(sender.into_error(error)),
+            Ok(response) => Ok(to_reqwest(response, &url)),
+            Err(error) => Err(sender.into_error(error, url)),
         }
     }
 }
 
-fn can_be_retried(request: &reqwest::Request) -> bool {
-    request.method() != Method::CONNECT && request.body().is_none_or(|it| it.as_bytes().is_some())
+/// When the request's own timeout passes, whether reqwest's `timeout` or [`CallSettings`] set it.
+fn own_deadline(head: &Parts) -> Option<Instant> {
+    let timeout = policy::timeout(head.extensions.get::<CallSettings>()?.total_timeout?)?;
+    Some(clock::now() + timeout)
 }
 
 /// The request's head, as yet without its headers.
@@ -106,8 +115,8 @@ fn head_of(request: &reqwest::Request, extensions: &Extensions) -> Result<Parts,
     Ok(head)
 }
 
-/// `body` as ours. One that is in memory stays so, without a copy.
-async fn adopt(body: reqwest::Body) -> reqwest::Result<Body> {
+/// Converts a request body. One that is in memory stays so, without a copy.
+async fn convert_body(body: reqwest::Body) -> reqwest::Result<Body> {
     match body.as_bytes() {
         Some(_) => Ok(body.collect().await?.to_bytes().into()),
         None => Ok(Body::wrap(body)),

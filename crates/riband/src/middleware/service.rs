@@ -11,8 +11,9 @@ use futures_util::future::BoxFuture;
 use http::header::{CONTENT_LENGTH, EXPECT, HOST};
 use http::{Extensions, Request, Response, Uri};
 use parking_lot::Mutex;
+use reqwest::Url;
 use reqwest_middleware::ClientWithMiddleware;
-use riband_core::{Failure, FailureKind, Instance, Instant};
+use riband_core::{Failure, FailureKind, Instant};
 
 use super::convert::{failure_of, from_reqwest};
 use super::cookies::ServiceCookies;
@@ -39,9 +40,9 @@ impl<'a, 'b> ServiceSender<'a, 'b> {
         sender: &'a ClientWithMiddleware,
         cookies: Option<&'a ServiceCookies>,
         request: &'a reqwest::Request,
+        deadline: Option<Instant>,
         extensions: &'b mut Extensions,
     ) -> Self {
-        let deadline = request.timeout().map(|&timeout| clock::now() + timeout);
         Self { sender, cookies, request, deadline, extensions: Mutex::new(extensions) }
     }
 
@@ -51,16 +52,18 @@ impl<'a, 'b> ServiceSender<'a, 'b> {
         request: Request<Body>,
     ) -> Result<Response<Body>, Failed> {
         let progress = Arc::new(ConnectProgress::default());
-        let (mut request, read_timeout) = (self.translate(exchange, request, &progress))
-            .map_err(|cause| Failed::unsent(FailureKind::Caller, cause))?;
-        let cookies = self.cookies.and_then(|jar| Some((jar, self.at_service(request.url())?)));
+        let (mut request, read_timeout) =
+            (self.to_reqwest_request(exchange, request, &progress))
+                .map_err(|cause| Failed::unsent(FailureKind::Caller, cause))?;
+        let cookies = self.cookies.and_then(|jar| Some((jar, self.cookie_url(request.url())?)));
         if let Some((jar, url)) = &cookies {
             jar.add_to(request.headers_mut(), url);
         }
         // The stack may send it at any moment from here on, and only its error can prove otherwise.
         exchange.sent.store(true, Ordering::Relaxed);
 
-        let mut timeouts = Timeouts { read_timeout, is_connected: false, timer: Timer::default() };
+        let still_connecting_at = Some(exchange.began);
+        let mut timeouts = Timeouts { read_timeout, still_connecting_at, timer: Timer::default() };
         let mut extensions = self.extensions.lock().clone();
         let result = {
             let mut sending = pin!(self.sender.execute_with_extensions(request, &mut extensions));
@@ -76,18 +79,18 @@ impl<'a, 'b> ServiceSender<'a, 'b> {
 
         let response = result?;
         if let Some((jar, url)) = &cookies {
-            jar.keep(response.headers(), url);
+            jar.store_from(response.headers(), url);
         }
         Ok(from_reqwest(response, timeouts.read_timeout).await)
     }
 
-    /// A URL at an instance, with the service's name for its host.
-    fn at_service(&self, url: &reqwest::Url) -> Option<reqwest::Url> {
+    /// The URL that cookies are stored under: the attempt's, with the service's name for its host.
+    fn cookie_url(&self, url: &Url) -> Option<Url> {
         let mut url = url.clone();
         url.set_host(self.request.url().host_str()).ok().map(|()| url)
     }
 
-    fn translate(
+    fn to_reqwest_request(
         &self,
         exchange: &Exchange<'_>,
         request: Request<Body>,
@@ -98,8 +101,8 @@ impl<'a, 'b> ServiceSender<'a, 'b> {
         if let Some(length) = length {
             head.headers.insert(CONTENT_LENGTH, length.into());
         }
-        let url = url_of(exchange.instance, exchange.secure, &head.uri)?;
-        // reqwest states it as each version of HTTP wants, and middleware may yet change the URL.
+        let url = attempt_url(self.request.url(), exchange, &head.uri)?;
+        // reqwest derives `Host` or `:authority` from the URL, which middleware may yet change.
         if head.headers.get(HOST).is_some_and(|host| host == url.authority()) {
             head.headers.remove(HOST);
         }
@@ -117,7 +120,9 @@ impl<'a, 'b> ServiceSender<'a, 'b> {
         let mut request = reqwest::Request::new(head.method, url);
         *request.headers_mut() = head.headers;
         *request.version_mut() = self.request.version();
-        *request.timeout_mut() = self.deadline.map(|deadline| deadline - exchange.began);
+        if let Some(deadline) = self.deadline {
+            *request.timeout_mut() = Some(deadline - exchange.began);
+        }
         *request.body_mut() = Some(reqwest::Body::wrap(body));
         Ok((request, read_timeout))
     }
@@ -133,12 +138,31 @@ impl ExternalClient for ServiceSender<'_, '_> {
     }
 }
 
-fn url_of(instance: &Instance, secure: bool, target: &Uri) -> Result<reqwest::Url, BoxError> {
-    let scheme = if secure { "https" } else { "http" };
-    let mut url = reqwest::Url::parse(&format!("{scheme}://{}{target}", instance.authority()))?;
+/// The caller's URL, pointed at the attempt's instance and with the attempt's path and query.
+/// Changing a copy costs a third of parsing a new URL.
+fn attempt_url(callers: &Url, exchange: &Exchange<'_>, target: &Uri) -> Result<Url, BoxError> {
+    let (instance, mut url) = (exchange.instance, callers.clone());
+    let unusable = |()| "the instance's address is unusable";
+    let scheme = if exchange.secure { "https" } else { "http" };
+    if url.scheme() != scheme {
+        url.set_scheme(scheme).map_err(unusable)?;
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        url.set_password(None).and_then(|()| url.set_username("")).map_err(unusable)?;
+    }
+    url.set_fragment(None);
     // Under TLS the URL's host is the name to verify, so it has to stay.
-    if let Some(&address) = instance.addresses.first().filter(|_| !secure) {
-        url.set_ip_host(address).map_err(|()| "the instance's address is unusable")?;
+    let resolved = instance.addresses.first().copied().filter(|_| !exchange.secure);
+    match resolved.or_else(|| instance.host.parse().ok()) {
+        Some(address) => url.set_ip_host(address).map_err(unusable)?,
+        None => url.set_host(Some(&instance.host))?,
+    }
+    url.set_port(Some(instance.port)).map_err(unusable)?;
+    if url.path() != target.path() {
+        url.set_path(target.path());
+    }
+    if url.query() != target.query() {
+        url.set_query(target.query());
     }
     Ok(url)
 }
@@ -146,7 +170,9 @@ fn url_of(instance: &Instance, secure: bool, target: &Uri) -> Result<reqwest::Ur
 /// The connect timeout of an attempt, and then its read timeout.
 struct Timeouts {
     read_timeout: ReadTimeout,
-    is_connected: bool,
+    /// The latest time at which the attempt is known to have had no connection. It is `None` once
+    /// the read timeout has started.
+    still_connecting_at: Option<Instant>,
     timer: Timer,
 }
 
@@ -158,16 +184,24 @@ impl Timeouts {
         progress: &ConnectProgress,
         cx: &mut Context<'_>,
     ) -> Poll<FailureKind> {
-        if !self.is_connected {
-            let Poll::Ready(connected_at) = progress.poll_ended(cx) else {
-                let Some(timeout) = exchange.connect_timeout.or(exchange.read_timeout) else {
-                    return Poll::Pending;
-                };
-                ready!(self.timer.poll_timeout(exchange.began + timeout, cx));
+        while let Some(checked_at) = self.still_connecting_at {
+            if let Some(connected_at) = progress.ended_at() {
+                self.read_timeout.start(connected_at);
+                self.still_connecting_at = None;
+                break;
+            }
+            let Some(connect_timeout) = exchange.connect_timeout.or(exchange.read_timeout) else {
+                return Poll::Pending;
+            };
+            let connect_deadline = exchange.began + connect_timeout;
+            // Connecting wakes nobody, so look again before a read timeout could have passed.
+            let next_check = exchange.read_timeout.map(|timeout| checked_at + timeout);
+            let Some(next_check) = next_check.filter(|&at| at < connect_deadline) else {
+                ready!(self.timer.poll_timeout(connect_deadline, cx));
                 return Poll::Ready(FailureKind::ConnectTimeout);
             };
-            self.is_connected = true;
-            self.read_timeout.start(connected_at);
+            ready!(self.timer.poll_until(next_check, cx));
+            self.still_connecting_at = Some(clock::now().max(next_check));
         }
         self.read_timeout.poll_expired(&mut self.timer, cx).map(|()| FailureKind::ReadTimeout)
     }

@@ -6,9 +6,8 @@
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::task::Context;
 
-use atomic_waker::AtomicWaker;
 use bytes::Bytes;
 use http_body::SizeHint;
 use riband_core::Instant;
@@ -17,19 +16,18 @@ use crate::body::PollFrame;
 use crate::transport::Upload;
 use crate::{Error, clock};
 
-/// How far reqwest has got with connecting.
+/// How far reqwest has got with connecting. A change wakes nobody, since that would poll every call
+/// once more.
 #[derive(Debug, Default)]
 pub(super) struct ConnectProgress {
     ended: OnceLock<Instant>,
     was_connected: AtomicBool,
-    waker: AtomicWaker,
 }
 
 impl ConnectProgress {
-    /// Ready with the time from which the attempt no longer waited for a connection.
-    pub(super) fn poll_ended(&self, cx: &Context<'_>) -> Poll<Instant> {
-        self.waker.register(cx.waker());
-        self.ended.get().copied().map_or(Poll::Pending, Poll::Ready)
+    /// When the attempt stopped waiting for a connection, if it has.
+    pub(super) fn ended_at(&self) -> Option<Instant> {
+        self.ended.get().copied()
     }
 
     /// Whether a connection has taken the request, or may have.
@@ -43,9 +41,7 @@ impl ConnectProgress {
     }
 
     fn end(&self) {
-        if self.ended.get().is_none() && self.ended.set(clock::now()).is_ok() {
-            self.waker.wake();
-        }
+        self.ended.get_or_init(clock::now);
     }
 }
 
@@ -74,7 +70,7 @@ impl http_body::Body for WatchedUpload {
 }
 
 impl Drop for WatchedUpload {
-    /// Middleware may have replaced the body. Only the read timeout can then be kept.
+    /// Middleware may have replaced the body. The read timeout then runs from that moment.
     fn drop(&mut self) {
         self.progress.end();
     }

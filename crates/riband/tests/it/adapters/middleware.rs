@@ -9,7 +9,7 @@ use http::{Extensions, HeaderMap, Method};
 use reqwest::ClientBuilder;
 use reqwest::redirect::Policy;
 use reqwest_middleware::{Middleware, Next};
-use riband::{Body, Client, ErrorKind};
+use riband::{Body, CallSettings, Client, ErrorKind, ServiceSettings};
 use riband_fleet::{Fleet, Reply};
 
 use super::{plain_reqwest, riband_error, stack};
@@ -249,4 +249,53 @@ async fn reqwest_does_not_resend_a_refused_stream_unseen() {
     let stack = client.wrap_reqwest(|| plain_reqwest().http2_prior_knowledge()).build().unwrap();
     let error = riband_error(stack.get(URL).send().await.unwrap_err());
     assert_eq!((error.attempts().len(), refused.load(Ordering::SeqCst)), (3, 3));
+}
+
+#[tokio::test]
+async fn an_attempt_has_the_instances_address_and_the_services_path() {
+    let fleet = Fleet::start(1).unwrap();
+    let port = fleet[0].address().port();
+    for host in ["127.0.0.1", "localhost", "[::ffff:7f00:1]"] {
+        let stack = stack(&client_of(format!("{host}:{port}"), in_turn().base_path("/app")));
+        let url = "http://me:secret@hello-service:1//a%2Fb?q=%3F#top".parse().unwrap();
+        let response = stack.execute(reqwest::Request::new(Method::GET, url)).await.unwrap();
+        assert_eq!(response.url().as_str(), format!("http://{host}:{port}/app//a%2Fb?q=%3F"));
+        assert_eq!(fleet.requests().pop().unwrap().target, "/app//a%2Fb?q=%3F");
+    }
+}
+
+#[tokio::test]
+async fn the_read_timeout_runs_from_connecting_and_not_from_the_connect_timeout() {
+    let fleet = Fleet::start(1).unwrap();
+    fleet.always(Reply::ok().delay(ms(20_000)));
+    let settings = in_turn().connect_timeout(ms(60_000)).read_timeout(ms(100)).max_attempts(1);
+    let error = riband_error(stack(&client(&fleet, settings)).get(URL).send().await.unwrap_err());
+    assert!(error.to_string().contains("read timeout"), "{error}");
+}
+
+#[tokio::test]
+async fn a_stream_to_an_ordinary_url_is_sent_once_under_the_default_settings() {
+    let fleet = Fleet::start(1).unwrap();
+    fleet.script([Reply::status(503), Reply::hang()]);
+    let defaults = ServiceSettings::new().total_timeout(ms(1500)).user_agent("shop");
+    let stack = stack(&Client::builder().defaults(defaults).build().unwrap());
+    let put = || {
+        let pieces = futures_util::stream::iter([Ok::<_, std::io::Error>("one book")]);
+        stack.put(fleet[0].url("/")).body(reqwest::Body::wrap(Body::wrap_stream(pieces))).send()
+    };
+    assert_eq!(put().await.unwrap().status(), 503);
+    let [got] = &fleet.requests()[..] else { panic!("it was sent again") };
+    assert_eq!((&*got.text(), got.header("user-agent")), ("one book", Some("shop")));
+    assert!(put().await.unwrap_err().is_timeout());
+}
+
+#[tokio::test]
+async fn a_requests_own_total_timeout_covers_its_response_body() {
+    let fleet = Fleet::start(1).unwrap();
+    fleet.always(Reply::ok().body("[1, 2, 3]").stall_after(2));
+    let stack = stack(&client(&fleet, in_turn().read_timeout(ms(0))));
+    for url in [URL.to_owned(), fleet[0].url("/")] {
+        let request = stack.get(url).with_extension(CallSettings::new().total_timeout(ms(1000)));
+        assert!(request.send().await.unwrap().text().await.unwrap_err().is_timeout());
+    }
 }

@@ -31,17 +31,18 @@ impl Client {
         found.map_err(|error| error.with_request(&head.method, &head.uri))
     }
 
-    /// Makes a call, leaving content codings to `carrier`, and an ordinary URL's redirects too.
+    /// Makes a call whose attempts `client` sends. Decompression is left to that client, and so
+    /// are the redirects of an ordinary URL.
     pub(crate) async fn execute_by(
         &self,
-        carrier: &dyn ExternalClient,
+        client: &dyn ExternalClient,
         Found { destination, waiting_since }: Found,
         mut head: Parts,
         body: Body,
     ) -> Result<Response, Error> {
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
         let options =
-            CallOptions { secure, carrier: Some(carrier), waiting_since, ..CallOptions::default() };
+            CallOptions { secure, carrier: Some(client), waiting_since, ..CallOptions::default() };
         let result = if destination.is_service() {
             self.call_at(destination, &mut head, body, options).await
         } else {
