@@ -116,6 +116,15 @@ impl Balancer {
             && self.status(member.slot, now).excess_failures() > 0.0
     }
 
+    /// Whether a body that has fallen silent looks hung rather than idle: its route's bodies are
+    /// known to end soon, and its instance has answered no later attempt in good time.
+    pub(crate) fn looks_hung(&self, attempt: &Attempt) -> bool {
+        let is_overtaken = |slot: usize| self.table.stats[slot].record.has_overtaken(attempt.began);
+        attempt.ticket.is_timed
+            && self.open.is_brief(Some(attempt.ticket.typical))
+            && !self.table.slot_of(&attempt.member).is_some_and(is_overtaken)
+    }
+
     pub(crate) fn groups(&self) -> &[GroupStatus] {
         self.view.groups.statuses()
     }

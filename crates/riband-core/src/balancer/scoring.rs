@@ -22,7 +22,7 @@ const EJECTION_PER_FAILURE: u32 = 50;
 pub(crate) enum Evidence {
     /// It answered well.
     Good,
-    /// It faulted the request, as with a 404. That never ejects.
+    /// It faulted the request, as with a 404. That neither ejects nor ends an ejection.
     Wrong,
     /// It answered with an error that is as often the request's fault, and so never ejects.
     Erred,
@@ -140,9 +140,11 @@ impl Balancer {
     fn record_answer(&mut self, slot: usize, timing: &Timing, now: Instant) -> bool {
         let (stats, is_good) = (&mut self.table.stats[slot], timing.wait == Wait::Served);
         self.adaptive.on_answer(&mut stats.record, timing.ticket, !is_good, now);
-        if is_good {
-            stats.mean_latency.get_or_insert(timing.took).average_in(timing.took, LATENCY_MEMORY);
+        // A 4xx may come from a filter in front of a broken application, or from a stranger.
+        if !is_good {
+            return false;
         }
+        stats.mean_latency.get_or_insert(timing.took).average_in(timing.took, LATENCY_MEMORY);
         let has_returned = stats.health.on_success(now);
         // After an outage, the first instance to return must not get every call. Marks for
         // failures remain, and one more failure ejects again.

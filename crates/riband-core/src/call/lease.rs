@@ -114,7 +114,8 @@ impl Lease {
             }
         };
         blame::decide(attempt, verdict, || self.own_timeouts, now);
-        if verdict == Verdict::CallerLeft && !body.was_overdue(attempt, silence) {
+        let looks_hung = || self.shared.with_state(now, |state| state.balancer.looks_hung(attempt));
+        if verdict == Verdict::CallerLeft && !body.was_overdue(attempt, silence, looks_hung) {
             attempt.blame = Some(Party::Caller);
         }
         blame::excuse_late_start(attempt, self.began, self.injection.is_some());
@@ -144,14 +145,27 @@ impl BodyProgress {
     }
 
     /// Whether a caller that left during this `silence` had been kept waiting. Leaving is how a
-    /// stream ordinarily ends, so it blames nobody if the body looks like one: it has no length, and
-    /// either it has begun to flow or its route's bodies are not known to end.
-    fn was_overdue(&self, attempt: &Attempt, silence: Option<Duration>) -> bool {
-        let usual = attempt.ticket.usual_time();
-        let is_stream = !self.has_length && (self.waited_for_first.is_some() || usual.is_none());
-        !is_stream
-            && !self.is_duplex
-            && silence.is_some_and(|it| blame::is_overdue(it, &attempt.ticket))
+    /// stream ordinarily ends, so it blames nobody if the body may be one.
+    fn was_overdue(
+        &self,
+        attempt: &Attempt,
+        silence: Option<Duration>,
+        looks_hung: impl FnOnce() -> bool,
+    ) -> bool {
+        let is_overdue = |wait| blame::is_overdue(wait, &attempt.ticket);
+        if self.is_duplex || !silence.is_some_and(is_overdue) {
+            return false;
+        }
+        // No stream states its length.
+        if self.has_length {
+            return true;
+        }
+        match self.waited_for_first {
+            // A stream may be slow to begin, but not on a route whose bodies are known to end.
+            None => attempt.ticket.usual_time().is_some(),
+            // A body that has flowed for longer than its route's calls take is a stream.
+            Some(first) => !is_overdue(self.waited - first) && looks_hung(),
+        }
     }
 }
 

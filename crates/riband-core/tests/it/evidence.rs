@@ -71,6 +71,17 @@ fn a_4xx_from_every_instance_blames_nobody() {
 }
 
 #[test]
+fn a_4xx_neither_clears_an_instances_failures_nor_ends_its_ejection() {
+    let mut bench = Bench::new(&in_turn(), 1);
+    let mut is_out_after = |code| {
+        bench.call(&Method::POST, |_| Act::Status(code));
+        status(&bench, 'A').out_of_service.is_some()
+    };
+    let states = [503, 404, 503, 401, 503, 404, 200, 503].map(&mut is_out_after);
+    assert_eq!(states, [false, false, false, false, true, true, false, false]);
+}
+
+#[test]
 fn calls_that_a_hash_pins_are_no_evidence() {
     let mut bench = warm(&ServiceSettings::new().rule(RuleKind::ConsistentHash), 3);
     let missing = get(&mut bench, "/items/0", |_| (Act::Status(404), ms(1)));

@@ -180,6 +180,21 @@ fn a_stream_of_events_is_neither_slow_nor_failed_however_it_is_closed() {
 }
 
 #[test]
+fn a_chunked_body_that_stops_midway_is_a_hang_unless_its_instance_answers_later_calls() {
+    for (later_calls, left_at, is_hang) in [(0, 2_000, true), (2, 2_000, false), (0, 60, false)] {
+        let observed = Observed::new(in_turn());
+        let mut lease = observed.early_head(false);
+        lease.on_data(|| at(10));
+        lease.on_wait(at(10));
+        for _ in 0..later_calls {
+            observed.begin_at(at(500)).on_reply(0, &observed.reply(200), at(590));
+        }
+        let outcome = lease.end(BodyEnd::Dropped, &observed.request(), at(left_at));
+        assert_eq!((outcome.verdict, outcome.is_failure()), (Verdict::CallerLeft, is_hang));
+    }
+}
+
+#[test]
 fn a_slow_body_is_a_slow_call_but_a_slow_reader_is_not() {
     for (has_length, waits) in [(true, true), (false, true), (true, false), (false, false)] {
         let observed = Observed::new(slow_from(ms(1_000)));
