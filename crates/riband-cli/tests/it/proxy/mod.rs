@@ -5,6 +5,7 @@ mod answers;
 mod balancing;
 mod bodies;
 mod closing;
+mod faults;
 mod forwarding;
 mod lifecycle;
 mod limits;

@@ -110,7 +110,8 @@ async fn a_body_that_is_cut_off_or_stalls_shows_as_a_failure_everywhere() {
     for (is_grpc, reply, reason) in [
         (false, body.clone().cut_after(7), "body_cut_off"),
         (true, body.clone().cut_after(7), "body_cut_off"),
-        (false, body.stall_after(7), "body_timeout"),
+        (false, body.clone().stall_after(7), "body_timeout"),
+        (true, body.stall_after(7), "body_timeout"),
     ] {
         let (fleet, proxy) = start(1, &format!("{ADMIN}{LOG}ribbon.ReadTimeout=1000")).await;
         fleet.always(reply);

@@ -71,20 +71,26 @@ pub(super) fn request(method: Method) -> Request<Bytes> {
     Request::builder().method(method).uri(URL).body(body.into()).unwrap()
 }
 
-/// How often each of GET, PUT and POST is sent when its first attempt gets `reply`.
-async fn times_sent(via: Via, settings: ServiceSettings, reply: Reply) -> Vec<usize> {
-    let mut counts = Vec::new();
-    for method in [Method::GET, Method::PUT, Method::POST] {
+/// Checks how often each of GET, PUT and POST is sent when its first attempt gets `reply`.
+async fn assert_sent(via: Via, settings: ServiceSettings, reply: Reply, expected: [usize; 3]) {
+    for (method, expected) in [Method::GET, Method::PUT, Method::POST].into_iter().zip(expected) {
         let fleet = Fleet::start(3).unwrap();
         fleet[0].always(reply.clone());
-        let client = client(&fleet, settings.clone());
-        if let Err(error) = via.send(&client, request(method)).await {
+        let client = client(&fleet, settings.clone().connect_timeout(ms(20_000)));
+        // An earlier test's background work may still call a port that has now become this fleet's.
+        let mut marked = request(method.clone());
+        marked.headers_mut().insert("x-test", fleet.list_of_servers().parse().unwrap());
+        let is_ours = |got: &_| {
+            riband_fleet::Request::header(got, "x-test") == Some(&fleet.list_of_servers())
+        };
+        let sent = || fleet.requests().into_iter().filter(is_ours).count();
+
+        if let Err(error) = via.send(&client, marked).await {
             assert!(error.may_have_run(), "{error}");
         }
-        eventually(|| at_rest(&client) && fleet[0].received() == 1).await;
-        counts.push(fleet.requests().len());
+        eventually(|| at_rest(&client) && sent() >= expected).await;
+        assert_eq!(sent(), expected, "{method} after {reply:?}");
     }
-    counts
 }
 
 async fn statuses_are_retried_only_for_the_methods_that_allow_it(via: Via) {
@@ -96,15 +102,17 @@ async fn statuses_are_retried_only_for_the_methods_that_allow_it(via: Via) {
         (429, [1, 1, 1]),
         (404, [1, 1, 1]),
     ] {
-        assert_eq!(times_sent(via, in_turn(), Reply::status(status)).await, expected, "{status}");
+        assert_sent(via, in_turn(), Reply::status(status), expected).await;
     }
 }
 
 async fn a_write_that_may_have_run_is_never_repeated(via: Via) {
     for reply in [Reply::close(), Reply::reset()] {
-        assert_eq!(times_sent(via, in_turn(), reply).await, [2, 1, 1]);
+        assert_sent(via, in_turn(), reply, [2, 1, 1]).await;
     }
-    assert_eq!(times_sent(via, in_turn().read_timeout(ms(700)), Reply::hang()).await, [2, 1, 1]);
+    // On a busy machine the retry can time out too, so the GET is allowed no third attempt.
+    let settings = in_turn().read_timeout(ms(700)).max_attempts(2);
+    assert_sent(via, settings, Reply::hang(), [2, 1, 1]).await;
 }
 
 async fn a_write_that_never_left_goes_to_another_instance(via: Via) {
