@@ -32,7 +32,7 @@ pub struct Attempt {
     /// Whether it was ended by a timeout that its request had made shorter than its route's.
     pub(crate) hit_own_timeout: bool,
     pub(crate) sent: bool,
-    pub(crate) fresh: bool,
+    pub(crate) needs_new_connection: bool,
     pub(crate) hedge: bool,
 }
 
@@ -153,7 +153,7 @@ impl Attempt {
             has_streamed: false,
             hit_own_timeout: false,
             sent: false,
-            fresh: false,
+            needs_new_connection: false,
             hedge: false,
         }
     }
@@ -231,9 +231,9 @@ impl Attempt {
         self.sent
     }
 
-    /// Whether it must not use a pooled connection, because one has just let the call down.
+    /// Whether it must not use a pooled connection, because one has just failed the call.
     pub fn needs_new_connection(&self) -> bool {
-        self.fresh
+        self.needs_new_connection
     }
 
     /// Whether it raced an earlier attempt that was still running.
@@ -269,11 +269,12 @@ impl Attempt {
     /// Whether it showed that its instance cannot be reached, as opposed to one connection.
     pub(crate) fn found_unreachable(&self) -> bool {
         matches!(self.outcome, Outcome::Failed(failure)
-            if !failure.sent && (self.fresh || !failure.blames_connection()))
+            if !failure.sent && (self.needs_new_connection || !failure.blames_connection()))
     }
 
-    /// Whether it was turned away by an HTTP/2 connection that had taken other requests.
-    pub(crate) fn met_turnover(&self) -> bool {
+    /// Whether it was turned away by an HTTP/2 connection that had taken other requests, as after a
+    /// GOAWAY.
+    pub(crate) fn met_goaway(&self) -> bool {
         matches!(self.outcome, Outcome::Failed(failure)
             if failure.kind == FailureKind::StreamRefused && failure.reused && !failure.sent)
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    Attempt, BreakerState, CallOutcome, CallRequest, FailureKind, GroupStatus, Instant, Member,
-    OutOfService, Party, RouteBreaker, ServiceName, StopReason, Verdict,
+    Attempt, BreakerState, CallOutcome, CallRequest, GroupStatus, Instant, Member, OutOfService,
+    RouteBreaker, ServiceName,
 };
 
-/// Hears of everything that happens to a service.
+/// Receives every event of a service.
 ///
 /// It is called on the calling task, with no lock held, so it must be quick.
 pub trait Observer: Send + Sync + 'static {
@@ -76,84 +76,5 @@ pub enum Event<'a> {
     },
 }
 
-/// Events that arise under a service's lock and are told once it is released.
+/// Events that arise under a service's lock and go to the observer once it is released.
 pub(crate) type PendingEvents = Vec<Event<'static>>;
-
-impl StopReason {
-    /// Its name in metrics, logs and reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Answered => "answered",
-            Self::NotRepeatable => "not_repeatable",
-            Self::BodyNotReplayable => "body_not_replayable",
-            Self::AttemptsExhausted => "attempts_exhausted",
-            Self::BudgetEmpty => "budget_empty",
-            Self::WaitTooLong => "wait_too_long",
-            Self::TotalTimeout => "total_timeout",
-            Self::NoInstance => "no_instance",
-            Self::BreakerOpen => "breaker_open",
-            Self::Shed => "shed",
-            Self::CallerFailed => "caller_failed",
-            Self::Injected => "injected",
-            Self::Cancelled => "cancelled",
-            Self::BodyCutOff => "body_cut_off",
-            Self::BodyTimeout => "body_timeout",
-        }
-    }
-}
-
-impl FailureKind {
-    /// Its name in metrics, logs and traces.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Connect => "connect",
-            Self::ConnectTimeout => "connect_timeout",
-            Self::Tls => "tls",
-            Self::StreamRefused => "stream_refused",
-            Self::ConnectionLost => "connection_lost",
-            Self::ReadTimeout => "read_timeout",
-            Self::BadResponse => "bad_response",
-            Self::Local => "local",
-            Self::Caller => "caller",
-        }
-    }
-}
-
-impl Verdict {
-    /// Its name in logs.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Success => "success",
-            Self::WrongAnswer => "wrong_answer",
-            Self::ServerError => "server_error",
-            Self::Failed(kind) => kind.name(),
-            Self::TimedOut => "total_timeout",
-            Self::CallerLeft => "caller_left",
-            Self::Superseded => "superseded",
-            Self::Refused => "refused",
-        }
-    }
-}
-
-impl Party {
-    /// Its name in logs and traces.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Instance => "instance",
-            Self::Caller => "caller",
-            Self::Riband => "riband",
-        }
-    }
-}
-
-impl OutOfService {
-    /// Its name in metrics and logs.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Failing => "failing",
-            Self::Resting => "resting",
-            Self::HealthCheck => "health_check",
-        }
-    }
-}

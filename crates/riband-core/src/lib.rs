@@ -17,6 +17,7 @@ mod event;
 pub mod grpc;
 mod instance;
 mod invalid_setting;
+mod labels;
 pub mod mask;
 mod member;
 mod message;

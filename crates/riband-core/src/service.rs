@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::balancer::{Balancer, InstanceSet};
+use crate::balancer::{Balancer, Change, InstanceSet};
 use crate::breaker::Breakers;
 use crate::budget::Budget;
 use crate::event::PendingEvents;
@@ -28,6 +28,7 @@ pub struct Service {
     pub(crate) shared: Arc<Shared>,
 }
 
+/// The part of a service that outlives a reload.
 pub(crate) struct Shared {
     pub(crate) name: ServiceName,
     observer: Option<Arc<dyn Observer>>,
@@ -106,17 +107,12 @@ impl Service {
     pub fn reconfigured(&self, policy: Policy, now: Instant) -> Self {
         let mut instance_set = self.shared.instance_set.lock();
         let change = instance_set.reconfigure(&policy.balancing);
-        let old_view = self.shared.with_state(now, |state| {
+        self.shared.swap_view(instance_set, change, now, |state| {
             state.breakers.configure(&policy);
             state.budget.reconfigure(&policy);
             state.overload.configure(&policy, now, &mut state.events);
             state.balancer.reconfigure(&policy.balancing);
-            let old_view = state.balancer.apply(change, now, &mut state.events);
-            // The observer is told next, and may ask for the members.
-            drop(instance_set);
-            old_view
         });
-        drop(old_view);
         Self { policy, strategies: Vec::new(), rule: None, shared: self.shared.clone() }
     }
 
@@ -149,14 +145,8 @@ impl Service {
         let mut instance_set = self.shared.instance_set.lock();
         let Some(change) = instance_set.replace(instances) else { return };
         let event = change.event();
-        let old_view = self.shared.with_state(now, |state| {
-            let old_view = state.balancer.apply(change, now, &mut state.events);
-            // The observer is told next, and may ask for the members.
-            drop(instance_set);
-            old_view
-        });
-        drop(old_view);
-        self.shared.tell(now, &event);
+        self.shared.swap_view(instance_set, change, now, |_| {});
+        self.shared.notify(now, &event);
     }
 
     /// The instances, each once, in the order they were listed.
@@ -205,17 +195,36 @@ impl Shared {
         result
     }
 
+    /// Gives the balancer the list's new view, in one step with whatever `prepare` changes.
+    fn swap_view(
+        &self,
+        instance_set: MutexGuard<'_, InstanceSet>,
+        change: Change,
+        now: Instant,
+        prepare: impl FnOnce(&mut State),
+    ) {
+        let old_view = self.with_state(now, |state| {
+            prepare(state);
+            let old_view = state.balancer.apply(change, now, &mut state.events);
+            // The observer is notified next, and may ask for the members.
+            drop(instance_set);
+            old_view
+        });
+        // Freeing a long list takes time, so it waits until the lock is released.
+        drop(old_view);
+    }
+
     #[cold]
     fn unlock_and_notify(&self, mut state: MutexGuard<'_, State>, now: Instant) {
         let events = std::mem::take(&mut state.events);
         let woken = std::mem::take(&mut state.overload.woken);
         drop(state);
         woken.into_iter().for_each(std::task::Waker::wake);
-        events.iter().for_each(|event| self.tell(now, event));
+        events.iter().for_each(|event| self.notify(now, event));
     }
 
     #[inline]
-    pub(crate) fn tell(&self, now: Instant, event: &Event<'_>) {
+    pub(crate) fn notify(&self, now: Instant, event: &Event<'_>) {
         if let Some(observer) = &self.observer {
             observer.observe(&self.name, now, event);
         }

@@ -44,12 +44,12 @@ impl RouteId {
     }
 }
 
-/// How much an attempt has to lose on a doubtful instance.
+/// Whether an attempt would be retried, and so what its failure would cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Retryability {
     /// It will be retried if it fails, so it can serve as a probe.
     Retryable,
-    /// It is a write, or the call has had its bad luck already.
+    /// It is a write, or it is a retry itself.
     #[default]
     NotRetryable,
 }

@@ -130,18 +130,18 @@ impl Cheapest<'_> {
         let (mut wanted, mut seen) = (SAMPLE, offers.count);
         for (place, &slot) in (start..).zip(slots) {
             let (mut offer, calls) = self.offer(slot);
-            let standing = if !table.is_untried(slot, tried) {
-                Standing::Out
+            let suitability = if !table.is_untried(slot, tried) {
+                Suitability::Out
             } else if now < table.loads[slot as usize].clear_until {
-                Standing::Fair
+                Suitability::Fair
             } else {
                 self.examine(&mut offer, calls, &mut offers.to_probe)
             };
-            walk.pass(place, if standing == Standing::Fair { offer.weight } else { 0.0 });
-            if standing != Standing::Out {
+            walk.pass(place, if suitability == Suitability::Fair { offer.weight } else { 0.0 });
+            if suitability != Suitability::Out {
                 offers.add(offer);
                 seen += 1;
-                wanted = (wanted + usize::from(standing == Standing::Suspect)).min(FURTHEST);
+                wanted = (wanted + usize::from(suitability == Suitability::Suspect)).min(FURTHEST);
                 if seen == wanted {
                     break;
                 }
@@ -161,20 +161,20 @@ impl Cheapest<'_> {
 
     /// Corrects the offer of an instance with `load` in flight whose record is not clean, and notes
     /// it if it could be probed.
-    fn examine(&self, offer: &mut Offer, load: u32, to_probe: &mut Option<u32>) -> Standing {
+    fn examine(&self, offer: &mut Offer, load: u32, to_probe: &mut Option<u32>) -> Suitability {
         let PickContext { request, retryability, now, .. } = *self.context;
         let (table, slot) = (self.choice.filter.table, offer.slot);
         let stats = &table.stats[slot as usize];
         let cost = self.adaptive.cost(&stats.record, load, request, retryability, now);
-        let standing = match self.choice.filter.allows(slot) {
-            false => Standing::Out,
-            true if cost >= offer.cost + SUSPICION => Standing::Suspect,
-            true => Standing::Fair,
+        let suitability = match self.choice.filter.allows(slot) {
+            false => Suitability::Out,
+            true if cost >= offer.cost + SUSPICION => Suitability::Suspect,
+            true => Suitability::Fair,
         };
-        let may_return = match standing {
-            Standing::Out => self.choice.adapts_ejection && stats.health.is_only_ejected(now),
-            Standing::Suspect => true,
-            Standing::Fair => false,
+        let may_return = match suitability {
+            Suitability::Out => self.choice.adapts_ejection && stats.health.is_only_ejected(now),
+            Suitability::Suspect => true,
+            Suitability::Fair => false,
         };
         if may_return
             && to_probe.is_none_or(|other| table.calls(slot) < table.calls(other))
@@ -183,12 +183,12 @@ impl Cheapest<'_> {
             *to_probe = Some(slot);
         }
         (offer.cost, offer.weight) = (cost, offer.weight * stats.warm_share(now).0);
-        standing
+        suitability
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum Suitability {
     Fair,
     Suspect,
     /// Out of service.

@@ -97,7 +97,7 @@ impl InstanceSet {
                 (Some(duplicate), _) => duplicate.clone(),
                 (None, Some(old)) => old.updated(instance, &self.policy),
                 (None, None) => {
-                    let member = self.enrol(instance);
+                    let member = self.new_member(instance);
                     added.push(member.clone());
                     member
                 }
@@ -118,7 +118,7 @@ impl InstanceSet {
         self.listed.iter().filter(is_first)
     }
 
-    fn enrol(&mut self, instance: Instance) -> Arc<Member> {
+    fn new_member(&mut self, instance: Instance) -> Arc<Member> {
         let slot = self.free_slots.pop().unwrap_or(self.slot_count);
         self.slot_count = self.slot_count.max(slot + 1);
         self.serials += 1;

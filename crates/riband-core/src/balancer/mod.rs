@@ -1,4 +1,8 @@
-//! Chooses instances and keeps score of them.
+//! Chooses the instance for each attempt, and learns from how attempts end.
+//!
+//! A pick narrows the list in steps: [`groups`] chooses a group of a split, [`scope`] a tier by hint,
+//! priority and zone, and then a rule one instance. [`cheapest`] is the adaptive rule's choice and
+//! [`rules`] has Ribbon's. An instance is known here by its *slot*, its index in the [`table`].
 
 mod adaptive;
 mod affinity;
@@ -19,14 +23,14 @@ use std::sync::Arc;
 
 pub(crate) use adaptive::RouteKey;
 pub use counts::AttemptCounts;
-pub(crate) use instance_set::InstanceSet;
+pub(crate) use instance_set::{Change, InstanceSet};
 pub use rules::{Candidate, Rule};
 pub(crate) use scoring::Evidence;
 pub use status::InstanceStatus;
 
 use adaptive::Adaptive;
 use cheapest::Cheapest;
-use instance_set::{Change, View};
+use instance_set::View;
 use rules::Choice;
 use scope::Tier;
 use streams::OpenAttempts;
@@ -46,12 +50,13 @@ pub(crate) struct Balancer {
     table: Table,
     adaptive: Adaptive,
     open: OpenAttempts,
+    /// Where the last pick by a rule that takes turns left off.
     cursor: usize,
     /// Whether the last first attempt found no instance in service.
-    ran_out: bool,
+    all_were_out: bool,
 }
 
-/// A call's need of an instance.
+/// What a pick needs to know of the call.
 #[derive(Clone, Copy)]
 pub(crate) struct PickContext<'a> {
     pub(crate) request: &'a CallRequest<'a>,
@@ -71,7 +76,7 @@ impl Balancer {
             adaptive: Adaptive::new(),
             open: OpenAttempts::default(),
             cursor: 0,
-            ran_out: false,
+            all_were_out: false,
         }
     }
 
@@ -86,12 +91,12 @@ impl Balancer {
         now: Instant,
         events: &mut PendingEvents,
     ) -> (View, Vec<Arc<Member>>) {
-        let is_news = |group: &&GroupStatus| {
+        let is_newly_empty = |group: &&GroupStatus| {
             group.lacks_instances()
                 && !change.view.slots.is_empty()
                 && (self.view.slots.is_empty() || !self.groups().contains(group))
         };
-        let empty_groups = change.view.groups.statuses().iter().filter(is_news);
+        let empty_groups = change.view.groups.statuses().iter().filter(is_newly_empty);
         events.extend(empty_groups.cloned().map(Event::GroupEmpty));
         self.table.update(&change, now);
         (std::mem::replace(&mut self.view, change.view), change.added)
@@ -158,7 +163,7 @@ impl Balancer {
         }?;
         self.cursor = cursor;
         if context.tried.is_empty() {
-            self.ran_out = self.table.out_of_service(slot, context.now).is_some();
+            self.all_were_out = self.table.out_of_service(slot, context.now).is_some();
         }
         Some(self.view.member(slot).clone())
     }

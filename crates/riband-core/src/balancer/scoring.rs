@@ -148,7 +148,7 @@ impl Balancer {
         let has_returned = stats.health.on_success(now);
         // After an outage, the first instance to return must not get every call. Marks for
         // failures remain, and one more failure ejects again.
-        if has_returned && std::mem::take(&mut self.ran_out) && self.adapts_ejection() {
+        if has_returned && std::mem::take(&mut self.all_were_out) && self.adapts_ejection() {
             self.table.stats.iter_mut().for_each(|stats| stats.health.end_ejection());
         }
         has_returned

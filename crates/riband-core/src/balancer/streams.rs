@@ -29,7 +29,7 @@ pub(super) struct OpenAttempts {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Entry {
+struct Entry {
     began: Instant,
     slot: u32,
     serial: u64,
@@ -48,7 +48,7 @@ impl Default for OpenAttempts {
 }
 
 impl OpenAttempts {
-    /// The attempts that are running and are no streams.
+    /// The attempts that are running and are not streams.
     #[inline]
     pub(super) fn calls(&self) -> u32 {
         (self.entries.len() - self.vacant.len()) as u32 - self.streams
@@ -90,7 +90,7 @@ impl OpenAttempts {
         self.vacant.push(index);
         if entry.is_stream {
             self.streams -= 1;
-            if let Some(slot) = entry.slot_in(table) {
+            if let Some(slot) = table.slot_held_by(entry.slot, entry.serial) {
                 table.streams[slot] -= 1;
             }
         }
@@ -133,7 +133,7 @@ impl OpenAttempts {
     fn classify(&mut self, index: usize, adaptive: &Adaptive, table: &mut Table, now: Instant) {
         let Some(entry) = self.entries[index] else { return };
         let (age, typical) = (now.since(entry.began), adaptive.typical(entry.route));
-        let slot = entry.slot_in(table);
+        let slot = table.slot_held_by(entry.slot, entry.serial);
         let is_stream = if self.is_brief(typical) {
             // On a route of calls, silence is a hang until the instance shows that it is well.
             let is_overtaken = |slot: usize| table.stats[slot].record.has_overtaken(entry.began);
@@ -153,13 +153,5 @@ impl OpenAttempts {
             table.stats[slot].record.stop_watching(entry.began);
             table.refresh(slot, now);
         }
-    }
-}
-
-impl Entry {
-    /// Its instance's slot, unless a later instance has taken that over.
-    fn slot_in(&self, table: &Table) -> Option<usize> {
-        let slot = self.slot as usize;
-        (table.stats[slot].serial == self.serial).then_some(slot)
     }
 }

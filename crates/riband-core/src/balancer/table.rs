@@ -42,7 +42,7 @@ pub(super) struct Load {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Stats {
-    /// Whose numbers these are. News of an earlier holder of the slot is ignored.
+    /// Whose numbers these are. Attempts on an earlier holder of the slot are ignored.
     pub(super) serial: u64,
     pub(super) mean_latency: Option<Seconds>,
     pub(super) health: Health,
@@ -63,7 +63,7 @@ pub(super) struct Filter<'a> {
 }
 
 impl Table {
-    /// Takes up a new list: its weights, and a clean slate for the members that it adds.
+    /// Takes up a new list: its weights, and empty statistics for the members that it adds.
     pub(super) fn update(&mut self, change: &Change, now: Instant) {
         self.stats.resize_with(change.weights.len(), Stats::default);
         self.loads.resize_with(change.weights.len(), Load::default);
@@ -87,7 +87,7 @@ impl Table {
             return None;
         }
         let (withheld, since) = self.withheld;
-        let still_withheld = withheld * (1.0 - warmth(since, now));
+        let still_withheld = withheld * (1.0 - warm_up_progress(since, now));
         let allowed = ((total as f32 * MOST_WITHHELD).max(1.0) - still_withheld).max(0.0);
         let each = (allowed / added as f32).min(1.0 - FIRST_SHARE);
         self.withheld = (still_withheld + each * added as f32, now);
@@ -97,8 +97,13 @@ impl Table {
     /// The slot of `member`, unless a later instance has taken it over.
     #[inline]
     pub(super) fn slot_of(&self, member: &Member) -> Option<usize> {
-        let slot = member.slot as usize;
-        (self.stats[slot].serial == member.serial).then_some(slot)
+        self.slot_held_by(member.slot, member.serial)
+    }
+
+    /// `slot` as an index, if the instance with this `serial` number still has it.
+    #[inline]
+    pub(super) fn slot_held_by(&self, slot: u32, serial: u64) -> Option<usize> {
+        (self.stats[slot as usize].serial == serial).then_some(slot as usize)
     }
 
     /// Brings a slot's [`Load`] up to date with its [`Stats`].
@@ -116,7 +121,7 @@ impl Table {
         self.loads[slot as usize].in_flight
     }
 
-    /// The attempts in flight that are no streams.
+    /// The attempts in flight that are not streams.
     #[inline]
     pub(super) fn calls(&self, slot: u32) -> u32 {
         self.in_flight(slot) - self.streams[slot as usize]
@@ -139,7 +144,8 @@ impl Table {
 impl Stats {
     /// The part of its share that slow start lets it have.
     pub(super) fn warm_share(&self, now: Instant) -> Ratio {
-        let share = |(joined, first): (Instant, f32)| first + (1.0 - first) * warmth(joined, now);
+        let share =
+            |(joined, first): (Instant, f32)| first + (1.0 - first) * warm_up_progress(joined, now);
         Ratio(self.warming.map_or(1.0, share))
     }
 }
@@ -153,6 +159,6 @@ impl Filter<'_> {
 }
 
 /// How far through its warm-up an instance is, from 0 to 1.
-fn warmth(joined: Instant, now: Instant) -> f32 {
+fn warm_up_progress(joined: Instant, now: Instant) -> f32 {
     (now - joined).div_duration_f32(WARM_UP).min(1.0)
 }

@@ -5,9 +5,9 @@ use crate::units::lesser;
 
 /// Where in a tier's list picks start to look.
 ///
-/// It moves along the list, which keeps a huge fleet's tables in the processor's cache. It lingers
-/// at each instance in proportion to its weight and passes those that are avoided at once, so their
-/// neighbours do not inherit their calls.
+/// It moves along the list, which keeps a huge fleet's tables in the processor's cache. Each pick adds
+/// credit, and passing an instance costs its weight, so a heavier instance stays in view for longer.
+/// One that is being avoided is passed for free, so that its neighbours do not inherit its calls.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Walk {
     pub(super) at: usize,

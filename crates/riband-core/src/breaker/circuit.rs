@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::window::{Tally, Window};
+use super::window::{CallCounts, Window};
 use crate::policy::BreakerPolicy;
 use crate::{BreakerState, Instant};
 
 /// A trial whose response body has flowed for this long has succeeded. It may be a stream that
 /// never ends.
 const LONG_BODY: Duration = Duration::from_secs(1);
-/// Only a call can close a breaker. One that has waited this long for a trial is no longer news.
+/// Only a call can close a breaker. One that has waited this long for a trial is left out of the
+/// status.
 const UNUSED: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
@@ -35,7 +36,7 @@ pub(super) struct Trials {
     running: u32,
     /// Those whose response body is arriving.
     answered: u32,
-    done: Tally,
+    done: CallCounts,
     last_admitted: Instant,
     first_answered: Instant,
 }
@@ -67,7 +68,7 @@ impl Circuit {
     }
 
     /// The calls in the window, while it is closed.
-    pub(super) fn recent(&self) -> Option<Tally> {
+    pub(super) fn recent(&self) -> Option<CallCounts> {
         match &self.phase {
             Phase::Closed(window) => Some(window.sum()),
             _ => None,
@@ -142,7 +143,7 @@ impl Circuit {
         policy: &BreakerPolicy,
         epoch: Epoch,
         is_answered: bool,
-        call: Tally,
+        call: CallCounts,
         now: Instant,
     ) -> bool {
         if let (true, Phase::Closed(window)) = (epoch == self.epoch, &mut self.phase) {

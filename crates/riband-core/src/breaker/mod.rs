@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use circuit::{Circuit, Epoch};
 use routes::LearntRoutes;
-use window::Tally;
+use window::CallCounts;
 
 use crate::balancer::RouteKey;
 use crate::event::PendingEvents;
@@ -36,7 +36,8 @@ pub(crate) struct Breakers {
 /// A call's permission to run. It goes back through [`Breakers::record`] or [`Breakers::release`].
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Permit {
-    issuer: Issuer,
+    /// The breaker that let the call in.
+    breaker_id: BreakerId,
     generation: u32,
     epoch: Epoch,
     route: RouteKey,
@@ -45,9 +46,9 @@ pub(crate) struct Permit {
     is_answered: bool,
 }
 
-/// The breaker that let a call in.
+/// One of a service's breakers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Issuer {
+enum BreakerId {
     Service,
     /// A learnt route whose breaker is not closed, so the call is one of its trials.
     Learnt(usize),
@@ -119,19 +120,20 @@ impl Breakers {
         now: Instant,
         events: &mut PendingEvents,
     ) -> Option<Permit> {
-        let issuer = (configured.map(Issuer::Configured))
-            .or_else(|| self.learnt.find_tripped(route).map(Issuer::Learnt))
-            .unwrap_or(Issuer::Service);
-        let admitted = self.change(issuer, events, |circuit, policy| circuit.admit(policy, now));
+        let breaker_id = (configured.map(BreakerId::Configured))
+            .or_else(|| self.learnt.find_tripped(route).map(BreakerId::Learnt))
+            .unwrap_or(BreakerId::Service);
+        let admitted =
+            self.change(breaker_id, events, |circuit, policy| circuit.admit(policy, now));
         let (generation, epoch) = (self.generation, admitted.unwrap_or(Some(Epoch::default()))?);
-        Some(Permit { issuer, generation, epoch, route, issued: now, is_answered: false })
+        Some(Permit { breaker_id, generation, epoch, route, issued: now, is_answered: false })
     }
 
     /// Notes that a call has its response head, and that the body may take any time.
     pub(crate) fn on_answer(&mut self, permit: &mut Permit, now: Instant) {
         permit.is_answered = true;
         if permit.generation == self.generation
-            && let Some((circuit, _)) = self.circuit(permit.issuer)
+            && let Some((circuit, _)) = self.circuit(permit.breaker_id)
         {
             circuit.on_answer(permit.epoch, now);
         }
@@ -140,7 +142,7 @@ impl Breakers {
     /// Takes back the permit of a call that says nothing about the service.
     pub(crate) fn release(&mut self, permit: Permit) {
         if permit.generation == self.generation
-            && let Some((circuit, _)) = self.circuit(permit.issuer)
+            && let Some((circuit, _)) = self.circuit(permit.breaker_id)
         {
             circuit.release(permit.epoch, permit.is_answered);
         }
@@ -156,33 +158,35 @@ impl Breakers {
         events: &mut PendingEvents,
     ) {
         let is_current = permit.generation == self.generation;
-        let Some((circuit, policy)) = self.circuit(permit.issuer) else { return };
+        let Some((circuit, policy)) = self.circuit(permit.breaker_id) else { return };
         if !is_current || policy.force_closed {
             return;
         }
-        let call = Tally::of(sample.failed, policy.slow_time.is_some_and(|t| sample.latency > t));
+        let call =
+            CallCounts::of(sample.failed, policy.slow_time.is_some_and(|t| sample.latency > t));
         let (is_trial, policy) = (circuit.is_trying(permit.epoch), *policy);
-        let has_routes = permit.issuer == Issuer::Service && self.scope == BreakerScope::Route;
+        let has_routes =
+            permit.breaker_id == BreakerId::Service && self.scope == BreakerScope::Route;
         if has_routes {
             self.learnt.record(&policy, &permit, sample, call, is_trial, now, events);
         }
-        let is_due = self.change(permit.issuer, events, |circuit, policy| {
+        let is_due = self.change(permit.breaker_id, events, |circuit, policy| {
             circuit.record(policy, permit.epoch, permit.is_answered, call, now)
         });
         // A learnt route that has closed again counts its calls through `self.learnt`.
-        let is_due = is_due == Some(true) && !matches!(permit.issuer, Issuer::Learnt(_));
+        let is_due = is_due == Some(true) && !matches!(permit.breaker_id, BreakerId::Learnt(_));
         if is_due && (!has_routes || self.learnt.fail_across_routes(&policy)) {
-            self.change(permit.issuer, events, |circuit, policy| circuit.open(policy, now));
+            self.change(permit.breaker_id, events, |circuit, policy| circuit.open(policy, now));
         }
     }
 
-    /// The breaker that `issuer` stands for, unless it is switched off.
+    /// The breaker that `breaker_id` stands for, unless it is switched off.
     #[inline]
-    fn circuit(&mut self, issuer: Issuer) -> Option<(&mut Circuit, &BreakerPolicy)> {
-        match issuer {
-            Issuer::Service => Some((&mut self.service, self.policy.as_ref()?)),
-            Issuer::Learnt(index) => Some((self.learnt.circuit(index)?, self.policy.as_ref()?)),
-            Issuer::Configured(index) => {
+    fn circuit(&mut self, breaker_id: BreakerId) -> Option<(&mut Circuit, &BreakerPolicy)> {
+        match breaker_id {
+            BreakerId::Service => Some((&mut self.service, self.policy.as_ref()?)),
+            BreakerId::Learnt(index) => Some((self.learnt.circuit(index)?, self.policy.as_ref()?)),
+            BreakerId::Configured(index) => {
                 let (route, circuit) = self.configured.get_mut(index)?;
                 Some((circuit, route.policy.as_ref()?))
             }
@@ -193,19 +197,19 @@ impl Breakers {
     #[inline]
     fn change<T>(
         &mut self,
-        issuer: Issuer,
+        breaker_id: BreakerId,
         events: &mut PendingEvents,
         act: impl FnOnce(&mut Circuit, &BreakerPolicy) -> T,
     ) -> Option<T> {
-        let (circuit, policy) = self.circuit(issuer)?;
+        let (circuit, policy) = self.circuit(breaker_id)?;
         let (before, result) = (circuit.state(policy), act(circuit, policy));
         let state = circuit.state(policy);
         if state != before {
             let of_route = |route| Event::RouteBreakerChanged(RouteBreaker { route, state });
-            events.push(match issuer {
-                Issuer::Service => Event::BreakerChanged(state),
-                Issuer::Learnt(index) => of_route(self.learnt.note_state(index, state)),
-                Issuer::Configured(index) => of_route(self.configured[index].0.name.clone()),
+            events.push(match breaker_id {
+                BreakerId::Service => Event::BreakerChanged(state),
+                BreakerId::Learnt(index) => of_route(self.learnt.note_state(index, state)),
+                BreakerId::Configured(index) => of_route(self.configured[index].0.name.clone()),
             });
         }
         Some(result)

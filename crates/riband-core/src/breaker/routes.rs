@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::circuit::Circuit;
-use super::window::Tally;
+use super::window::CallCounts;
 use super::{Permit, Sample};
 use crate::balancer::RouteKey;
 use crate::event::PendingEvents;
@@ -13,7 +13,7 @@ use crate::policy::BreakerPolicy;
 use crate::{BreakerState, Event, Instant, RouteBreaker, text};
 
 /// With this many good calls in its window, a route shows that the service works.
-const PROOF_OF_HEALTH: u32 = 2;
+const MIN_GOOD_CALLS: u32 = 2;
 /// The routes other than the worst must have failed this share of a breaker's minimum of calls.
 const SPREAD_DIVISOR: u32 = 4;
 /// The most bytes of a path's first segment that are kept.
@@ -90,7 +90,7 @@ impl LearntRoutes {
         policy: &BreakerPolicy,
         permit: &Permit,
         sample: &Sample<'_>,
-        call: Tally,
+        call: CallCounts,
         is_trial: bool,
         now: Instant,
         events: &mut PendingEvents,
@@ -105,7 +105,7 @@ impl LearntRoutes {
             return;
         };
         let calls = self.calls;
-        let route = self.take_place(index, permit.route);
+        let route = self.route_at(index, permit.route);
         if route.circuit.recent().is_none() || permit.issued < route.last_trip {
             return;
         }
@@ -147,7 +147,7 @@ impl LearntRoutes {
                 };
                 (bad, worst) = (bad + own, worst.max(alike));
             } else if self.is_recent(route.last_good, policy)
-                && recent.calls - recent.bad() >= PROOF_OF_HEALTH
+                && recent.calls - recent.bad() >= MIN_GOOD_CALLS
             {
                 return false;
             }
@@ -161,7 +161,7 @@ impl LearntRoutes {
     }
 
     /// The route at `index`, which starts afresh if the table has given the place to another.
-    fn take_place(&mut self, index: usize, key: RouteKey) -> &mut Route {
+    fn route_at(&mut self, index: usize, key: RouteKey) -> &mut Route {
         if index >= self.routes.len() {
             self.routes.resize_with(index + 1, Route::default);
         }

@@ -12,13 +12,13 @@ const BUCKETS: u64 = 20;
 const MAX_BUCKETS: u64 = 1000;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct CallCounts {
     pub(super) calls: u32,
     pub(super) failed: u32,
     pub(super) slow: u32,
 }
 
-impl Tally {
+impl CallCounts {
     pub(super) fn of(failed: bool, slow: bool) -> Self {
         Self { calls: 1, failed: failed.into(), slow: slow.into() }
     }
@@ -52,17 +52,22 @@ impl Tally {
 /// Numbered buckets and their sum. A bucket is one step of calls or of time.
 #[derive(Debug, Default)]
 pub(super) struct Window {
-    buckets: VecDeque<(u64, Tally)>,
-    sum: Tally,
+    buckets: VecDeque<(u64, CallCounts)>,
+    sum: CallCounts,
 }
 
 impl Window {
-    pub(super) fn sum(&self) -> Tally {
+    pub(super) fn sum(&self) -> CallCounts {
         self.sum
     }
 
     /// Adds one call and returns the sum of what is then in the window.
-    pub(super) fn record(&mut self, shape: BreakerWindow, call: Tally, now: Instant) -> Tally {
+    pub(super) fn record(
+        &mut self,
+        shape: BreakerWindow,
+        call: CallCounts,
+        now: Instant,
+    ) -> CallCounts {
         let newest = self.buckets.back().map_or(0, |&(number, _)| number);
         let (number, span) = match shape {
             BreakerWindow::Calls(calls) => {

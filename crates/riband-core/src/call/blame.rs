@@ -84,7 +84,11 @@ pub(super) fn decide(
 
 /// Takes the blame off an instance that ran out of time which riband had used up: on earlier
 /// attempts or in the queue since `call_began`, or on an injected delay.
-pub(super) fn excuse_late_start(attempt: &mut Attempt, call_began: Instant, was_delayed: bool) {
+pub(super) fn blame_riband_for_late_start(
+    attempt: &mut Attempt,
+    call_began: Instant,
+    was_delayed: bool,
+) {
     let is_excused = match attempt.verdict {
         Verdict::TimedOut => {
             was_delayed || attempt.total_duration() * 2 < attempt.finished - call_began
@@ -100,7 +104,7 @@ pub(super) fn excuse_late_start(attempt: &mut Attempt, call_began: Instant, was_
 fn party_to_blame(attempt: &Attempt, own_timeout: Option<Duration>) -> Party {
     // Only answers teach what is usual, so a hang never comes to excuse a timeout.
     let usual = attempt.ticket.usual_time();
-    let was_impatient = own_timeout.zip(usual).is_some_and(|(own, usual)| own < usual);
+    let timeout_was_too_short = own_timeout.zip(usual).is_some_and(|(own, usual)| own < usual);
     let waited_for_caller = attempt.callers_time() > attempt.instance_time();
     let waited_for_upload = waited_for_caller && !attempt.has_streamed;
     let is_callers = match attempt.verdict {
@@ -109,11 +113,11 @@ fn party_to_blame(attempt: &Attempt, own_timeout: Option<Duration>) -> Party {
         Verdict::Failed(FailureKind::ConnectionLost) => {
             waited_for_upload && attempt.callers_time() >= STALLED_UPLOAD
         }
-        Verdict::TimedOut => was_impatient || waited_for_caller,
+        Verdict::TimedOut => timeout_was_too_short || waited_for_caller,
         Verdict::CallerLeft => {
             waited_for_upload || !is_overdue(attempt.instance_time(), &attempt.ticket)
         }
-        _ => was_impatient,
+        _ => timeout_was_too_short,
     };
     if is_callers { Party::Caller } else { Party::Instance }
 }

@@ -40,7 +40,7 @@ impl Call<'_> {
     pub(super) fn stop(&mut self, reason: StopReason) -> Ending {
         let shared = &self.service.shared;
         let ending = shared.with_state(self.now, |state| self.settle(reason, None, state));
-        self.announce(ending);
+        self.notify_ended(ending);
         ending
     }
 
@@ -74,15 +74,15 @@ impl Call<'_> {
 
     /// The part of ending that must not hold the lock.
     #[inline(always)]
-    pub(super) fn announce(&self, ending: Ending) {
+    pub(super) fn notify_ended(&self, ending: Ending) {
         let (shared, now) = (&self.service.shared, self.now);
         let (request, attempts) = (&self.request, &self.attempts[..]);
         for attempt in attempts.iter().filter(|it| matches!(it.outcome, Outcome::Cancelled)) {
-            shared.tell(now, &Event::AttemptEnded { request, attempt });
+            shared.notify(now, &Event::AttemptEnded { request, attempt });
         }
         if self.body.is_none() {
             let outcome = Injection::mark(self.injection, self.outcome(ending));
-            shared.tell(now, &Event::CallEnded { request, attempts, outcome });
+            shared.notify(now, &Event::CallEnded { request, attempts, outcome });
         }
     }
 
@@ -151,7 +151,7 @@ impl Call<'_> {
         };
         self.decide(index, verdict);
         let attempt = &mut self.attempts[index];
-        blame::excuse_late_start(attempt, self.began, self.injection.is_some());
+        blame::blame_riband_for_late_start(attempt, self.began, self.injection.is_some());
         feedback::attempt_ended(state, attempt, None, now);
     }
 

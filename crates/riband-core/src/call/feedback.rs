@@ -14,11 +14,6 @@ pub(super) const SLOW_UPLOAD: Duration = Duration::from_millis(2);
 /// A request's own deadline counts against an instance if it allowed this many times what is usual.
 const OWN_DEADLINE_FACTOR: u32 = 4;
 
-/// Takes the head of a response whose body is still arriving. [`attempt_ended`] follows.
-pub(super) fn head_arrived(state: &mut State, attempt: &Attempt, has_length: bool, now: Instant) {
-    state.balancer.on_head(attempt, has_length, now);
-}
-
 /// Takes the end of an attempt, exactly once. `retry_after` is the wait that its response asked for.
 #[inline]
 pub(super) fn attempt_ended(
@@ -43,6 +38,7 @@ pub(super) fn call_ended(
     state.overload.leave(standing, exit(outcome, attempts), now, &mut state.events);
 }
 
+/// What the end of a call shows about how loaded its service is.
 #[inline]
 fn exit(outcome: &CallOutcome, attempts: &[Attempt]) -> Exit {
     let is_good = |attempt: &Attempt| attempt.verdict == Verdict::Success;
@@ -65,20 +61,21 @@ fn exit(outcome: &CallOutcome, attempts: &[Attempt]) -> Exit {
     }
 }
 
+/// What the end of an attempt shows about its instance.
 #[inline]
 fn evidence(attempt: &Attempt, retry_after: Option<Duration>) -> Evidence {
     let status = attempt.status().map_or(0, |status| status.as_u16());
-    let is_instances = attempt.blame == Some(Party::Instance);
+    let blames_instance = attempt.blame == Some(Party::Instance);
     let caller_gave_up = attempt.verdict == Verdict::CallerLeft || attempt.hit_own_timeout;
     match (attempt.verdict, attempt.outcome) {
         (Verdict::Success, _) => Evidence::Good,
         (Verdict::WrongAnswer, _) if status == 429 => Evidence::Unclear,
         (Verdict::WrongAnswer, _) => Evidence::Wrong,
-        _ if caller_gave_up && is_instances && is_overdue(attempt) => Evidence::Overdue,
+        _ if caller_gave_up && blames_instance && is_overdue(attempt) => Evidence::Overdue,
         _ if caller_gave_up => Evidence::Abandoned,
         (Verdict::Superseded, _) => Evidence::Abandoned,
-        (Verdict::TimedOut, _) if !is_instances => Evidence::Abandoned,
-        _ if !is_instances => Evidence::Unclear,
+        (Verdict::TimedOut, _) if !blames_instance => Evidence::Abandoned,
+        _ if !blames_instance => Evidence::Unclear,
         (Verdict::ServerError, _) => match (status, retry_after) {
             (503, Some(wait)) if !wait.is_zero() => Evidence::Rest(wait),
             (502..=504 | ..500, _) => Evidence::Bad,

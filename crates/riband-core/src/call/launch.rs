@@ -66,6 +66,7 @@ impl Call<'_> {
         self.wait_until(Some(hedge_at))
     }
 
+    /// Asks the breakers and the limit on concurrent calls, and counts the call as in flight.
     fn admit(
         &mut self,
         route: RouteKey,
@@ -111,6 +112,8 @@ impl Call<'_> {
         }
     }
 
+    /// The last attempt's instance if the plan stays there, or else an untried one, or else one
+    /// that the call has tried.
     #[inline]
     fn choose(&self, due: Due, state: &mut State) -> Option<Arc<Member>> {
         let last = due.stay.then(|| self.attempts.last()).flatten().map(Attempt::member);
@@ -133,6 +136,7 @@ impl Call<'_> {
         member.filter(|member| state.balancer.try_hedge(slow, member, self.now))
     }
 
+    /// Lets a user's rule choose, with the lock released.
     #[inline(never)]
     fn ask_rule(&self, rule: &dyn Rule) -> Option<Arc<Member>> {
         let mut offered = self.service.shared.with_state(self.now, |state| {
@@ -160,7 +164,8 @@ impl Call<'_> {
             earlier.member.serial == member.serial
                 && matches!(earlier.outcome, Outcome::Failed(f) if f.blames_connection())
         };
-        let fresh = index > 0 && (self.progress.reconnect || self.attempts.iter().any(lost_here));
+        let needs_new_connection =
+            index > 0 && (self.progress.reconnect || self.attempts.iter().any(lost_here));
         let ticket = state.balancer.acquire(&member, route, &self.context(state));
         let may_hedge = self.policy.hedge
             && self.is_retried
@@ -168,14 +173,18 @@ impl Call<'_> {
             && index + 1 < self.policy.plan.max_attempts() as usize;
         let hedge_at = may_hedge.then(|| state.balancer.hedge_time(ticket, now)).flatten();
         self.phase = Phase::Running { hedge_at };
-        self.attempts.push(Attempt { fresh, hedge, ..Attempt::new(index, member, ticket, now) });
+        self.attempts.push(Attempt {
+            needs_new_connection,
+            hedge,
+            ..Attempt::new(index, member, ticket, now)
+        });
     }
 
     /// Hands the attempt that has just begun to the observer and the driver. The lock is not held.
     #[inline]
     fn send(&self) -> Step {
         let index = self.attempts.len() - 1;
-        self.service.shared.tell(self.now, &Event::AttemptBegun(&self.attempts[index]));
+        self.service.shared.notify(self.now, &Event::AttemptBegun(&self.attempts[index]));
         Step::Send(index)
     }
 }

@@ -18,7 +18,7 @@ use crate::{Attempt, Event, FailureKind, Instant, Party, Verdict};
 ///
 /// The driver reports [`on_wait`](Self::on_wait) and [`on_data`](Self::on_data) as the caller
 /// reads, and then [`end`](Self::end). A lease that is merely dropped gives back its counts, but
-/// observers hear nothing of the call.
+/// the observer gets no event for the call.
 #[derive(Debug)]
 pub struct Lease {
     pub(super) shared: Arc<Shared>,
@@ -87,8 +87,8 @@ impl Lease {
     pub fn end(mut self, end: BodyEnd, request: &CallRequest<'_>, now: Instant) -> CallOutcome {
         let outcome = Injection::mark(self.injection, self.settle(end, request, now));
         let attempts = &self.attempts[..];
-        self.shared.tell(now, &Event::AttemptEnded { request, attempt: &attempts[self.answer] });
-        self.shared.tell(now, &Event::CallEnded { request, attempts, outcome });
+        self.shared.notify(now, &Event::AttemptEnded { request, attempt: &attempts[self.answer] });
+        self.shared.notify(now, &Event::CallEnded { request, attempts, outcome });
         outcome
     }
 
@@ -118,7 +118,7 @@ impl Lease {
         if verdict == Verdict::CallerLeft && !body.was_overdue(attempt, silence, looks_hung) {
             attempt.blame = Some(Party::Caller);
         }
-        blame::excuse_late_start(attempt, self.began, self.injection.is_some());
+        blame::blame_riband_for_late_start(attempt, self.began, self.injection.is_some());
 
         let (attempts, answer) = (&self.attempts[..], self.answer);
         let outcome = CallOutcome::new(attempts, Some(answer), reason, self.began, head_at, now);

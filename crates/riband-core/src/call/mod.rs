@@ -1,4 +1,9 @@
 //! The state machine of one call.
+//!
+//! [`launch`] starts attempts. When one ends, [`resend`] says whether the request may be repeated and
+//! [`plan`] whether it is. [`ending`] then settles what the caller gets, and a [`Lease`] follows a
+//! body that is still arriving. [`blame`] and [`outcome`] judge the call, and [`feedback`] passes
+//! that on.
 
 mod admission;
 mod blame;
@@ -23,7 +28,7 @@ pub use step::{Ending, Step};
 
 use injection::Injection;
 use lease::BodyProgress;
-use plan::{Progress, Situation};
+use plan::{PlanContext, PlanProgress};
 use resend::{Resend, Safety};
 
 use crate::breaker::Permit;
@@ -79,10 +84,11 @@ pub struct Call<'a> {
     now: Instant,
     deadline: Option<Instant>,
     phase: Phase,
-    progress: Progress,
+    progress: PlanProgress,
     attempts: SmallVec<[Attempt; 1]>,
     /// The attempt that responded last.
     last_reply: Option<usize>,
+    /// Whether the request body can still be sent from its start.
     replayable: bool,
     /// Set while the call counts as in flight.
     permit: Option<Permit>,
@@ -108,10 +114,11 @@ enum Phase {
     Ended(Ending),
 }
 
+/// When and where the next attempt is to start.
 #[derive(Debug, Clone, Copy, Default)]
 struct Due {
     at: Instant,
-    /// On the last attempt's instance.
+    /// Whether it goes to the last attempt's instance.
     stay: bool,
 }
 
@@ -139,7 +146,7 @@ impl<'a> Call<'a> {
             } else {
                 Phase::Due(Due::default())
             },
-            progress: Progress::default(),
+            progress: PlanProgress::default(),
             attempts: SmallVec::new(),
             last_reply: None,
             replayable: true,
@@ -229,14 +236,14 @@ impl<'a> Call<'a> {
             true => Verdict::ServerError,
             false => blame::verdict_on(reply.status, reply.grpc_status),
         };
-        self.proceed(attempt, verdict, resend, Some(reply));
+        self.retry_or_end(attempt, verdict, resend, Some(reply));
     }
 
     /// Takes an attempt's end without a response.
     pub fn on_failure(&mut self, attempt: usize, failure: Failure, now: Instant) {
         if self.close(attempt, Outcome::Failed(failure), failure.sent, now) {
             let resend = resend::after_failure(failure, self.safety, self.policy);
-            self.proceed(attempt, Verdict::Failed(failure.kind), resend, None);
+            self.retry_or_end(attempt, Verdict::Failed(failure.kind), resend, None);
         }
     }
 
@@ -254,7 +261,7 @@ impl<'a> Call<'a> {
         Step::Wait(moment.into_iter().chain(self.deadline).min())
     }
 
-    /// Gives a running attempt its outcome. Returns `false` for news that comes too late.
+    /// Gives a running attempt its outcome. Returns `false` if it has one already.
     fn close(&mut self, index: usize, outcome: Outcome, sent: bool, now: Instant) -> bool {
         let attempt = &mut self.attempts[index];
         if !attempt.is_running() {
@@ -268,7 +275,7 @@ impl<'a> Call<'a> {
 
     /// Schedules the next attempt or ends the call, now that one has failed or has its `reply`.
     /// `verdict` is that attempt's, unless the rest of its body is to decide.
-    fn proceed(
+    fn retry_or_end(
         &mut self,
         attempt: usize,
         verdict: Verdict,
@@ -298,12 +305,12 @@ impl<'a> Call<'a> {
         });
         if self.body.is_none() {
             let (request, attempt) = (&self.request, &self.attempts[attempt]);
-            shared.tell(now, &Event::AttemptEnded { request, attempt });
+            shared.notify(now, &Event::AttemptEnded { request, attempt });
         }
         if let Some(wait) = wait {
-            shared.tell(now, &Event::Retry { after: &self.attempts[attempt], wait });
+            shared.notify(now, &Event::Retry { after: &self.attempts[attempt], wait });
         } else if let Phase::Ended(ending) = self.phase {
-            self.announce(ending);
+            self.notify_ended(ending);
         }
     }
 
@@ -314,19 +321,19 @@ impl<'a> Call<'a> {
         if let Some(permit) = &mut self.permit {
             state.breakers.on_answer(permit, self.now);
         }
-        feedback::head_arrived(state, &self.attempts[attempt], reply.has_length, self.now);
+        state.balancer.on_head(&self.attempts[attempt], reply.has_length, self.now);
     }
 
     /// Makes the next attempt due, and returns the wait before it.
     #[cold]
     fn schedule(&mut self, resend: Resend, state: &mut State) -> Result<Duration, StopReason> {
-        let situation = Situation {
+        let context = PlanContext {
             policy: self.policy,
             attempts: &self.attempts,
             balancer: &state.balancer,
             elapsed: self.now - self.began,
         };
-        let next = self.progress.advance(resend, &situation, &mut state.rng)?;
+        let next = self.progress.advance(resend, &context, &mut state.rng)?;
         if !self.replayable {
             return Err(StopReason::BodyNotReplayable);
         }
@@ -345,6 +352,7 @@ impl<'a> Call<'a> {
         Ok(next.wait)
     }
 
+    /// Charges the retry budget for one retry. Returns whether the retry may be made.
     fn pay_for_retry(&self, state: &mut State) -> bool {
         let is_broken_route_retry = matches!(self.policy.plan, Plan::Adaptive { .. })
             && self.attempts.last().is_some_and(|last| state.balancer.blames_route(last));

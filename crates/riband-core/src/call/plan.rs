@@ -14,19 +14,19 @@ use crate::{Attempt, FailureKind, Member, Outcome};
 /// huge fleet that is wholly unreachable.
 const MAX_UNSENT: usize = 256;
 
-/// How often a call may find one instance's shared connections closing. Servers end each after so
-/// many requests, and under load the connection that a call moves to can be the next to go.
-const MAX_TURNOVERS: usize = 16;
+/// How often one instance may refuse a call with HTTP/2's GOAWAY. Servers close each connection after
+/// so many requests, and under load the connection that a call moves to can be the next to close.
+const MAX_GOAWAYS: usize = 16;
 
 /// A call's place in its plan.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Progress {
+pub(super) struct PlanProgress {
     /// Ribbon's retries used on the current instance.
     same: u32,
     /// Ribbon's moves to another instance.
     moves: u32,
     /// Attempts that were not counted, because a closing HTTP/2 connection refused them.
-    turnovers: usize,
+    goaways: usize,
     /// Pauses taken, which make the next one longer.
     pauses: u32,
     /// The sum of the plan's waits so far.
@@ -37,29 +37,29 @@ pub(super) struct Progress {
 
 /// The next attempt.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Next {
+pub(super) struct NextAttempt {
     /// It goes to the last attempt's instance, if that is still listed.
     pub(super) stay: bool,
     pub(super) wait: Duration,
 }
 
 /// What the plan needs to know of the call and the service.
-pub(super) struct Situation<'a> {
+pub(super) struct PlanContext<'a> {
     pub(super) policy: &'a CallPolicy,
     pub(super) attempts: &'a [Attempt],
     pub(super) balancer: &'a Balancer,
     pub(super) elapsed: Duration,
 }
 
-impl Progress {
+impl PlanProgress {
     /// Moves on to the next attempt, or says why the plan has none.
     pub(super) fn advance(
         &mut self,
         resend: Resend,
-        situation: &Situation<'_>,
+        context: &PlanContext<'_>,
         rng: &mut Rng,
-    ) -> Result<Next, StopReason> {
-        let plan = situation.policy.plan;
+    ) -> Result<NextAttempt, StopReason> {
+        let plan = context.policy.plan;
         self.reconnect = false;
 
         // Retrying is switched off.
@@ -68,34 +68,34 @@ impl Progress {
         }
         // A strategy keeps its own count and chooses its own wait.
         if resend.by_strategy {
-            return Ok(Next { stay: false, wait: resend.wait });
+            return Ok(NextAttempt { stay: false, wait: resend.wait });
         }
         // Only another instance's answer is worth having, and there is no other.
-        let has_untried = situation.balancer.has_untried(situation.attempts);
+        let has_untried = context.balancer.has_untried(context.attempts);
         if resend.untried_only && !has_untried {
             return Err(AttemptsExhausted);
         }
         // An HTTP/2 connection was closing, as at a GOAWAY. That uses up no count.
-        let attempts = situation.attempts;
+        let attempts = context.attempts;
         let is_counted = !matches!(plan, Plan::Adaptive { .. });
         if is_counted
-            && attempts.last().is_some_and(Attempt::met_turnover)
-            && self.turnovers < MAX_TURNOVERS
+            && attempts.last().is_some_and(Attempt::met_goaway)
+            && self.goaways < MAX_GOAWAYS
         {
-            self.turnovers += 1;
-            return Ok(Next { stay: true, wait: Duration::ZERO });
+            self.goaways += 1;
+            return Ok(NextAttempt { stay: true, wait: Duration::ZERO });
         }
         let sent = attempts.iter().filter(|attempt| attempt.sent).count();
-        let counted = if is_counted { attempts.len() - self.turnovers } else { sent };
+        let counted = if is_counted { attempts.len() - self.goaways } else { sent };
         // Only the connection was at fault, and the plan has an attempt left.
         if resend.reconnect && counted < plan.max_attempts() as usize {
             self.reconnect = true;
-            return Ok(Next { stay: true, wait: Duration::ZERO });
+            return Ok(NextAttempt { stay: true, wait: Duration::ZERO });
         }
         // The default plan counts only the attempts that were sent.
         if let Plan::Adaptive { max_sent } = plan {
-            situation.check_adaptive(max_sent, has_untried)?;
-            return self.advance_adaptive(resend, situation, has_untried, rng);
+            context.check_adaptive(max_sent, has_untried)?;
+            return self.advance_adaptive(resend, context, has_untried, rng);
         }
         // The other plans count every other attempt.
         if counted >= plan.max_attempts() as usize {
@@ -105,18 +105,18 @@ impl Progress {
             Plan::Ribbon { same, next } => self.advance_ribbon(same, next, resend, has_untried)?,
             _ => false,
         };
-        let pause = self.pause(situation.policy.backoff, rng);
-        Ok(Next { stay, wait: pause.max(resend.asked_wait(stay || !has_untried)) })
+        let pause = self.pause(context.policy.backoff, rng);
+        Ok(NextAttempt { stay, wait: pause.max(resend.asked_wait(stay || !has_untried)) })
     }
 
     fn advance_adaptive(
         &mut self,
         resend: Resend,
-        situation: &Situation<'_>,
+        context: &PlanContext<'_>,
         has_untried: bool,
         rng: &mut Rng,
-    ) -> Result<Next, StopReason> {
-        let policy = situation.policy;
+    ) -> Result<NextAttempt, StopReason> {
+        let policy = context.policy;
         let goes_back = !has_untried;
         let backs_off = goes_back && resend.rest.is_none() && !resend.new_connection;
         let pause = self.pause(backs_off.then_some(CallPolicy::REVISIT), rng);
@@ -132,8 +132,8 @@ impl Progress {
         }
         // A lone address is often a load balancer, such as a Kubernetes ClusterIP, which picks a
         // server for each connection. A pooled connection would lead to the one that just failed.
-        self.reconnect = goes_back && situation.has_tried_one_address() && resend.wait.is_zero();
-        Ok(Next { stay: false, wait })
+        self.reconnect = goes_back && context.has_tried_one_address() && resend.wait.is_zero();
+        Ok(NextAttempt { stay: false, wait })
     }
 
     /// Returns whether the attempt stays on the same instance.
@@ -168,7 +168,7 @@ impl Progress {
     }
 }
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     /// Whether the adaptive plan has another attempt.
     fn check_adaptive(&self, max_sent: u32, has_untried: bool) -> Result<(), StopReason> {
         let sent = self.attempts.iter().filter(|attempt| attempt.sent).count();
@@ -247,8 +247,8 @@ pub(super) fn revisit<'a>(
         seen.push(attempt.member.serial);
         let here = attempts.iter().filter(|other| other.member.serial == attempt.member.serial);
         let reachable = !attempt.found_unreachable()
-            || (attempt.met_turnover()
-                && here.filter(|other| other.met_turnover()).count() < MAX_TURNOVERS);
+            || (attempt.met_goaway()
+                && here.filter(|other| other.met_goaway()).count() < MAX_GOAWAYS);
         if reachable || !matches!(best, Some((_, true))) {
             best = Some((&attempt.member, reachable));
         }
