@@ -23,6 +23,10 @@ type PollFrame<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
 /// After a piece of a response this large, the next is read only once it has been written.
 const LARGE_PIECE: usize = 16 * 1024;
 
+/// The system's socket buffers can take an upload of this size, so it holds no memory here even if
+/// its instance is slow to read it.
+const SHORT_UPLOAD: u64 = 128 * 1024;
+
 /// A request body that fails if its caller stalls.
 pub(super) struct Upload {
     incoming: Incoming,
@@ -49,7 +53,7 @@ impl Upload {
         }
         // A gRPC stream may be silent for as long as it likes.
         let timeout = caller.shared.settings.load().body_timeout;
-        let is_short = incoming.size_hint().upper().is_some_and(|it| it <= LARGE_PIECE as u64);
+        let is_short = incoming.size_hint().upper().is_some_and(|it| it <= SHORT_UPLOAD);
         let is_long = !is_short && !info.is_http2();
         if is_long {
             caller.shared.long_uploads.fetch_add(1, Relaxed);

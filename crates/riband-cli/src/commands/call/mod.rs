@@ -122,7 +122,7 @@ async fn call(client: &Client, args: &Args, is_unconfigured: bool) -> Result<(),
             Failure::new(format!("the call was made, but {path:?} cannot be written: {cause}"))
                 .hint("give -o a file in a folder that exists")
         })?),
-        _ => Box::new(io::stdout().lock()),
+        _ => unbuffered_stdout()?,
     };
     if args.include {
         output.write_all(&head(&response))?;
@@ -132,6 +132,14 @@ async fn call(client: &Client, args: &Args, is_unconfigured: bool) -> Result<(),
         let Some(chunk) = next_chunk(&mut response, deadline).await? else { return Ok(()) };
         output.write_all(&chunk)?;
     }
+}
+
+/// Rust's standard output is line-buffered, so it would search each chunk for a line end.
+fn unbuffered_stdout() -> io::Result<Box<dyn Write>> {
+    #[cfg(unix)]
+    return Ok(Box::new(File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?)));
+    #[cfg(not(unix))]
+    Ok(Box::new(io::stdout().lock()))
 }
 
 async fn next_chunk(
