@@ -179,6 +179,7 @@ impl http_body::Body for Download {
             // might take this for a stale connection and send the request again.
             Err(_) => {
                 self.is_cut_off = true;
+                self.caller.has_unflushed_piece.store(!self.is_http2, Relaxed);
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
             }

@@ -26,7 +26,7 @@ pub(super) struct Caller {
     pub(super) moved: AtomicU64,
     /// Whether the last write found the socket full.
     pub(super) write_blocked: AtomicBool,
-    /// Whether hyper holds a large piece of an HTTP/1 response that it has not written out yet.
+    /// Whether hyper must write out what it holds of an HTTP/1 response before it is given more.
     pub(super) has_unflushed_piece: AtomicBool,
     /// The response bodies whose last piece the caller has yet to make room for.
     pub(super) held_up: AtomicUsize,

@@ -105,7 +105,7 @@ async fn serve_http1(mut socket: Socket, watch: &mut Watch) -> Option<Socket> {
             return Poll::Ready(Ok(result));
         }
         // A task's waker never changes, so a timer that is set need not be polled again. In a task
-        // that has used up its turn, only an unconstrained one takes the waker.
+        // that has used up its coop budget, only an unconstrained one takes the waker.
         while !is_set || tick.is_elapsed() {
             is_set = pin!(unconstrained(tick.as_mut())).poll(cx).is_pending();
             if is_set {
@@ -149,12 +149,16 @@ async fn serve_http1(mut socket: Socket, watch: &mut Watch) -> Option<Socket> {
 }
 
 fn http1_builder(settings: &SidecarSettings, socket: &mut Socket) -> http1::Builder {
-    socket.head_limit = settings.max_header_bytes as usize;
+    let head_limit = settings.max_header_bytes as usize;
+    socket.begin_http1(head_limit);
     let mut builder = http1::Builder::new();
     builder.header_read_timeout(None);
+    // The socket looks out for the caller's leaving. hyper would do that by reading, for which it
+    // allocates a new buffer during every request.
+    builder.half_close(true);
     // Other hosts are to get header names as the program wrote them.
     builder.preserve_header_case(socket.caller.relay().is_some());
-    builder.max_header_size(socket.head_limit).max_buf_size(socket.head_limit.max(BUFFER));
+    builder.max_header_size(head_limit).max_buf_size(head_limit.max(BUFFER));
     // This is hyper's own limit, and naming any makes it slower.
     if settings.max_headers != 100 {
         builder.max_headers(settings.max_headers as usize);

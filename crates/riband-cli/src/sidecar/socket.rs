@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use riband::WriteBatching;
 use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::timeout;
@@ -46,12 +47,20 @@ pub(super) struct Socket {
     /// Read from the stream, but not yet by hyper.
     ahead: Bytes,
     /// How much of a request's head to copy to the [`Caller`].
-    pub(super) head_limit: usize,
+    head_limit: usize,
+    is_http1: bool,
+    batching: WriteBatching,
 }
 
 impl Socket {
     pub(super) fn new(stream: Stream, caller: Arc<Caller>) -> Self {
-        Self { stream, caller, ahead: Bytes::new(), head_limit: 0 }
+        let (ahead, batching) = Default::default();
+        Self { stream, caller, ahead, head_limit: 0, is_http1: false, batching }
+    }
+
+    /// Readies the socket for hyper's HTTP/1 server, whose heads have at most `head_limit` bytes.
+    pub(super) fn begin_http1(&mut self, head_limit: usize) {
+        (self.is_http1, self.head_limit) = (true, head_limit);
     }
 
     /// The bytes that the next read will give.
@@ -202,6 +211,9 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_WRITE {
+            if self.is_http1 {
+                ready!(self.batching.poll_ready(cx));
+            }
             let mut joined = SmallVec::<[u8; SMALL_WRITE]>::new();
             slices.iter().for_each(|slice| joined.extend_from_slice(slice));
             return self.poll_write(cx, &joined);
@@ -215,10 +227,15 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        // hyper flushes once it has written all that it holds.
+        // hyper flushes on every poll, once it has written all that it holds.
         if self.caller.has_unflushed_piece.load(Relaxed) {
             self.caller.has_unflushed_piece.store(false, Relaxed);
             cx.waker().wake_by_ref();
+        }
+        // The error makes hyper drop the call, which is how the engine learns that its caller left.
+        let is_calling = self.caller.is_busy() && !self.caller.is_tunnel.load(Relaxed);
+        if self.is_http1 && is_calling && self.stream.has_hung_up(cx) {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
         Poll::Ready(Ok(()))
     }

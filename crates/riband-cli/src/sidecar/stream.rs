@@ -1,12 +1,13 @@
 //! A caller's TCP or Unix stream.
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 #[cfg(unix)]
 use tokio::net::UnixStream;
@@ -42,6 +43,21 @@ macro_rules! either {
 impl Stream {
     pub(super) async fn readable(&self) -> io::Result<()> {
         either!(self, stream => stream.readable().await)
+    }
+
+    /// Whether the caller has closed its sending side, and all that it sent has been read. Unless
+    /// input is waiting, the task is woken when that changes.
+    pub(super) fn has_hung_up(&self, cx: &mut Context<'_>) -> bool {
+        either!(self, stream => {
+            while stream.poll_read_ready(cx).is_ready() {
+                let peek = || SockRef::from(stream).peek(&mut [MaybeUninit::uninit()]);
+                match stream.try_io(Interest::READABLE, peek) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    peeked => return !matches!(peeked, Ok(1..)),
+                }
+            }
+            false
+        })
     }
 
     /// Makes closing reset the connection, so that the caller cannot take it for a clean end.

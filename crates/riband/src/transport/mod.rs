@@ -22,6 +22,7 @@ mod tls;
 mod upgraded;
 mod upload;
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -34,6 +35,7 @@ use riband_core::policy::TransportPolicy;
 use riband_core::settings::Protocol;
 use riband_core::{Failure, FailureKind, Instance, Instant};
 
+pub use batching::WriteBatching;
 pub use descriptors::close_idle_connections;
 pub(crate) use head::RequestHead;
 pub(crate) use http1::StaleConnection;
@@ -161,9 +163,9 @@ impl Transport {
     ) -> Result<Response<Body>, Failed> {
         let wanted = self.wanted(exchange, head.headers);
         // HTTP/2 already groups its writes, in the connection's task.
-        let in_flight = batching::InFlight::new();
-        if wanted == Wanted::Http1 && in_flight.should_yield() {
-            batching::yield_to_ready_tasks().await;
+        if wanted == Wanted::Http1 {
+            let mut batching = WriteBatching::default();
+            poll_fn(|cx| batching.poll_ready(cx)).await;
         }
         let key = PoolKey::new(self.id, exchange.secure.then(|| head.host.clone()));
         // Under a cap, every request takes its turn in the queue.
