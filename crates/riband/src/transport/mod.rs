@@ -22,7 +22,6 @@ mod tls;
 mod upgraded;
 mod upload;
 
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -79,7 +78,7 @@ pub(crate) struct Exchange<'a> {
     pub(crate) read_timeout: Option<Duration>,
     pub(crate) new_connection: bool,
     pub(crate) began: Instant,
-    /// Set when the request is handed to a connection.
+    /// Set when a connection begins to write the request.
     pub(crate) sent: &'a AtomicBool,
 }
 
@@ -162,11 +161,6 @@ impl Transport {
         body: Body,
     ) -> Result<Response<Body>, Failed> {
         let wanted = self.wanted(exchange, head.headers);
-        // HTTP/2 already groups its writes, in the connection's task.
-        if wanted == Wanted::Http1 {
-            let mut batching = WriteBatching::default();
-            poll_fn(|cx| batching.poll_ready(cx)).await;
-        }
         let key = PoolKey::new(self.id, exchange.secure.then(|| head.host.clone()));
         // Under a cap, every request takes its turn in the queue.
         let uncapped = self.options.max_connections.is_none();
@@ -178,11 +172,12 @@ impl Transport {
             }
             None => (Box::pin(self.acquire(exchange, key, wanted)).await?, clock::now()),
         };
-        exchange.sent.store(true, Ordering::Relaxed);
         let mut timeout = ReadTimeout::new(exchange.read_timeout);
         timeout.start(now);
         match channel {
-            Channel::Http1(connection) => connection.send(head, body, timeout, exchange.pool).await,
+            Channel::Http1(connection) => {
+                connection.send(head, body, timeout, exchange.sent, exchange.pool).await
+            }
             Channel::Http2(slot) => Box::pin(slot.send(exchange, head, body, timeout)).await,
         }
     }

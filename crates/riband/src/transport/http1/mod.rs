@@ -11,6 +11,7 @@ mod writer;
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ use codec::{HeadDecoder, ParseError, RequestLine, ResponseHead};
 use read_buffer::ReadBuffer;
 use writer::{RequestWriter, WriteError};
 
+use super::batching::WriteBatching;
 use super::connection_limit::ConnectionPermit;
 use super::download::{Download, UploadTask};
 use super::head::RequestHead;
@@ -110,16 +112,22 @@ impl Connection {
     }
 
     /// Sends a request, and returns at the head of its response. The connection goes back to `pool`
-    /// once the body has been read. On any other path, cancellation included, it is dropped.
+    /// once the body has been read. On any other path, cancellation included, it is dropped. `sent`
+    /// is set just before the first write.
     pub(super) async fn send(
         mut self: Box<Self>,
         head: &RequestHead<'_>,
         body: Body,
         mut timeout: ReadTimeout,
+        sent: &AtomicBool,
         pool: &(impl IdleConnections + Clone),
     ) -> Result<Response<Body>, Failed> {
         let relay = self.relay.as_ref().map(|it| (it.origin.as_str(), it.credentials.as_ref()));
         self.writer.begin(head, body, relay, &mut timeout);
+        let mut batching = WriteBatching::default();
+        poll_fn(|cx| batching.poll_ready(cx)).await;
+        sent.store(true, Ordering::Relaxed);
+
         let mut decoder = HeadDecoder::new(head.method);
         let mut unanswered = Unanswered { pool, since: timeout.since().filter(|_| self.reused) };
 

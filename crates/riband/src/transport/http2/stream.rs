@@ -36,6 +36,7 @@ impl Slot {
         body: Body,
         mut timeout: ReadTimeout,
     ) -> Result<Response<Body>, Failed> {
+        exchange.sent.store(true, Relaxed);
         let Self { mut sender, claim } = *self;
         let state = &claim.0;
         let reused = state.proven.load(Relaxed);
