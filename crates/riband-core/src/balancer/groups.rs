@@ -81,10 +81,11 @@ impl Groups {
         weighted.chain(self.by_value.values_mut()).flat_map(Scopes::tiers_mut)
     }
 
-    /// The tier that every call goes to, if the service is not divided in any way.
+    /// The tiers of every call, unless a split or hints make them depend on the call.
     #[inline]
-    pub(super) fn sole_tier(&self) -> Option<&Tier> {
-        self.weighted.first().filter(|_| self.split.is_none())?.scopes.sole_tier()
+    pub(super) fn fixed_tiers(&self) -> Option<&[Tier]> {
+        let everyone = self.weighted.first().filter(|_| self.split.is_none() && !self.has_hints);
+        Some(everyone?.scopes.without_hint())
     }
 
     /// Where an attempt looks for an instance: in the call's own group, then in the others that

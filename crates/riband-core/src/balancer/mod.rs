@@ -242,50 +242,45 @@ impl Balancer {
         found.unwrap_or_default()
     }
 
-    /// Offers `choose` each tier's untried instances that are in service, then those that are not.
+    /// Offers `choose` the call's tiers in turn, until it finds what it wants.
     #[inline]
     fn search<T>(
         &self,
         context: &PickContext<'_>,
         rng: &mut Rng,
-        mut choose: impl FnMut(&Choice<'_>, &mut Rng) -> Option<T>,
+        choose: impl FnMut(&Choice<'_>, &mut Rng) -> Option<T>,
     ) -> Option<T> {
-        let Some(tier) = self.view.groups.sole_tier() else {
-            return self.search_tiers(context, rng, choose);
-        };
-        choose(&self.choice(tier, context, false), rng)
-            .or_else(|| choose(&self.choice(tier, context, true), rng))
-    }
-
-    /// The same for a service that is divided into groups, hints, priorities or zones.
-    #[inline(never)]
-    fn search_tiers<T>(
-        &self,
-        context: &PickContext<'_>,
-        rng: &mut Rng,
-        mut choose: impl FnMut(&Choice<'_>, &mut Rng) -> Option<T>,
-    ) -> Option<T> {
-        let groups = self.view.groups.search_order(context.request, context.tried, rng);
+        if let Some(tiers) = self.view.groups.fixed_tiers() {
+            return self.search_in(tiers.iter(), context, rng, choose);
+        }
         let hints = || {
             let header = context.request.headers.get(&self.policy.hint_header);
             [header.and_then(|hint| hint.to_str().ok()), self.policy.hint.as_deref()]
         };
-        let choice = |tier, last_resort| self.choice(tier, context, last_resort);
+        let groups = self.view.groups.search_order(context.request, context.tried, rng);
+        self.search_in(groups.flat_map(|scopes| scopes.tiers(hints)), context, rng, choose)
+    }
+
+    /// Offers each tier's untried instances that are in service, then those that are not.
+    #[inline(never)]
+    fn search_in<'a, T>(
+        &'a self,
+        mut tiers: impl Iterator<Item = &'a Tier> + Clone,
+        context: &PickContext<'_>,
+        rng: &mut Rng,
+        mut choose: impl FnMut(&Choice<'_>, &mut Rng) -> Option<T>,
+    ) -> Option<T> {
         let is_out = |slot| self.table.out_of_service(slot, context.now).is_some();
-        for scopes in groups.clone() {
-            for tier in scopes.tiers(hints) {
-                // A zone passes on as large a share of its calls as it has of sick instances.
-                let spills = tier.local_share.is_some_and(|share| {
-                    rng.unit() >= share || is_out(tier.slots[rng.below(tier.slots.len())])
-                });
-                if !spills && let Some(found) = choose(&choice(tier, false), rng) {
-                    return Some(found);
-                }
+        for tier in tiers.clone() {
+            // A zone passes on as large a share of its calls as it has of sick instances.
+            let spills = tier.local_share.is_some_and(|share| {
+                rng.unit() >= share || is_out(tier.slots[rng.below(tier.slots.len())])
+            });
+            if !spills && let Some(found) = choose(&self.choice(tier, context, false), rng) {
+                return Some(found);
             }
         }
-        groups
-            .flat_map(|scopes| scopes.tiers(hints))
-            .find_map(|tier| choose(&choice(tier, true), rng))
+        tiers.find_map(|tier| choose(&self.choice(tier, context, true), rng))
     }
 
     #[inline]

@@ -64,13 +64,10 @@ impl Scopes {
         !self.by_hint.is_empty()
     }
 
-    /// The only tier, unless there are hints, priorities or zones to choose between.
+    /// The tiers of a call that has no hint.
     #[inline]
-    pub(super) fn sole_tier(&self) -> Option<&Tier> {
-        match &self.everyone[..] {
-            [tier] if !self.has_hints() => Some(tier),
-            _ => None,
-        }
+    pub(super) fn without_hint(&self) -> &[Tier] {
+        &self.everyone
     }
 
     pub(super) fn tiers_mut(&mut self) -> impl Iterator<Item = &mut Tier> {
@@ -87,7 +84,7 @@ impl Scopes {
     pub(super) fn tiers<'a>(
         &self,
         hints: impl FnOnce() -> [Option<&'a str>; 2],
-    ) -> impl Iterator<Item = &Tier> {
+    ) -> impl Iterator<Item = &Tier> + Clone {
         let hints = if self.by_hint.is_empty() { [None; 2] } else { hints() };
         let [asked, default] = hints.map(|hint| {
             hint.and_then(|hint| self.by_hint.get(hint)).map_or(&[][..], Vec::as_slice)

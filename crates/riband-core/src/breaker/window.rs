@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::Instant;
 use crate::policy::BreakerPolicy;
 use crate::settings::BreakerWindow;
+use crate::{Instant, time};
 
 /// A window in time slides in this many steps, as Hystrix's does.
 const BUCKETS: u64 = 20;
@@ -54,6 +54,8 @@ impl CallCounts {
 pub(super) struct Window {
     buckets: VecDeque<(u64, CallCounts)>,
     sum: CallCounts,
+    /// In a window in time, when the newest bucket ends.
+    newest_ends: Instant,
 }
 
 impl Window {
@@ -62,12 +64,25 @@ impl Window {
     }
 
     /// Adds one call and returns the sum of what is then in the window.
+    #[inline]
     pub(super) fn record(
         &mut self,
         shape: BreakerWindow,
         call: CallCounts,
         now: Instant,
     ) -> CallCounts {
+        if now >= self.newest_ends {
+            self.slide(shape, now);
+        }
+        if let Some((_, newest)) = self.buckets.back_mut() {
+            newest.add(call);
+        }
+        self.sum.add(call);
+        self.sum
+    }
+
+    /// Drops the buckets that have left the window, and adds the one for the next call if it is new.
+    fn slide(&mut self, shape: BreakerWindow, now: Instant) {
         let newest = self.buckets.back().map_or(0, |&(number, _)| number);
         let (number, span) = match shape {
             BreakerWindow::Calls(calls) => {
@@ -77,9 +92,11 @@ impl Window {
                 // One more bucket for the one that is filling, so that the window is never short.
                 (newest + u64::from(is_full), u64::from(calls).div_ceil(step) + u64::from(step > 1))
             }
-            BreakerWindow::Time(time) => {
-                let step = ((Instant::ZERO + time).as_nanos() / BUCKETS).max(1);
-                (newest.max(now.as_nanos() / step), BUCKETS)
+            BreakerWindow::Time(length) => {
+                let step = (time::nanos(length) / BUCKETS).max(1);
+                let number = newest.max(now.as_nanos() / step);
+                self.newest_ends = Instant::from_nanos(number * step).add_nanos(step);
+                (number, BUCKETS)
             }
         };
         while self.buckets.front().is_some_and(|(old, _)| *old + span <= number)
@@ -87,11 +104,8 @@ impl Window {
         {
             self.sum.remove(expired);
         }
-        match self.buckets.back_mut() {
-            Some((newest, bucket)) if *newest == number => bucket.add(call),
-            _ => self.buckets.push_back((number, call)),
+        if self.buckets.back().is_none_or(|&(newest, _)| newest != number) {
+            self.buckets.push_back((number, CallCounts::default()));
         }
-        self.sum.add(call);
-        self.sum
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::admission::Admission;
 use super::blame::{self, OwnTimeouts};
 use super::injection::Injection;
@@ -96,13 +98,19 @@ impl Call<'_> {
     }
 
     /// Hands the rest of the call to a lease, as the answer's `body` is still arriving.
+    #[inline]
     pub(super) fn lease(&mut self, body: BodyProgress) -> Lease {
         let Phase::Ended(Ending { reason, answer: Some(answer), .. }) = self.phase else {
             unreachable!("a body is followed only for the response that ends a call");
         };
+        // `SmallVec::clone` goes through an iterator, which is slow for the usual lone attempt.
+        let attempts = match &self.attempts[..] {
+            [only] => SmallVec::from_buf([only.clone()]),
+            _ => self.attempts.clone(),
+        };
         Lease {
             shared: self.service.shared.clone(),
-            attempts: self.attempts.clone(),
+            attempts,
             answer,
             reason,
             began: self.began,

@@ -84,6 +84,7 @@ impl Lease {
     }
 
     /// Ends the call, and tells observers of it as `request`.
+    #[inline]
     pub fn end(mut self, end: BodyEnd, request: &CallRequest<'_>, now: Instant) -> CallOutcome {
         let outcome = Injection::mark(self.injection, self.settle(end, request, now));
         let attempts = &self.attempts[..];
@@ -92,6 +93,7 @@ impl Lease {
         outcome
     }
 
+    #[inline(never)]
     fn settle(&mut self, end: BodyEnd, request: &CallRequest<'_>, now: Instant) -> CallOutcome {
         let (body, attempt) = (self.body, &mut self.attempts[self.answer]);
         let (head_at, silence) = (attempt.ended, body.waiting_since.map(|since| now - since));
