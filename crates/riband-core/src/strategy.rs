@@ -12,7 +12,8 @@ use crate::{Instance, Reply, ServiceName};
 /// A strategy is asked about every response. Where it says no, the next strategy and then the
 /// service's retry plan decide, unless it [has the last word](Self::has_last_word). A yes holds for
 /// **any method**, but never beats `retry_enabled(false)`, `idempotent(false)`, a route's or a
-/// request's own count of attempts, a body that cannot be replayed, the total timeout or the retry
+/// request's own count of attempts, a `max_attempts` that code sets for the same services,
+/// a body that cannot be replayed, the total timeout or the retry
 /// budget.
 ///
 /// ```

@@ -12,7 +12,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let server = Fleet::start(1)?;
     server.script([Reply::status(503), Reply::status(503), Reply::ok().body("order accepted")]);
 
-    // Unlike the default plan, the strategy resends a POST too.
+    // Unlike the default plan, the strategy resends a POST too. In a client that also had services,
+    // it would do that only for them.
     let strategy = ServiceUnavailableRetry::new(3, Duration::from_millis(200))?;
     let client = Client::builder().default_hooks(Hooks::new().strategy(strategy)).build()?;
 

@@ -45,11 +45,12 @@ pub struct Hooks {
     pub(crate) rule: Option<Arc<dyn Rule>>,
     pub(crate) fallbacks: Vec<FallbackHook>,
     pub(crate) before_attempt: Vec<Arc<BeforeAttempt>>,
-    /// The first of these beats the TLS files in the settings, and the second yields to them.
+    /// The service's own certificates, which beat the TLS files in the settings.
     pub(crate) tls: TlsConfig,
+    /// The default certificates, which yield to those files.
     pub(crate) default_tls: TlsConfig,
     /// The first malformed route, which building the client reports.
-    pub(crate) mistake: Option<String>,
+    pub(crate) route_error: Option<String>,
 }
 
 #[derive(Clone)]
@@ -105,8 +106,8 @@ impl Hooks {
     /// [marked as a fallback](crate::Response::is_fallback).
     ///
     /// It never makes a failed write look successful: unless the method is GET, HEAD or OPTIONS,
-    /// an answer below 400 is discarded. [`route_fallback`](Self::route_fallback) has no such
-    /// limit. A gRPC call gets no fallback.
+    /// an answer below 400 is discarded. A [`route_fallback`](Self::route_fallback) can answer
+    /// a write. A gRPC call gets no fallback.
     #[must_use]
     pub fn fallback<F, B>(self, fallback: impl Fn(Error) -> F + Send + Sync + 'static) -> Self
     where
@@ -135,7 +136,8 @@ impl Hooks {
 
     /// Like [`fallback_with`](Self::fallback_with), for the calls that match `route`, which is
     /// written as in [`ServiceSettings::route`](crate::ServiceSettings::route). It is asked before
-    /// those for the whole service, and may answer a write with any status.
+    /// those for the whole service. It may answer a write with any status if `route` names its
+    /// methods, or if its path has some fixed text and no `**`.
     ///
     /// ```
     /// # use riband::{Client, Hooks, http};
@@ -158,7 +160,7 @@ impl Hooks {
         match RouteSettings::parse(route, CallSettings::new()) {
             Ok(route) => self.add_fallback(Some(route), fallback),
             Err(invalid) => {
-                self.mistake.get_or_insert(format!(
+                self.route_error.get_or_insert(format!(
                     "a fallback's route, {route:?}, is malformed: {invalid}"
                 ));
                 self
@@ -205,7 +207,7 @@ impl Hooks {
             before_attempt: [earlier.before_attempt, self.before_attempt].concat(),
             tls: self.tls.or(&earlier.tls),
             default_tls: self.default_tls.or(&earlier.default_tls),
-            mistake: earlier.mistake.or(self.mistake),
+            route_error: earlier.route_error.or(self.route_error),
         }
     }
 

@@ -80,18 +80,25 @@ impl ServiceLinter<'_> {
             let list = self.binder.settled.get(&(level.clone(), "routes")).and_then(Option::as_ref);
             list.into_iter().flat_map(|list| list.children.values())
         };
-        let mut own = written_at(self.level);
-        let default_routes = self.binder.settings.default.routes.iter().flatten();
-        let default_routes: Vec<_> = default_routes.zip(written_at(&Level::Default)).collect();
+        let settings = &self.binder.settings;
+        let own = match self.level {
+            Level::Service(name) => settings.services.get(name),
+            Level::Default | Level::Config(_) => None,
+        };
+        let own_routes = own.into_iter().flat_map(|own| own.routes.iter().flatten());
+        let default_routes = settings.default.routes.iter().flatten();
+        let written_routes: Vec<_> = (own_routes.zip(written_at(self.level)))
+            .chain(default_routes.zip(written_at(&Level::Default)))
+            .collect();
         let timing =
             |it: &CallPolicy| (it.connect_timeout, it.read_timeout, it.total_timeout, it.plan);
         let mut found = Vec::new();
         for route in &policy.routes {
             let (settings, call) = route;
-            // The service's own come first, and then the default ones that those do not hide.
-            let default = (default_routes.iter())
+            // A route that is only the overlap of two others is not written anywhere.
+            let written = (written_routes.iter())
                 .find(|(it, _)| it.path == settings.path && it.methods == settings.methods);
-            let Some(written) = own.next().or(default.map(|&(_, written)| written)) else {
+            let Some(&(_, written)) = written else {
                 continue;
             };
             if inherited.is_some_and(|defaults| defaults.routes.contains(route)) {

@@ -51,7 +51,12 @@ impl Call<'_> {
             let wait = strategy.interval(reply, count);
             Some(Ok(Resend { wait, free, by_strategy: true, ..Resend::default() }))
         };
-        (in_code.iter().find_map(|strategy| ask(&**strategy, policy.strategy_limit)))
+        let asks_hooks = policy.hooks_resend_writes || self.safety != Safety::Write;
+        let mut hooks = in_code.iter().enumerate().filter(|_| asks_hooks);
+        hooks
+            .find_map(|(index, hook)| {
+                ask(&**hook, policy.strategy_limit.and_then(|it| it.of(index)))
+            })
             .or_else(|| ask(configured?, None))
     }
 }

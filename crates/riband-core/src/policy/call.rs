@@ -45,12 +45,33 @@ pub struct CallPolicy {
     pub injection: Option<InjectionPolicy>,
     /// Whether the user chose the number of attempts.
     pub(crate) states_count: bool,
-    /// The count that the call's route or request states, which limits a strategy in code too.
-    pub(crate) strategy_limit: Option<u32>,
+    /// The limit on strategy hooks: the count of the call's route or request, or one stated in code.
+    pub(crate) strategy_limit: Option<StrategyLimit>,
+    /// Whether strategy hooks are asked about the response to a POST too.
+    pub(crate) hooks_resend_writes: bool,
+    /// Whether the call is to an ordinary URL. The default counts were not chosen with its
+    /// `Retry-After` in mind, so [`MAX_DEFAULT_WAIT`](Self::MAX_DEFAULT_WAIT) holds under every plan.
+    pub(crate) is_ordinary_url: bool,
     /// Whether [`unavailable`](Self::unavailable) holds for a POST too.
     pub(crate) unavailable_resends_writes: bool,
     /// The total timeout is one caller's, so running into it says little about an instance.
     pub(crate) callers_deadline: bool,
+}
+
+/// A limit on the attempts that a service's strategy hooks can ask for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct StrategyLimit {
+    /// The most attempts that are sent.
+    pub(super) attempts: u32,
+    /// How many strategies, from the first that is asked, it does not apply to.
+    pub(super) exempt: usize,
+}
+
+impl StrategyLimit {
+    /// The most attempts for the strategy at `index`, if it is limited.
+    pub(crate) fn of(self, index: usize) -> Option<u32> {
+        (index >= self.exempt).then_some(self.attempts)
+    }
 }
 
 /// How many attempts a call may make, and where they go.
@@ -158,6 +179,8 @@ impl CallPolicy {
             injection: InjectionPolicy::new(settings)?,
             states_count: settings.has_count(),
             strategy_limit: None,
+            hooks_resend_writes: true,
+            is_ordinary_url: false,
             unavailable_resends_writes: true,
             callers_deadline: false,
         })
@@ -171,9 +194,14 @@ impl CallPolicy {
         stacked: &CallSettings,
     ) -> Result<Self, InvalidSetting> {
         let mut policy = Self::new(stacked)?;
-        let limit = own.has_count().then(|| policy.plan.max_attempts());
+        let limit = own
+            .has_count()
+            .then(|| StrategyLimit { attempts: policy.plan.max_attempts(), exempt: 0 });
         policy.strategy_limit = limit.or(self.strategy_limit);
         policy.fallback.is_for_route = own.has_fixed_fallback() || self.fallback.is_for_route;
+        policy.fallback.answers_writes = own.has_fixed_fallback() || self.fallback.answers_writes;
+        policy.hooks_resend_writes = self.hooks_resend_writes;
+        policy.is_ordinary_url = self.is_ordinary_url;
         policy.unavailable_resends_writes =
             own.uses_503_strategy() || self.unavailable_resends_writes;
         Ok(policy)

@@ -15,6 +15,8 @@ pub struct FallbackPolicy {
     pub fixed: Option<FixedResponse>,
     /// Whether the fixed response was set for this route or request, and not for the whole service.
     pub is_for_route: bool,
+    /// Whether the fixed response may make a failed write look successful.
+    pub answers_writes: bool,
 }
 
 /// A fallback's response, as the settings give it.
@@ -43,6 +45,11 @@ impl FallbackPolicy {
             content_type,
             body: settings.fallback_body.clone().unwrap_or_default(),
         });
-        Ok(Self { enabled: settings.fallback.unwrap_or(true), fixed, is_for_route: false })
+        Ok(Self {
+            enabled: settings.fallback.unwrap_or(true),
+            fixed,
+            is_for_route: false,
+            answers_writes: false,
+        })
     }
 }

@@ -3,7 +3,9 @@
 //! This is the only place that defaults or validates a service's settings. Calls, probes and
 //! `riband check` all read the result, so they cannot disagree.
 
+mod attempt_limits;
 mod backoff;
+mod balancing;
 mod breaker;
 mod call;
 mod exclusion;
@@ -17,12 +19,14 @@ mod transport;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use http::{HeaderName, Method};
+use http::Method;
 
 pub use crate::invalid_setting::InvalidSetting;
+pub use attempt_limits::AttemptLimits;
 pub use backoff::Backoff;
+pub use balancing::{BalancingPolicy, EjectionPolicy};
 pub use breaker::{BreakerPolicy, RouteBreakerPolicy};
-pub use call::{CallPolicy, Plan};
+pub use call::{CallPolicy, Plan, StrategyLimit};
 pub use exclusion::{Exclusion, Exclusions};
 pub use fallback::{FallbackPolicy, FixedResponse};
 pub use health_check::HealthCheckPolicy;
@@ -31,10 +35,7 @@ pub use message::{FailureRule, HttpPolicy};
 pub use split::SplitPolicy;
 pub use transport::{TlsFiles, TransportPolicy};
 
-use crate::Instance;
-use crate::settings::{
-    BreakerScope, CallSettings, HashKey, RouteSettings, RuleKind, ServiceSettings,
-};
+use crate::settings::{BreakerScope, CallSettings, RouteSettings, ServiceSettings};
 
 /// A limit on time, as a policy holds it: `None` means no limit, and it is never zero.
 pub type Timeout = Option<Duration>;
@@ -83,46 +84,6 @@ pub struct Policy {
     settings: CallSettings,
 }
 
-/// How instances are chosen. See the [`ServiceSettings`] of the same names.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct BalancingPolicy {
-    /// The rule.
-    pub rule: RuleKind,
-    /// What consistent hashing keys on.
-    pub hash_on: HashKey,
-    /// The cookie that names a sticky session's instance.
-    pub sticky_cookie: String,
-    /// The calls in flight at which the availability rules skip an instance.
-    pub instance_max_active: u32,
-    /// The caller's zone.
-    pub zone: Option<String>,
-    /// The preferred `hint` metadata.
-    pub hint: Option<String>,
-    /// The request header that overrides the hint.
-    pub hint_header: HeaderName,
-    /// How calls are split between groups of instances, if they are.
-    pub split: Option<SplitPolicy>,
-    /// The instances that get no calls.
-    pub excluded: Exclusions,
-    /// Passive ejection, unless it is switched off.
-    pub ejection: Option<EjectionPolicy>,
-}
-
-/// When an instance that keeps failing is taken out of service, and for how long.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub struct EjectionPolicy {
-    /// The failures in a row that eject.
-    pub failures: u32,
-    /// The first ejection's length; each further one is twice as long.
-    pub time: Duration,
-    /// The longest ejection.
-    pub max_time: Duration,
-    /// Whether the user set any of this, in which case the adaptive rule obeys it too.
-    pub stated: bool,
-}
-
 /// How many retries a service's calls may make between them.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
@@ -141,12 +102,14 @@ impl Policy {
     pub fn new(settings: &ServiceSettings) -> Result<Self, InvalidSetting> {
         let call = CallPolicy::new(&settings.call)?;
         let route = |own: &RouteSettings| {
-            if let Some(mistake) = &own.mistake {
-                return Err(InvalidSetting::new("routes", mistake));
+            if let Some(problem) = &own.parse_error {
+                return Err(InvalidSetting::new("routes", problem));
             }
             let mut route = own.clone();
             route.call = route.call.or(&settings.call);
-            call.overridden(&own.call, &route.call).map(|policy| (route, policy))
+            let mut policy = call.overridden(&own.call, &route.call)?;
+            policy.fallback.answers_writes &= own.fallback_answers_writes();
+            Ok((route, policy))
         };
         let balancing = BalancingPolicy::new(settings)?;
         let limit = within("max_concurrent_calls", settings.max_concurrent_calls, 1..=u32::MAX)?;
@@ -171,12 +134,28 @@ impl Policy {
 
     /// The policy of ordinary URLs, which takes only what is harmless from the default settings.
     ///
+    /// `has_services` is whether the client can call any service. If so, its default strategy hooks
+    /// may have been written for those, and are not asked about a write to an ordinary URL.
+    ///
     /// # Errors
     /// With the first such setting that cannot be used.
-    pub fn for_ordinary_urls(defaults: &ServiceSettings) -> Result<Self, InvalidSetting> {
+    pub fn for_ordinary_urls(
+        defaults: &ServiceSettings,
+        has_services: bool,
+    ) -> Result<Self, InvalidSetting> {
         let mut policy = Self::new(&defaults.for_ordinary_urls())?;
         policy.call.unavailable_resends_writes = false;
+        policy.call.hooks_resend_writes = !has_services;
+        policy.call.is_ordinary_url = true;
         Ok(policy)
+    }
+
+    /// Limits the attempts that strategy hooks can ask for, except on routes with their own count.
+    pub fn limit_strategies(&mut self, limit: Option<StrategyLimit>) {
+        let of_routes = self.routes.iter_mut().map(|(_, call)| call);
+        for call in of_routes.chain([&mut self.call]) {
+            call.strategy_limit = call.strategy_limit.or(limit);
+        }
     }
 
     /// The policy of calls with this method and path.
@@ -229,56 +208,6 @@ impl Policy {
             Some((route, policy)) => (&route.call, policy),
             None => (&self.settings, &self.call),
         }
-    }
-}
-
-impl BalancingPolicy {
-    /// Says what `split.by` and `exclude` name that none of `instances` has.
-    pub(crate) fn unmatched<'a>(
-        &self,
-        instances: impl Iterator<Item = &'a Instance> + Clone,
-    ) -> Vec<String> {
-        if instances.clone().next().is_none() {
-            return Vec::new();
-        }
-        let is_missing = |by: &&String| !instances.clone().any(|it| it.metadata.contains_key(*by));
-        let by = self.split.as_ref().map(|split| &split.by).filter(is_missing);
-        let by = by.map(|by| format!("No instance has the metadata {by:?}, so nothing is split"));
-        let entries = self.excluded.unmatched(instances).into_iter();
-        by.into_iter()
-            .chain(entries.map(|it| format!("The exclusion {it:?} names no instance")))
-            .collect()
-    }
-
-    fn new(settings: &ServiceSettings) -> Result<Self, InvalidSetting> {
-        let hint_header = settings.hint_header.as_deref().unwrap_or("x-sc-lb-hint");
-        let max_active = within("instance_max_active", settings.instance_max_active, 1..=u32::MAX)?;
-        Ok(Self {
-            rule: settings.rule.unwrap_or_default(),
-            hash_on: settings.hash_on.clone().unwrap_or_default(),
-            sticky_cookie: settings.sticky_cookie.as_deref().unwrap_or("sc-lb-instance-id").into(),
-            instance_max_active: max_active.unwrap_or(u32::MAX),
-            zone: settings.zone.clone(),
-            hint: settings.hint.clone(),
-            hint_header: HeaderName::try_from(hint_header)
-                .map_err(|_| InvalidSetting::new("hint_header", "is not a header name"))?,
-            split: SplitPolicy::new(settings)?,
-            excluded: Exclusions::new(settings)?,
-            ejection: EjectionPolicy::new(settings)?,
-        })
-    }
-}
-
-impl EjectionPolicy {
-    fn new(settings: &ServiceSettings) -> Result<Option<Self>, InvalidSetting> {
-        let failures = within("ejection_failures", settings.ejection_failures, 1..=u32::MAX)?;
-        let (time, max_time) = (settings.ejection_time, settings.ejection_max_time);
-        Ok((settings.ejection != Some(false)).then(|| Self {
-            failures: failures.unwrap_or(3),
-            time: time.unwrap_or(Duration::from_secs(1)),
-            max_time: max_time.unwrap_or(Duration::from_secs(30).max(time.unwrap_or_default())),
-            stated: failures.is_some() || time.is_some() || max_time.is_some(),
-        }))
     }
 }
 

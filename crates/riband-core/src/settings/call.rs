@@ -77,7 +77,8 @@ included_layer! {
         /// `false` switches off any fallback, in settings or in code.
         fallback: bool,
         /// The status of the fixed fallback response. Defaults to 200 once a body is set. A status
-        /// below 400 answers a failed write only if it is set on a route.
+        /// below 400 answers a failed write only if it is set on a route that names its methods, or
+        /// whose path has some fixed text and no `**`.
         fallback_status: u16,
         /// The body of the fixed fallback response.
         [into] fallback_body: String,

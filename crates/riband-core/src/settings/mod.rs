@@ -11,6 +11,7 @@ mod breaker;
 mod call;
 mod discovery;
 mod ordinary_urls;
+mod path_pattern;
 mod registration;
 mod remote_config;
 mod route;
@@ -30,9 +31,10 @@ pub use discovery::{
     ConsulSettings, DiscoverySettings, DnsSettings, EurekaSettings, KubernetesSettings,
     NacosSettings,
 };
+pub use path_pattern::{InvalidPattern, PathPattern};
 pub use registration::RegistrationSettings;
 pub use remote_config::RemoteConfigSettings;
-pub use route::{InvalidPattern, PathPattern, RouteSettings};
+pub use route::RouteSettings;
 pub use server_url::{InvalidUrl, ServerUrl};
 pub use service::{HashKey, Protocol, RuleKind, ServiceSettings, Source};
 pub use sidecar::{InvalidListen, Listen, SidecarSettings};

@@ -1,11 +1,9 @@
 //! Settings for the calls that match a method and a path pattern.
 
-use std::fmt;
-use std::str::FromStr;
-
 use http::Method;
 
 use super::CallSettings;
+use super::path_pattern::{InvalidPattern, PathPattern};
 
 /// Overrides for some of a service's calls. The first route that matches applies.
 #[derive(Debug, Clone, PartialEq)]
@@ -18,13 +16,15 @@ pub struct RouteSettings {
     /// What differs from the service's settings.
     pub call: CallSettings,
     /// What is wrong with the text that described it, for `Policy::new` to report.
-    pub(crate) mistake: Option<String>,
+    pub(crate) parse_error: Option<String>,
+    /// Whether its fixed fallback was inherited from a route whose fallback answers no writes.
+    has_catch_all_fallback: bool,
 }
 
 impl RouteSettings {
     /// Applies `call` to every method on `path`.
     pub fn new(path: PathPattern, call: CallSettings) -> Self {
-        Self { methods: Vec::new(), path, call, mistake: None }
+        Self { methods: Vec::new(), path, call, parse_error: None, has_catch_all_fallback: false }
     }
 
     /// Applies `call` to the route that `text` describes, such as `/orders/**` or
@@ -44,12 +44,12 @@ impl RouteSettings {
         Ok(Self::new(path.trim_end().parse()?, call).methods(methods))
     }
 
-    /// As [`parse`](Self::parse), but a mistake is kept for later.
-    pub(super) fn described(text: &str, call: CallSettings) -> Self {
+    /// As [`parse`](Self::parse), but an error is kept in the route, to be reported later.
+    pub(super) fn parse_deferred(text: &str, call: CallSettings) -> Self {
         Self::parse(text, call).unwrap_or_else(|invalid| {
-            let nothing = PathPattern { text: text.to_owned(), segments: Vec::new() };
-            let mistake = Some(format!("has {text:?}, which is no route: {invalid}"));
-            Self { mistake, ..Self::new(nothing, CallSettings::new()) }
+            let nothing = PathPattern::matching_nothing(text);
+            let parse_error = Some(format!("has {text:?}, which is no route: {invalid}"));
+            Self { parse_error, ..Self::new(nothing, CallSettings::new()) }
         })
     }
 
@@ -65,116 +65,37 @@ impl RouteSettings {
         (self.methods.is_empty() || self.methods.contains(method)) && self.path.matches(path)
     }
 
-    /// Whether it has the path pattern of `other`, and all of its methods.
-    pub(super) fn includes(&self, other: &Self) -> bool {
+    /// Whether a fallback that is set for this route may make a failed write look successful. It
+    /// may not if the route only gathers paths, as `/**` and `/api/**` do, since whoever wrote it
+    /// may have thought of reads alone.
+    #[doc(hidden)]
+    pub fn fallback_answers_writes(&self) -> bool {
+        !self.has_catch_all_fallback && (!self.methods.is_empty() || self.path.is_specific())
+    }
+
+    /// Whether it matches every call that `other` matches.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
         let has_each = other.methods.iter().all(|method| self.methods.contains(method));
-        self.path == other.path
+        self.path.includes(&other.path)
             && (self.methods.is_empty() || (has_each && !other.methods.is_empty()))
     }
-}
 
-/// A Spring-style path pattern: `*` or `{name}` is one segment, and a closing `**` is the rest.
-///
-/// ```
-/// # use riband_core::settings::PathPattern;
-/// let pattern: PathPattern = "/orders/{id}/**".parse()?;
-/// assert!(pattern.matches("/orders/7") && pattern.matches("/orders/7/lines/2"));
-/// assert!(!pattern.matches("/orders"));
-/// # Ok::<(), riband_core::settings::InvalidPattern>(())
-/// ```
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct PathPattern {
-    text: String,
-    segments: Vec<Segment>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-enum Segment {
-    Literal(String),
-    One,
-    Rest,
-}
-
-/// The text is not a [`PathPattern`].
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}; a path pattern looks like /orders/{{id}}/**")]
-pub struct InvalidPattern(&'static str);
-
-impl PathPattern {
-    /// Whether `path`, which has no query, fits the pattern.
-    pub fn matches(&self, path: &str) -> bool {
-        let mut parts = path.split('/').skip(1);
-        for segment in &self.segments {
-            match (segment, parts.next()) {
-                (Segment::Rest, _) => return true,
-                (Segment::One, Some(part)) if !part.is_empty() => {}
-                (Segment::Literal(literal), Some(part)) if literal == part => {}
-                _ => return false,
-            }
+    /// The route of the calls that match both, with this one's settings stacked on those of
+    /// `lower`. It is `None` if no call matches both.
+    pub(super) fn stacked_on(&self, lower: &Self) -> Option<Self> {
+        let mut methods =
+            if self.methods.is_empty() { &lower.methods } else { &self.methods }.clone();
+        if !lower.methods.is_empty() {
+            methods.retain(|method| lower.methods.contains(method));
+            methods.first()?;
         }
-        parts.next().is_none()
-    }
-}
-
-impl FromStr for PathPattern {
-    type Err = InvalidPattern;
-
-    fn from_str(text: &str) -> Result<Self, InvalidPattern> {
-        let rest =
-            text.strip_prefix('/').ok_or(InvalidPattern("the pattern must start with `/`"))?;
-        let segments = rest.split('/').map(Segment::parse).collect::<Result<Vec<_>, _>>()?;
-        if segments.iter().rev().skip(1).any(|segment| *segment == Segment::Rest) {
-            return Err(InvalidPattern("`**` must come last"));
-        }
-        Ok(Self { text: text.to_owned(), segments })
-    }
-}
-
-impl Segment {
-    fn parse(text: &str) -> Result<Self, InvalidPattern> {
-        let wild = |text: &str| text.contains(['*', '{', '}', '?']);
-        let variable = text.strip_prefix('{').and_then(|text| text.strip_suffix('}'));
-        match text {
-            "**" => Ok(Self::Rest),
-            "*" => Ok(Self::One),
-            _ if variable.is_some_and(|name| !wild(name) && !name.contains(':')) => Ok(Self::One),
-            _ if wild(text) => Err(InvalidPattern("a wildcard must be a whole, plain segment")),
-            _ => Ok(Self::Literal(text.to_owned())),
-        }
-    }
-}
-
-impl fmt::Display for PathPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn matches_whole_segments() {
-        for (pattern, path, expected) in [
-            ("/", "/", true),
-            ("/**", "/", true),
-            ("/a/*", "/a/b", true),
-            ("/a/*", "/a/", false),
-            ("/a/*", "/a/b/c", false),
-            ("/a", "/ab", false),
-            ("/a/**", "/a", true),
-            ("/a/**", "/b/a", false),
-        ] {
-            let matched = pattern.parse::<PathPattern>().unwrap().matches(path);
-            assert_eq!(matched, expected, "{pattern} against {path}");
-        }
-    }
-
-    #[test]
-    fn refuses_patterns_it_would_misread() {
-        for text in ["a", "/**/a", "/*.json", "/{id:[0-9]+}", "/a?b=1"] {
-            assert!(text.parse::<PathPattern>().is_err(), "{text}");
-        }
+        let with_fallback = [self, lower].into_iter().find(|route| route.call.has_fixed_fallback());
+        Some(Self {
+            methods,
+            path: self.path.intersection(&lower.path)?,
+            call: self.call.clone().or(&lower.call),
+            parse_error: None,
+            has_catch_all_fallback: with_fallback.is_some_and(|it| !it.fallback_answers_writes()),
+        })
     }
 }

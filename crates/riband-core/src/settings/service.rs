@@ -22,8 +22,8 @@ layer! {
     /// assert_eq!(settings.call.retries_next_instance, Some(2));
     /// ```
     pub struct ServiceSettings includes call: CallSettings; {
-        /// Overrides for some methods and paths. The first that matches applies, and a service's
-        /// own are tried before the default ones.
+        /// Overrides for some methods and paths. The first that matches applies. A call that also
+        /// matches a default route gets the settings of both, and the service's win.
         [into] routes: Vec<RouteSettings>,
 
         /// A static list of instances, which beats any registry.
@@ -197,7 +197,7 @@ impl ServiceSettings {
     /// ```
     #[must_use]
     pub fn route(mut self, route: &str, call: CallSettings) -> Self {
-        self.routes.get_or_insert_default().push(RouteSettings::described(route, call));
+        self.routes.get_or_insert_default().push(RouteSettings::parse_deferred(route, call));
         self
     }
 }

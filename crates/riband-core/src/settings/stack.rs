@@ -39,10 +39,9 @@ impl CallSettings {
 impl ServiceSettings {
     /// Stacks this layer on `lower`, which fills whatever this one leaves unset.
     ///
-    /// Maps are merged by name, exclusions add up, and this layer's routes are tried before those of
-    /// `lower`, each stacked on any route that `lower` has for its path and methods. A map or list
-    /// that is stated but empty drops what `lower` has. A
-    /// [`source`](Self::source) here displaces a static list in `lower`.
+    /// Maps are merged by name, and exclusions add up. A call that matches a route of each layer
+    /// gets the settings of both, and this layer's win. A map or list that is stated but empty drops
+    /// what `lower` has. A [`source`](Self::source) here displaces a static list in `lower`.
     #[must_use]
     pub fn or(self, lower: &Self) -> Self {
         let names_source = self.source.is_some_and(|source| source != Source::None);
@@ -85,7 +84,7 @@ impl ServiceSettings {
             entries.append(&mut inherited);
         }
         if let Some(routes) = self.routes.as_mut().filter(|routes| !routes.is_empty()) {
-            merge_routes(routes, lower.routes.as_deref().unwrap_or_default());
+            *routes = merge_routes(routes, lower.routes.as_deref().unwrap_or_default());
         }
         let mut stacked = self.filled_from(lower);
         if let Some(headers) = &mut stacked.headers {
@@ -97,17 +96,29 @@ impl ServiceSettings {
     }
 }
 
-/// Only the first route that matches applies, so a route in `upper` takes over the settings of the
-/// one in `lower` that it hides. The routes of `lower` that can still match follow.
-fn merge_routes(upper: &mut Vec<RouteSettings>, lower: &[RouteSettings]) {
-    for own in upper.iter_mut() {
-        if let Some(hidden) = lower.iter().find(|route| route.includes(own)) {
-            own.call = std::mem::take(&mut own.call).or(&hidden.call);
+/// Makes one list of the routes of two layers.
+///
+/// A call gets the settings of its first match in `upper`, stacked on those of its first match in
+/// `lower`. Only one route of the result applies to a call, so each overlap of an upper route with a
+/// lower one becomes a route of its own, ahead of both.
+fn merge_routes(upper: &[RouteSettings], lower: &[RouteSettings]) -> Vec<RouteSettings> {
+    let is_hidden =
+        |route: &RouteSettings, by: &[RouteSettings]| by.iter().any(|it| it.includes(route));
+    let mut merged = Vec::new();
+    for own in upper {
+        // A route that can never match is kept as it is, so that its settings are still checked.
+        let is_unreachable = is_hidden(own, &merged);
+        for overlap in lower.iter().filter_map(|route| own.stacked_on(route)) {
+            if !is_hidden(&overlap, &merged) {
+                merged.push(overlap);
+            }
+        }
+        if is_unreachable || !is_hidden(own, &merged) {
+            merged.push(own.clone());
         }
     }
-    let reachable = lower.iter().filter(|route| !upper.iter().any(|own| own.includes(route)));
-    let mut reachable: Vec<_> = reachable.cloned().collect();
-    upper.append(&mut reachable);
+    merged.extend(lower.iter().filter(|route| !is_hidden(route, upper)).cloned());
+    merged
 }
 
 /// Adds the entries of `lower` whose names `upper` lacks, unless `upper` is unset or empty.
@@ -126,7 +137,36 @@ fn merge<V: Clone>(
 
 #[cfg(test)]
 mod tests {
+    use http::Method;
+
     use super::*;
+
+    #[test]
+    fn a_call_gets_its_first_route_of_each_layer_however_the_patterns_overlap() {
+        let routes = ["/**", "/pay", "POST /pay", "GET,POST /*", "/a/{id}", "/*/7", "PUT /a/**"];
+        let pairs = || routes.iter().flat_map(|a| routes.iter().map(move |b| [*a, *b]));
+        let layer = |texts: [&str; 2], set: fn(u32) -> CallSettings| {
+            ServiceSettings::new().route(texts[0], set(1)).route(texts[1], set(2))
+        };
+        let call_of = |layer: &ServiceSettings, method: &Method, path| {
+            let route = layer.routes.iter().flatten().find(|route| route.matches(method, path));
+            route.map(|route| route.call.clone()).unwrap_or_default()
+        };
+        for (upper, lower) in pairs().flat_map(|upper| pairs().map(move |lower| (upper, lower))) {
+            let upper = layer(upper, |n| CallSettings::new().breaker_min_calls(n));
+            let lower = layer(lower, |n| CallSettings::new().breaker_min_calls(9).max_attempts(n));
+            let merged = upper.clone().or(&lower);
+            for method in [Method::GET, Method::POST, Method::PUT] {
+                for path in ["/pay", "/a", "/a/7", "/a/8", "/b/7", "/a/7/b"] {
+                    let expected =
+                        call_of(&upper, &method, path).or(&call_of(&lower, &method, path));
+                    assert_eq!(call_of(&merged, &method, path), expected, "{method} {path}");
+                }
+            }
+            let again = upper.or(&merged);
+            assert!(again.routes.unwrap().len() <= merged.routes.unwrap().len(), "it grows");
+        }
+    }
 
     #[test]
     fn a_service_that_drops_the_default_hooks_gets_no_default_client_certificate() {

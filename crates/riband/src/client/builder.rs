@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use riband_config::Override;
+use riband_core::policy::AttemptLimits;
 use riband_core::settings::{ServiceSettings, Settings};
 use riband_core::{Instance, ServiceName};
 
@@ -11,7 +12,7 @@ use super::all_hooks::AllHooks;
 use super::directory::Directory;
 use super::{Client, Files, Inner};
 use crate::discovery::{Backend, Discovery};
-use crate::registries::Shared;
+use crate::registries::DiscoveryContext;
 use crate::telemetry::Telemetry;
 use crate::{Error, Hooks};
 
@@ -37,6 +38,7 @@ pub struct ClientBuilder {
     pub(super) files: Files,
     edits: Vec<Edit>,
     hooks: AllHooks,
+    attempt_limits: AttemptLimits,
     discovery: Option<Arc<dyn Backend>>,
     telemetry: Telemetry,
     /// The first mistake, which `build` reports.
@@ -58,7 +60,11 @@ impl ClientBuilder {
 
     /// Sets what holds for every service, unless its own settings say otherwise. Ordinary URLs get
     /// only what is harmless for a third party, such as the timeouts and the number of attempts.
-    pub fn defaults(self, defaults: ServiceSettings) -> Self {
+    ///
+    /// A `max_attempts` here is also an upper limit on the counts that files give services and
+    /// routes, and on the default strategy hooks.
+    pub fn defaults(mut self, defaults: ServiceSettings) -> Self {
+        self.attempt_limits.record(None, &defaults);
         self.configure(move |all| all.default = defaults.clone().or(&all.default))
     }
 
@@ -67,9 +73,11 @@ impl ClientBuilder {
         self.defaults(ServiceSettings::new().user_agent(user_agent))
     }
 
-    /// Makes `name` a service, and sets what `settings` says for it.
+    /// Makes `name` a service, and sets what `settings` says for it. A `max_attempts` here is also
+    /// an upper limit on the counts that files give its routes, and on its strategy hooks.
     pub fn service(mut self, name: &str, settings: ServiceSettings) -> Self {
         let Some(name) = self.name(name) else { return self };
+        self.attempt_limits.record(Some(&name), &settings);
         self.configure(move |all| {
             let service = all.services.entry(name.clone()).or_default();
             *service = settings.clone().or(service);
@@ -129,7 +137,8 @@ impl ClientBuilder {
     }
 
     /// Adds hooks to every service, beside its own. Ordinary URLs get only the strategies and the
-    /// rule.
+    /// rule. Those strategies can resend a POST to an ordinary URL only if the client has no
+    /// services and no registry, so that they cannot have been meant for anything else.
     pub fn default_hooks(mut self, hooks: Hooks) -> Self {
         self.hooks.default = hooks.after(&self.hooks.default);
         self
@@ -172,11 +181,18 @@ impl ClientBuilder {
 
     /// Builds the client without a look at the environment.
     pub(crate) fn build_as_given(self) -> Result<Client, Error> {
-        let Self { settings, mut files, edits, hooks, discovery, telemetry, error } = self;
+        let Self { settings, mut files, edits, hooks, attempt_limits, discovery, telemetry, error } =
+            self;
         error.map_or(Ok(()), Err)?;
         let mut settings = files.first_load()?.unwrap_or(settings);
         edits.iter().for_each(|edit| edit(&mut settings));
-        let directory = Directory::new(settings, hooks, Shared::new(discovery), telemetry)?;
+        let directory = Directory::new(
+            settings,
+            hooks,
+            attempt_limits,
+            DiscoveryContext::new(discovery),
+            telemetry,
+        )?;
         let (was_ready, registrations) = Default::default();
         let client = Client(Arc::new(Inner { directory, files, edits, was_ready, registrations }));
         client.log_warnings(&client.warnings());

@@ -9,7 +9,7 @@ use riband_core::Service;
 use super::Client;
 use super::directory::is_bare_name;
 use crate::destination::Destination;
-use crate::discovery::{DiscoveryStatus, Feed, Watch, WatchedService};
+use crate::discovery::{Feed, Watch, WatchedService};
 use crate::{Error, ErrorKind};
 
 impl Client {
@@ -54,12 +54,6 @@ impl Client {
             Some(registry) => registry.spellings().await,
             None => Ok(Vec::new()),
         }
-    }
-
-    /// How discovery stands for each service that has no static list, by name.
-    pub fn discovery_status(&self) -> Vec<DiscoveryStatus> {
-        let services = self.0.directory.services();
-        services.iter().filter_map(|service| service.feed()).map(|feed| feed.status()).collect()
     }
 
     /// Whether `name`, in any case, is a service: the settings name it, or it has no dot and the

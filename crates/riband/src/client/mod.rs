@@ -10,11 +10,11 @@ mod files;
 mod gauges;
 mod http_fetcher;
 mod lists;
-mod origins;
 mod redirect;
 mod registration;
 mod remote_config;
 mod request;
+mod status;
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,21 +27,20 @@ use http::{Method, Request};
 use parking_lot::Mutex;
 use riband_config::{Diagnostic, Loader, RemoteConfig};
 use riband_core::settings::Settings;
-use riband_core::{ServiceName, ServiceStatus};
 
 pub use builder::ClientBuilder;
 pub use http_fetcher::HttpFetcher;
 pub use request::RequestBuilder;
 
 use builder::Edit;
-use directory::Directory;
 pub(crate) use directory::Found;
+use directory::{Directory, SentBy};
 use remote_config::ReloadStatus;
 
 use crate::destination::Destination;
 use crate::driver::{CallOptions, PreparedCall};
 use crate::url::Address;
-use crate::{Body, Error, Response, clock, driver};
+use crate::{Body, Error, Response, driver};
 
 /// Calls services by name, and ordinary URLs too.
 ///
@@ -122,7 +121,7 @@ impl Client {
     pub(crate) async fn call(&self, request: Box<Request<Body>>) -> Result<Response, Error> {
         let (mut head, body) = request.into_parts();
         let address = Address::of(&head.uri)?;
-        let result = match self.0.directory.find(address, &head).await {
+        let result = match self.0.directory.find(address, &head, SentBy::Transport).await {
             Ok(Found { destination, waiting_since }) => {
                 let options =
                     CallOptions { secure: address.secure, waiting_since, ..CallOptions::default() };
@@ -208,13 +207,6 @@ impl Client {
     pub fn reconfigure(&self, mut settings: Settings) -> Result<(), Error> {
         self.0.edits.iter().for_each(|edit| edit(&mut settings));
         self.0.directory.configure(settings)
-    }
-
-    /// The state of every service and its instances, by name.
-    pub fn status(&self) -> Vec<(ServiceName, ServiceStatus)> {
-        let now = clock::now();
-        let services = self.0.directory.services();
-        services.iter().map(|to| (to.service.name().clone(), to.service.status(now))).collect()
     }
 }
 

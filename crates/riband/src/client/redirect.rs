@@ -9,7 +9,7 @@ use http::header::{
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 
-use super::directory::Directory;
+use super::directory::{Directory, SentBy};
 use crate::destination::Destination;
 use crate::driver::{CallOptions, HeadRewriter, PreparedCall};
 use crate::url::{self, Address};
@@ -57,12 +57,16 @@ pub(super) async fn follow(
             if was_secure && !to.secure {
                 return Err(refusal("it leads from https to http"));
             }
-            // Else any server could make us call our own services, with their credentials.
-            let ordinary = directory.find(to, head).await.ok().map(|found| found.destination);
+            // Otherwise any server could have the user's services called, with their credentials.
+            let ordinary = directory
+                .find(to, head, SentBy::Transport)
+                .await
+                .ok()
+                .map(|found| found.destination);
             let ordinary = ordinary.filter(|found| found.origin().is_some());
             destination = ordinary.ok_or_else(|| refusal("it leads to a service's name"))?;
             drop_credentials(&mut head.headers);
-            // A carrier would add its own again: default headers, and those of its middleware.
+            // An external client would add its default headers and its middleware's again.
             options.carrier = None;
         }
         if becomes_get {

@@ -65,8 +65,8 @@ impl CheckedDestination {
         old: Option<Arc<Destination>>,
         background: &Arc<Background>,
     ) -> Result<Self, Error> {
-        if let Some(mistake) = &hooks.mistake {
-            return Err(Error::config(mistake.clone()));
+        if let Some(problem) = &hooks.route_error {
+            return Err(Error::config(problem.clone()));
         }
         let old_transport = old.as_ref().map(|old| &*old.transport);
         let tls = [&hooks.tls, &hooks.default_tls];
@@ -146,23 +146,18 @@ impl ActiveSource {
 
 impl Destination {
     /// What a call must wait for before there is a list to pick from, if anything. It ends by
-    /// `deadline`. `is_external` says that another HTTP client sends the attempts.
+    /// `deadline`.
     #[inline]
     pub(crate) fn await_instances(
         &self,
         now: Instant,
         deadline: Option<Instant>,
-        is_external: bool,
     ) -> Option<BoxFuture<'_, ()>> {
         self.start_probes();
         let listing = match &self.source {
             ActiveSource::Fixed | ActiveSource::Unconfirmed(_) => return None,
             ActiveSource::Feed(feed) if feed.is_loaded() => return None,
             ActiveSource::Feed(feed) => Box::pin(feed.first_list()),
-            ActiveSource::Origin(origin) if is_external => {
-                origin.list_without_look_up(&self.service, now);
-                return None;
-            }
             ActiveSource::Origin(origin) => {
                 origin.keep_fresh(&self.service, &self.transport, now)?
             }

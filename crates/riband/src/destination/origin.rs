@@ -1,7 +1,7 @@
 //! The host of an ordinary URL, whose addresses are its instances.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -18,33 +18,21 @@ const REFRESH: Duration = Duration::from_secs(30);
 pub(crate) struct Origin {
     /// The host itself, without addresses.
     host: Instance,
+    /// Whether riband resolves the host. An external client does that by itself.
+    resolves: bool,
     listed: OnceCell<()>,
-    listed_as_host: Once,
     /// When the last look-up began, in the core's nanoseconds.
     looked_up: AtomicU64,
 }
 
 impl Origin {
-    pub(crate) fn new(host: Instance, now: Instant) -> Self {
-        Self {
-            host,
-            listed: OnceCell::new(),
-            listed_as_host: Once::new(),
-            looked_up: now.as_nanos().into(),
-        }
+    pub(crate) fn new(host: Instance, resolves: bool, now: Instant) -> Self {
+        Self { host, resolves, listed: OnceCell::new(), looked_up: now.as_nanos().into() }
     }
 
     /// Roughly when it was last called.
     pub(crate) fn last_used(&self) -> u64 {
         self.looked_up.load(Ordering::Relaxed)
-    }
-
-    /// Makes sure that there is an instance, for a client that resolves the host by itself or
-    /// leaves that to a proxy.
-    pub(super) fn list_without_look_up(&self, service: &Service, now: Instant) {
-        if !self.listed.initialized() {
-            self.listed_as_host.call_once(|| service.set_instances(vec![self.host.clone()], now));
-        }
     }
 
     /// Returns the first look-up, which a call must wait for. Later ones run in the background.
@@ -55,23 +43,27 @@ impl Origin {
         now: Instant,
     ) -> Option<BoxFuture<'a, ()>> {
         if !self.listed.initialized() {
-            let is_proxied = transport.uses_proxy(&self.host);
+            let resolves = self.resolves_for(transport);
             return Some(Box::pin(async move {
-                self.listed.get_or_init(|| self.look_up(service, is_proxied)).await;
+                self.listed.get_or_init(|| self.look_up(service, resolves)).await;
             }));
         }
         if now >= Instant::from_nanos(self.last_used()) + REFRESH {
             self.looked_up.store(now.as_nanos(), Ordering::Relaxed);
             let (origin, service) = (self.clone(), service.clone());
-            let is_proxied = transport.uses_proxy(&self.host);
-            tokio::spawn(async move { origin.look_up(&service, is_proxied).await });
+            let resolves = self.resolves_for(transport);
+            tokio::spawn(async move { origin.look_up(&service, resolves).await });
         }
         None
     }
 
-    async fn look_up(&self, service: &Service, is_proxied: bool) {
-        // The proxy resolves the host, which this machine may be unable to.
-        if is_proxied {
+    /// A proxy resolves the host too, which this machine may be unable to.
+    fn resolves_for(&self, transport: &Transport) -> bool {
+        self.resolves && !transport.uses_proxy(&self.host)
+    }
+
+    async fn look_up(&self, service: &Service, resolves: bool) {
+        if !resolves {
             return service.set_instances(vec![self.host.clone()], crate::clock::now());
         }
         let timeout = service.policy().call.connect_timeout.unwrap_or(Duration::MAX);

@@ -78,11 +78,12 @@ impl<'a> Attempts<'a> {
                 headers: &call.head.headers,
                 overrides: &overrides,
             };
-            let needs_copy = call.options.carrier.is_some()
-                || !call.destination.hooks.before_attempt.is_empty()
-                || is_traced(call.head);
+            let needs_copy =
+                !call.destination.hooks.before_attempt.is_empty() || is_traced(call.head);
             let result = if needs_copy {
                 Box::pin(self.send_copy(&mut exchange, head.to_request(body), position)).await
+            } else if let Some(client) = call.options.carrier {
+                client.send(&exchange, head.to_request(body)).await
             } else {
                 call.destination.transport.send_parts(&exchange, &head, body).await
             };

@@ -36,8 +36,9 @@ impl PreparedCall<'_> {
 
         for for_route in [true, false] {
             // Only a fallback that was set for this very route can know that a write may be lost.
-            let is_allowed =
-                |answer: &Response<Body>| for_route || !is_write || answer.status().as_u16() >= 400;
+            let is_allowed = |answer: &Response<Body>, answers_writes: bool| {
+                answers_writes || !is_write || answer.status().as_u16() >= 400
+            };
             let applies = |hook: &&FallbackHook| match &hook.route {
                 Some(route) => for_route && route.matches(method, path),
                 None => !for_route,
@@ -49,13 +50,16 @@ impl PreparedCall<'_> {
                     error: error(),
                 };
                 let answer = inbound::outside(async { (hook.answer)(failed).await }).await;
-                if let Some(answer) = answer.filter(is_allowed) {
+                let answers_writes =
+                    hook.route.as_ref().is_some_and(|it| it.fallback_answers_writes());
+                if let Some(answer) = answer.filter(|it| is_allowed(it, answers_writes)) {
                     return Some(marked(answer, cause));
                 }
             }
             let fixed = policy.fallback.fixed.as_ref();
             let fixed = fixed.filter(|_| policy.fallback.is_for_route == for_route);
-            if let Some(answer) = fixed.map(response).filter(is_allowed) {
+            let answers_writes = policy.fallback.answers_writes;
+            if let Some(answer) = fixed.map(response).filter(|it| is_allowed(it, answers_writes)) {
                 return Some(marked(answer, cause));
             }
         }

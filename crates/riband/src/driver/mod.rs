@@ -63,8 +63,7 @@ impl PreparedCall<'_> {
             causes: Vec::new(),
         };
         let mut now = if self.options.waiting_since.is_some() { clock::now() } else { self.began };
-        let is_external = self.options.carrier.is_some();
-        if let Some(listing) = destination.await_instances(now, self.deadline(), is_external) {
+        if let Some(listing) = destination.await_instances(now, self.deadline()) {
             listing.await;
             now = clock::now();
         }

@@ -19,7 +19,7 @@ use crate::{Body, Error, ErrorKind, Response};
 const SMALL_BODY: u64 = 16 * 1024;
 
 /// An attempt's response, with its body under `timeout`.
-pub(super) async fn from_reqwest(
+pub(super) fn from_reqwest(
     response: reqwest::Response,
     mut timeout: ReadTimeout,
 ) -> http::Response<Body> {
@@ -29,9 +29,7 @@ pub(super) async fn from_reqwest(
     let mut response = http::Response::from(response)
         .map(|body| Body::of(Download::new(body.map_err(reqwest::Error::without_url), timeout)));
     response.extensions_mut().insert(url);
-    if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-        Box::pin(prefetch(response.body_mut())).await;
-    } else if response.body().size_hint().exact().is_some_and(|length| length <= SMALL_BODY) {
+    if response.body().size_hint().exact().is_some_and(|length| length <= SMALL_BODY) {
         // A body that is already here ends the call now, so nothing has to track its reading.
         response = response.map(|body| body.settled(&HeaderMap::new()));
     }
@@ -40,6 +38,13 @@ pub(super) async fn from_reqwest(
 
 /// Waits briefly for the body of a response that may be retried. The driver drops a response that is
 /// still arriving as soon as the next attempt counts as sent, which through reqwest is at once.
+pub(super) async fn prefetch_if_retryable(response: &mut http::Response<Body>) {
+    let status = response.status();
+    if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+        Box::pin(prefetch(response.body_mut())).await;
+    }
+}
+
 async fn prefetch(body: &mut Body) {
     let mut ahead = Prefetch::new(std::mem::take(body));
     let filling = poll_fn(|cx| ahead.poll_fill(MAX_KEPT, cx));
@@ -50,10 +55,11 @@ async fn prefetch(body: &mut Body) {
 /// Converts the call's response. Its URL is the one that reqwest gave it. A response that did not
 /// come through reqwest, such as a fallback's, gets the last URL that was asked for.
 pub(super) fn to_reqwest(response: Response, first_url: &reqwest::Url) -> reqwest::Response {
-    let last_url = response.url().clone();
+    let came_through_reqwest = response.extensions().get::<reqwest::Url>().is_some();
+    let last_url = (!came_through_reqwest).then(|| response.url().to_string());
     let (mut head, body) = http::Response::from(response).into_parts();
     let url = (head.extensions.remove::<reqwest::Url>())
-        .or_else(|| last_url.to_string().parse().ok())
+        .or_else(|| last_url?.parse().ok())
         .unwrap_or_else(|| first_url.clone());
     set_url(&mut head.extensions, url);
     let body = match body.try_into_bytes() {

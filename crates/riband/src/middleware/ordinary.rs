@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use reqwest_middleware::Next;
 use riband_core::{FailureKind, Instant, StopReason};
 
-use super::convert::{failure_of, from_reqwest, into_reqwest_error};
+use super::convert::{failure_of, from_reqwest, into_reqwest_error, prefetch_if_retryable};
 use crate::driver::ExternalClient;
 use crate::transport::{Exchange, Failed, ReadTimeout};
 use crate::{Body, Error};
@@ -114,7 +114,11 @@ impl<'a, 'b> OrdinarySender<'a, 'b> {
         self.extensions.lock().extend(extensions);
 
         match result {
-            Ok(response) => Ok(from_reqwest(response, ReadTimeout::new(None)).await),
+            Ok(response) => {
+                let mut response = from_reqwest(response, ReadTimeout::new(None));
+                prefetch_if_retryable(&mut response).await;
+                Ok(response)
+            }
             Err(error) => {
                 let failure = failure_of(&error, was_answered);
                 *self.last_error.lock() = Some(error);

@@ -29,20 +29,23 @@ pub(super) struct Router {
 impl Middleware for Router {
     async fn handle(
         &self,
-        request: reqwest::Request,
+        mut request: reqwest::Request,
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<reqwest::Response> {
-        let found = match head_of(&request, extensions) {
-            Ok(head) => self.riband.target_of(&head).await.map(|target| (head, target)),
+        // This future is allocated and copied for every request, so it borrows the request and its
+        // head wherever it can, and what calls to services do not need is boxed apart.
+        let mut head = http::Request::new(()).into_parts().0;
+        let found = match fill_head(&mut head, &request, extensions) {
+            Ok(()) => self.riband.target_of(&head).await,
             Err(error) => Err(error),
         };
         match found {
-            Ok((head, target)) if target.is_service() => {
-                self.call_service(target, head, request, extensions).await
+            Ok(service) if service.is_service() => {
+                self.call_service(service, &mut head, &mut request, extensions).await
             }
-            Ok((head, target)) if request.method() != Method::CONNECT => {
-                self.call_ordinary_url(target, head, request, extensions, next).await
+            Ok(origin) if request.method() != Method::CONNECT => {
+                Box::pin(self.call_ordinary_url(origin, &mut head, request, extensions, next)).await
             }
             Err(error) if self.riband.may_be_service(request.url().host_str().unwrap_or("")) => {
                 Err(reqwest_middleware::Error::middleware(error))
@@ -57,8 +60,8 @@ impl Router {
     async fn call_service(
         &self,
         service: Found,
-        mut head: Parts,
-        mut request: reqwest::Request,
+        head: &mut Parts,
+        request: &mut reqwest::Request,
         extensions: &mut Extensions,
     ) -> reqwest_middleware::Result<reqwest::Response> {
         head.headers = std::mem::take(request.headers_mut());
@@ -67,16 +70,16 @@ impl Router {
             None => Body::empty(),
         };
         let sender = if service.uses_proxy() { &self.proxied_sender } else { &self.sender };
-        let (cookies, deadline) = (self.cookies.as_ref(), own_deadline(&head));
-        let sender = ServiceSender::new(sender, cookies, &request, deadline, extensions);
-        let result = self.riband.execute_by(&sender, service, head, body).await;
+        let (cookies, deadline) = (self.cookies.as_ref(), own_deadline(head));
+        let sender = ServiceSender::new(sender, cookies, request, deadline, extensions);
+        let result = self.riband.call_through(&sender, service, head, body).await;
         Ok(to_reqwest(result.map_err(reqwest_middleware::Error::middleware)?, request.url()))
     }
 
     async fn call_ordinary_url(
         &self,
         origin: Found,
-        mut head: Parts,
+        head: &mut Parts,
         request: reqwest::Request,
         extensions: &mut Extensions,
         next: Next<'_>,
@@ -89,8 +92,8 @@ impl Router {
             head.extensions.get_or_insert_default::<CallSettings>().retry_enabled = Some(false);
         }
         let url = request.url().clone();
-        let sender = OrdinarySender::new(request, next, own_deadline(&head), extensions);
-        match self.riband.execute_by(&sender, origin, head, Body::empty()).await {
+        let sender = OrdinarySender::new(request, next, own_deadline(head), extensions);
+        match self.riband.call_through(&sender, origin, head, Body::empty()).await {
             Ok(response) => Ok(to_reqwest(response, &url)),
             Err(error) => Err(sender.into_error(error, url)),
         }
@@ -103,16 +106,19 @@ fn own_deadline(head: &Parts) -> Option<Instant> {
     Some(clock::now() + timeout)
 }
 
-/// The request's head, as yet without its headers.
-fn head_of(request: &reqwest::Request, extensions: &Extensions) -> Result<Parts, Error> {
-    let (mut head, ()) = http::Request::new(()).into_parts();
+/// Copies all of the request's head but its headers.
+fn fill_head(
+    head: &mut Parts,
+    request: &reqwest::Request,
+    extensions: &Extensions,
+) -> Result<(), Error> {
     (head.method, head.uri) = (request.method().clone(), url::parse(request.url().as_str())?);
     head.extensions = extensions.clone();
     if let Some(&timeout) = request.timeout() {
         let own = head.extensions.get_or_insert_default::<CallSettings>();
         own.total_timeout = Some(deadline::limit(timeout));
     }
-    Ok(head)
+    Ok(())
 }
 
 /// Converts a request body. One that is in memory stays so, without a copy.

@@ -15,7 +15,7 @@ use reqwest::Url;
 use reqwest_middleware::ClientWithMiddleware;
 use riband_core::{Failure, FailureKind, Instant};
 
-use super::convert::{failure_of, from_reqwest};
+use super::convert::{failure_of, from_reqwest, prefetch_if_retryable};
 use super::cookies::ServiceCookies;
 use super::upload::{ConnectProgress, WatchedUpload};
 use crate::clock::{self, Timer};
@@ -46,42 +46,45 @@ impl<'a, 'b> ServiceSender<'a, 'b> {
         Self { sender, cookies, request, deadline, extensions: Mutex::new(extensions) }
     }
 
-    async fn attempt(
-        &self,
-        exchange: &Exchange<'_>,
+    /// Converts the request at once, so that the future has to hold only reqwest's form of it.
+    fn begin<'s>(
+        &'s self,
+        exchange: &'s Exchange<'_>,
         request: Request<Body>,
-    ) -> Result<Response<Body>, Failed> {
+    ) -> Result<impl Future<Output = Result<Response<Body>, Failed>> + Send + 's, BoxError> {
         let progress = Arc::new(ConnectProgress::default());
-        let (mut request, read_timeout) =
-            (self.to_reqwest_request(exchange, request, &progress))
-                .map_err(|cause| Failed::unsent(FailureKind::Caller, cause))?;
+        let (mut request, read_timeout) = self.to_reqwest_request(exchange, request, &progress)?;
         let cookies = self.cookies.and_then(|jar| Some((jar, self.cookie_url(request.url())?)));
         if let Some((jar, url)) = &cookies {
             jar.add_to(request.headers_mut(), url);
         }
-        // The stack may send it at any moment from here on, and only its error can prove otherwise.
-        exchange.sent.store(true, Ordering::Relaxed);
-
         let still_connecting_at = Some(exchange.began);
         let mut timeouts = Timeouts { read_timeout, still_connecting_at, timer: Timer::default() };
-        let mut extensions = self.extensions.lock().clone();
-        let result = {
-            let mut sending = pin!(self.sender.execute_with_extensions(request, &mut extensions));
-            poll_fn(|cx| match sending.as_mut().poll(cx) {
-                Poll::Ready(result) => Poll::Ready(result.map_err(|it| failed(it, &progress))),
-                // Even with no sign of a connection, one may be taking the request at this moment.
-                Poll::Pending => (timeouts.poll(exchange, &progress, cx))
-                    .map(|kind| Err(Failed { failure: Failure::sent(kind), cause: None })),
-            })
-            .await
-        };
-        self.extensions.lock().extend(extensions);
+        Ok(async move {
+            // The stack may send it at any moment from here on, and only its error can prove otherwise.
+            exchange.sent.store(true, Ordering::Relaxed);
 
-        let response = result?;
-        if let Some((jar, url)) = &cookies {
-            jar.store_from(response.headers(), url);
-        }
-        Ok(from_reqwest(response, timeouts.read_timeout).await)
+            let mut extensions = self.extensions.lock().clone();
+            let result = {
+                let mut sending =
+                    pin!(self.sender.execute_with_extensions(request, &mut extensions));
+                poll_fn(|cx| match sending.as_mut().poll(cx) {
+                    Poll::Ready(result) => Poll::Ready(result.map_err(|it| failed(it, &progress))),
+                    // Even with no sign of a connection, one may be taking the request at this moment.
+                    Poll::Pending => (timeouts.poll(exchange, &progress, cx))
+                        .map(|kind| Err(Failed { failure: Failure::sent(kind), cause: None })),
+                })
+                .await
+            };
+            self.extensions.lock().extend(extensions);
+
+            let mut response = from_reqwest(result?, timeouts.read_timeout);
+            if let Some((jar, url)) = &cookies {
+                jar.store_from(response.headers(), url);
+            }
+            prefetch_if_retryable(&mut response).await;
+            Ok(response)
+        })
     }
 
     /// The URL that cookies are stored under: the attempt's, with the service's name for its host.
@@ -134,7 +137,12 @@ impl ExternalClient for ServiceSender<'_, '_> {
         exchange: &'a Exchange<'_>,
         request: Request<Body>,
     ) -> BoxFuture<'a, Result<Response<Body>, Failed>> {
-        Box::pin(self.attempt(exchange, request))
+        match self.begin(exchange, request) {
+            Ok(attempt) => Box::pin(attempt),
+            Err(cause) => {
+                Box::pin(std::future::ready(Err(Failed::unsent(FailureKind::Caller, cause))))
+            }
+        }
     }
 }
 

@@ -32,8 +32,8 @@ use crate::Error;
 use crate::discovery::{Backend, Background, DiskCopy, Registry, SourceSpec};
 use crate::registration::RegistrarSpec;
 
-/// What lasts as long as the client does.
-pub(crate) struct Shared {
+/// What all of a client's registries share, and a reload does not replace.
+pub(crate) struct DiscoveryContext {
     pub(crate) background: Arc<Background>,
     /// Decides which subset of a large fleet this client uses.
     pub(crate) seed: u64,
@@ -43,13 +43,13 @@ pub(crate) struct Shared {
 /// The sources of one set of discovery settings. Each is set up when a service first names it.
 pub(crate) struct Registries {
     settings: DiscoverySettings,
-    shared: Arc<Shared>,
+    context: Arc<DiscoveryContext>,
     copy: Option<Arc<DiskCopy>>,
     /// The user's own is under `None`.
     made: Mutex<HashMap<Option<Source>, Arc<Registry>>>,
 }
 
-impl Shared {
+impl DiscoveryContext {
     pub(crate) fn new(custom: Option<Arc<dyn Backend>>) -> Self {
         Self { background: Arc::default(), seed: rand::random(), custom }
     }
@@ -59,7 +59,7 @@ impl Registries {
     /// `old` itself if its settings are the same, so that its watches go on undisturbed.
     pub(crate) fn new(
         settings: &DiscoverySettings,
-        shared: &Arc<Shared>,
+        context: &Arc<DiscoveryContext>,
         old: Option<&Arc<Self>>,
     ) -> Arc<Self> {
         if let Some(old) = old.filter(|old| old.settings == *settings) {
@@ -69,13 +69,13 @@ impl Registries {
             Some(old) => old.copy.clone(),
             None => settings.cache_file.as_deref().map(|path| Arc::new(DiskCopy::open(path))),
         };
-        let (settings, shared) = (settings.clone(), shared.clone());
-        Arc::new(Self { settings, shared, copy, made: Mutex::default() })
+        let (settings, context) = (settings.clone(), context.clone());
+        Arc::new(Self { settings, context, copy, made: Mutex::default() })
     }
 
     /// The registry of a service with these settings, unless it has a static list or no source.
     pub(crate) fn of(&self, service: &ServiceSettings) -> Result<Option<Arc<Registry>>, Error> {
-        let default = || self.shared.custom.is_none().then(|| self.settings.default_source());
+        let default = || self.context.custom.is_none().then(|| self.settings.default_source());
         let source = service.source.or_else(default);
         let is_static = service.instances.as_ref().is_some_and(|list| !list.is_empty());
         if is_static || source == Some(Source::None) {
@@ -85,7 +85,7 @@ impl Registries {
         if let Some(registry) = made.get(&source) {
             return Ok(Some(registry.clone()));
         }
-        let (background, copy) = (self.shared.background.clone(), self.copy.clone());
+        let (background, copy) = (self.context.background.clone(), self.copy.clone());
         let registry =
             Arc::new(Registry::new(self.spec(source)?, &self.settings, background, copy));
         made.insert(source, registry.clone());
@@ -94,7 +94,7 @@ impl Registries {
 
     fn spec(&self, source: Option<Source>) -> Result<SourceSpec, Error> {
         let Some(source) = source else {
-            let backend = self.shared.custom.clone().expect("only a user's source has no name");
+            let backend = self.context.custom.clone().expect("only a user's source has no name");
             let grace = Duration::from_secs(30);
             return Ok(SourceSpec { label: "custom", grace, scope: String::new(), backend });
         };

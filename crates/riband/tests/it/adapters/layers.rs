@@ -437,3 +437,132 @@ async fn retries_on_a_lone_address_use_new_connections() {
     let response = client(&fleet, in_turn()).get(URL).send().await.unwrap();
     assert_eq!((response.attempts().len(), fleet.accepted_connections()), (3, 3));
 }
+
+fn four_retries() -> Hooks {
+    Hooks::new().strategy(ServiceUnavailableRetry::new(4, ms(1)).unwrap())
+}
+
+fn direct() -> ServiceSettings {
+    ServiceSettings::new().use_proxy(false)
+}
+
+#[tokio::test]
+async fn a_default_strategy_resends_a_post_to_an_ordinary_url_only_in_a_client_without_services() {
+    let fleet = fleet_that_answers(1, Reply::status(503));
+    let (get, post) = (to(&fleet[0].url("/"), Method::GET), to(&fleet[0].url("/"), Method::POST));
+    let hooked = |builder: ClientBuilder| builder.defaults(direct()).default_hooks(four_retries());
+    let with_service = || hooked(builder(&fleet, in_turn()));
+    for (request, expected) in [
+        (post.clone(), 1),
+        (with(post.clone(), CallSettings::new().total_timeout(ms(60_000))), 1),
+        (with(post.clone(), CallSettings::new().idempotent(true)), 5),
+        (get, 5),
+        (request(Method::POST), 5),
+    ] {
+        assert_eq!(times_sent(with_service(), &fleet, request).await, [expected; 4]);
+    }
+
+    let client = hooked(Client::builder()).build().unwrap();
+    assert_eq!(sent(&client, &fleet, post.clone()).await.map(|it| it.len()), [5; 4]);
+    let mut settings = (*client.settings()).clone();
+    settings.services.insert("orders".parse().unwrap(), ServiceSettings::new());
+    client.reconfigure(settings).unwrap();
+    assert_eq!(sent(&client, &fleet, post).await.map(|it| it.len()), [1; 4]);
+}
+
+#[tokio::test]
+async fn max_attempts_in_code_limits_every_count_in_a_file() {
+    let fleet = fleet_that_answers(1, Reply::status(503));
+    let twice = ServiceSettings::new().max_attempts(2);
+    let own = "riband.services.hello-service";
+    for (file, expected) in [
+        ("hello-service.ribbon.MaxAutoRetries=2".to_owned(), 2),
+        (format!("{own}.retry.max-attempts=4"), 2),
+        (format!("{own}.retry.unavailable.max-retries=4\n{own}.retry.unavailable.interval=1ms"), 2),
+        (format!("{own}.routes[0].path=/hello\n{own}.routes[0].retry.max-attempts=4"), 2),
+        (
+            "riband.default.routes[0].path=/**\nriband.default.routes[0].retry.max-attempts=4"
+                .into(),
+            2,
+        ),
+        (format!("{own}.routes[0].path=/hello\n{own}.routes[0].retry.max-attempts=1"), 1),
+    ] {
+        for client in [
+            with_file(&fleet, &file).defaults(twice.clone()),
+            with_file(&fleet, &file).service("hello-service", twice.clone()),
+        ] {
+            assert_eq!(
+                times_sent(client, &fleet, request(Method::GET)).await,
+                [expected; 4],
+                "{file}"
+            );
+        }
+    }
+    let four = CallSettings::new().max_attempts(4);
+    for in_code in [in_turn().max_attempts(4), in_turn().route("/hello", four)] {
+        let client = builder(&fleet, in_code).defaults(twice.clone());
+        assert_eq!(times_sent(client, &fleet, request(Method::GET)).await, [4; 4]);
+    }
+}
+
+#[tokio::test]
+async fn max_attempts_in_code_limits_the_strategy_hooks_of_its_level_and_those_it_inherits() {
+    let fleet = fleet_that_answers(1, Reply::status(503));
+    let (name, twice) = ("hello-service", direct().max_attempts(2));
+    let plain = || builder(&fleet, in_turn());
+    let about_401 = Hooks::new().strategy(OnceAfter401);
+    for (client, expected) in [
+        (plain().defaults(twice.clone()).default_hooks(four_retries()), 2),
+        (plain().defaults(twice.clone()).default_hooks(four_retries()).hooks(name, about_401), 2),
+        (plain().service(name, twice.clone()).default_hooks(four_retries()), 2),
+        (plain().service(name, twice.clone()).hooks(name, four_retries()), 2),
+        (plain().defaults(twice.clone()).hooks(name, four_retries()), 5),
+        (with_file(&fleet, "riband.default.retry.max-attempts=2").default_hooks(four_retries()), 5),
+    ] {
+        assert_eq!(times_sent(client, &fleet, request(Method::POST)).await, [expected; 4]);
+    }
+    let client = Client::builder().defaults(twice).default_hooks(four_retries());
+    assert_eq!(times_sent(client, &fleet, to(&fleet[0].url("/"), Method::POST)).await, [2; 4]);
+}
+
+#[tokio::test]
+async fn no_default_count_makes_a_call_to_an_ordinary_url_wait_long() {
+    let fleet = fleet_that_answers(1, Reply::status(429).header("retry-after", "6"));
+    for line in ["ribbon.MaxAutoRetriesNextServer=2", "riband.default.retry.wait=1ms"] {
+        let client = with_file(&fleet, line).defaults(direct());
+        assert_eq!(times_sent(client, &fleet, to(&fleet[0].url("/"), Method::GET)).await, [1; 4]);
+    }
+}
+
+#[tokio::test]
+async fn the_fallback_of_a_catch_all_route_never_makes_a_failed_write_look_successful() {
+    let fleet = fleet_that_answers(1, Reply::status(500));
+    for (route, for_write) in
+        [("/**", 500), ("/*", 500), ("/hello/**", 500), ("/hello", 202), ("GET,POST /**", 202)]
+    {
+        let fixed = in_turn().route(route, CallSettings::new().fallback_status(202));
+        let narrower = in_turn().route("POST /hello", CallSettings::new().read_timeout(ms(60_000)));
+        let hook = Hooks::new().route_fallback(route, |_| ready(Some(answer(202))));
+        for client in [
+            builder(&fleet, fixed.clone()),
+            builder(&fleet, narrower).defaults(fixed),
+            builder(&fleet, in_turn()).default_hooks(hook),
+        ] {
+            let client = client.build().unwrap();
+            assert_eq!(status(&client, request(Method::GET)).await, 202, "{route}");
+            assert_eq!(status(&client, request(Method::POST)).await, for_write, "{route}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_route_keeps_what_a_lower_layer_says_about_any_path_that_both_match() {
+    let fleet = fleet_that_answers(3, Reply::status(502));
+    let file = "riband.default.routes[0].methods=GET\nriband.default.routes[0].path=/{name}\n\
+                riband.default.routes[0].idempotent=false";
+    for route in ["/**", "/*", "/hello", "GET,PUT /hello/**"] {
+        let own = in_turn().route(route, CallSettings::new().read_timeout(ms(60_000)));
+        let client = with_file(&fleet, file).service("hello-service", own);
+        assert_eq!(times_sent(client, &fleet, request(Method::GET)).await, [1; 4], "{route}");
+    }
+}

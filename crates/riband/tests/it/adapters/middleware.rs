@@ -299,3 +299,21 @@ async fn a_requests_own_total_timeout_covers_its_response_body() {
         assert!(request.send().await.unwrap().text().await.unwrap_err().is_timeout());
     }
 }
+
+#[tokio::test]
+async fn a_read_of_an_ordinary_url_keeps_the_retries_that_reqwest_retry_gave_it() {
+    let only_503 = Client::builder().defaults(ServiceSettings::new().retry_statuses([503]));
+    let (usual, only_503) = (stack(&Client::new()), stack(&only_503.build().unwrap()));
+    for status in [408, 429, 500] {
+        for (stack, method, order) in [
+            (&usual, Method::GET, "AA"),
+            (&usual, Method::POST, "A"),
+            (&only_503, Method::GET, "A"),
+        ] {
+            let fleet = Fleet::start(1).unwrap();
+            fleet.script([Reply::status(status), Reply::ok()]);
+            stack.request(method, fleet[0].url("/")).send().await.unwrap();
+            assert_eq!(fleet.order(), order, "{status}");
+        }
+    }
+}

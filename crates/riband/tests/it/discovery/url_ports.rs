@@ -1,5 +1,6 @@
 //! A service that DNS gives no port takes the URL's.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use riband::settings::Source;
@@ -114,4 +115,17 @@ async fn the_copy_on_disk_keeps_each_ports_list_apart() {
     task.abort();
     call_both().await;
     assert_eq!(fleet.order(), "ABAB");
+}
+
+#[tokio::test]
+async fn the_status_shows_a_service_once_with_its_instances_at_every_port() {
+    let (fleet, client) = (Fleet::start(2).unwrap(), client(ServiceSettings::new()).await);
+    for index in [0, 1] {
+        client.get(url(&fleet, index)).send().await.unwrap();
+    }
+    let [(_, status)] = &client.status()[..] else { panic!("{:?}", client.status()) };
+    let ports: BTreeSet<_> = status.instances.iter().map(|it| it.member.instance().port).collect();
+    assert_eq!(ports, fleet.addresses().iter().map(SocketAddr::port).collect());
+    let [list] = &client.discovery_status()[..] else { panic!("there is not one list") };
+    assert!(list.state.is_loaded());
 }
