@@ -3,6 +3,8 @@
 
 use std::net::IpAddr;
 
+use riband_core::text::without_brackets;
+
 /// The host, if `authority` is one with or without a port (RFC 3986, 3.2.2). Unlike
 /// [`http::uri::Authority`], this looks at each byte once and copies none.
 pub(crate) fn host_in(authority: &str) -> Option<&str> {
@@ -33,7 +35,7 @@ pub(crate) fn is_trusted_name(host: &str, allowed: &[String]) -> bool {
 
 /// The IP address, if `host` is one and not a name.
 pub(crate) fn address_of(host: &str) -> Option<IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
+    without_brackets(host).parse().ok()
 }
 
 #[cfg(test)]

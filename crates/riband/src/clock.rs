@@ -1,4 +1,4 @@
-//! Joins tokio's clock to the core's.
+//! Converts between tokio's clock and the core's, and provides the timer behind timeouts.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -39,13 +39,13 @@ pub(crate) async fn timeout_at<T>(deadline: Instant, work: impl Future<Output = 
 /// soon is it set again. A busy connection so touches the runtime's timers once a timeout, not
 /// twice a call.
 #[derive(Debug, Default)]
-pub(crate) struct Timer(Option<Set>);
+pub(crate) struct Timer(Option<ArmedSleep>);
 
 #[derive(Debug)]
-struct Set {
+struct ArmedSleep {
     moment: Instant,
     sleep: Pin<Box<Sleep>>,
-    /// Whom `sleep` will wake. It holds that waker, so no other can have the same address.
+    /// The waker that `sleep` will wake. It holds that waker, so no other can have the same address.
     waker: WakerAddress,
     /// A timeout that has passed, whose grace ends at `moment`.
     passed: Option<Instant>,
@@ -62,10 +62,10 @@ impl Timer {
     /// Ready once `deadline` has come.
     #[inline]
     pub(crate) fn poll_until(&mut self, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        let will_do = |set: &Set| {
+        let is_armed = |set: &ArmedSleep| {
             set.moment <= deadline && set.waker == address_of(cx.waker()) && !set.sleep.is_elapsed()
         };
-        if self.0.as_ref().is_some_and(will_do) { Poll::Pending } else { self.set(deadline, cx) }
+        if self.0.as_ref().is_some_and(is_armed) { Poll::Pending } else { self.set(deadline, cx) }
     }
 
     /// Ready once `deadline` has come, and the runtime has looked at its sockets since. Poll what is
@@ -101,7 +101,7 @@ impl Timer {
     }
 
     fn set(&mut self, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        let set = self.0.get_or_insert_with(|| Set {
+        let set = self.0.get_or_insert_with(|| ArmedSleep {
             moment: deadline,
             sleep: Box::pin(tokio::time::sleep_until(to_tokio(deadline))),
             waker: address_of(cx.waker()),
@@ -119,7 +119,7 @@ impl Timer {
     }
 }
 
-impl Set {
+impl ArmedSleep {
     /// In a task that has used up its coop budget, tokio's timer would not take the waker.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         Pin::new(&mut unconstrained(self.sleep.as_mut())).poll(cx)

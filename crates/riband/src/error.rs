@@ -41,7 +41,7 @@ struct Inner {
     source: Option<BoxError>,
 }
 
-/// What lay behind failed attempts, by the attempt's index.
+/// The causes of failed attempts, by the attempt's index.
 pub(crate) type Causes = Vec<(usize, Arc<dyn StdError + Send + Sync>)>;
 
 /// A failed TLS handshake, with advice that becomes the hint of the call's error.
@@ -175,7 +175,7 @@ impl Error {
     }
 
     /// Adds an explanation that is only text to the message.
-    pub(crate) fn because(mut self, explanation: &str) -> Self {
+    pub(crate) fn with_explanation(mut self, explanation: &str) -> Self {
         self.0.message = format!("{}: {explanation}", self.0.message).into();
         self
     }
@@ -250,7 +250,7 @@ impl Error {
         &self.0.attempts
     }
 
-    /// What lay behind the failure of the attempt at `index`, such as an I/O error.
+    /// The cause of the failure of the attempt at `index`, such as an I/O error.
     pub fn attempt_cause(&self, index: usize) -> Option<&(dyn StdError + 'static)> {
         self.0.causes.iter().find(|(of, _)| *of == index).map(|(_, cause)| &**cause as _)
     }
@@ -296,8 +296,8 @@ impl Error {
     }
 }
 
-/// The innermost cause, which is the one that says something: "connection reset by peer".
-pub(crate) fn root<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+/// The innermost cause, which is the most specific, such as "connection reset by peer".
+pub(crate) fn root_cause<'a>(error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
 }
 
@@ -314,13 +314,14 @@ impl fmt::Display for Error {
         }
         f.write_str(&self.0.message)?;
         if let Some(source) = self.0.source.as_ref().filter(|_| f.alternate()) {
-            write!(f, ": {}", root(&**source))?;
+            write!(f, ": {}", root_cause(&**source))?;
         }
         // Attempts often fail for one reason, which is then the source.
-        let left_out = self.source().filter(|_| !f.alternate()).map(|it| root(it).to_string());
+        let left_out =
+            self.source().filter(|_| !f.alternate()).map(|it| root_cause(it).to_string());
         for (index, attempt) in self.0.attempts.iter().enumerate() {
             write!(f, "; attempt {} to {attempt}", index + 1)?;
-            let cause = self.attempt_cause(index).map(|cause| root(cause).to_string());
+            let cause = self.attempt_cause(index).map(|cause| root_cause(cause).to_string());
             if let Some(cause) = cause.filter(|cause| Some(cause) != left_out.as_ref()) {
                 write!(f, " ({cause})")?;
             }

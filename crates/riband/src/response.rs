@@ -181,7 +181,7 @@ impl Response {
     /// Of [`ErrorKind::Status`], for a 4xx or a 5xx.
     pub fn error_for_status_ref(&self) -> Result<&Self, Error> {
         match self.status() {
-            status if status.as_u16() >= 400 => Err(self.own(Error::of_status(status))),
+            status if status.as_u16() >= 400 => Err(self.with_call(Error::of_status(status))),
             _ => Ok(self),
         }
     }
@@ -213,7 +213,7 @@ impl Response {
     pub async fn json<T: DeserializeOwned>(mut self) -> Result<T, Error> {
         serde_json::from_slice(&self.read().await?).map_err(|cause| {
             let error = Error::new(ErrorKind::Decode, "the response is not the JSON expected");
-            self.own(error.with_source(cause))
+            self.with_call(error.with_source(cause))
         })
     }
 
@@ -223,7 +223,7 @@ impl Response {
     /// If it is cut off or stalls.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         while let Some(frame) = self.0.message.body_mut().frame().await {
-            if let Ok(data) = frame.map_err(|error| self.own(error))?.into_data() {
+            if let Ok(data) = frame.map_err(|error| self.with_call(error))?.into_data() {
                 return Ok(Some(data));
             }
         }
@@ -241,7 +241,8 @@ impl Response {
     /// # Errors
     /// Of [`ErrorKind::Status`], for any other status.
     pub async fn upgrade(mut self) -> Result<Upgraded, Error> {
-        Upgraded::take(&mut self.0.message).ok_or_else(|| self.own(Error::of_status(self.status())))
+        Upgraded::take(&mut self.0.message)
+            .ok_or_else(|| self.with_call(Error::of_status(self.status())))
     }
 
     pub(crate) async fn read(&mut self) -> Result<Bytes, Error> {
@@ -253,7 +254,7 @@ impl Response {
             None => body.into_bytes().await,
             Some(deadline) => Box::pin(deadline.read(body)).await,
         };
-        read.map_err(|error| self.own(error))
+        read.map_err(|error| self.with_call(error))
     }
 
     fn charset(&self) -> Option<&str> {
@@ -269,8 +270,8 @@ impl Response {
         self.0.message.body_mut()
     }
 
-    /// Says in `error` which call it belongs to.
-    fn own(&self, error: Error) -> Error {
+    /// Adds the call's request and attempts to `error`.
+    fn with_call(&self, error: Error) -> Error {
         error.with_request(&self.0.method, &self.0.url).with_attempts(&self.0.attempts)
     }
 }

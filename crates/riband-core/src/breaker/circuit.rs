@@ -148,7 +148,7 @@ impl Circuit {
     ) -> bool {
         if let (true, Phase::Closed(window)) = (epoch == self.epoch, &mut self.phase) {
             let recent = window.record(policy.window, call, now);
-            return recent.calls >= policy.enough_calls() && recent.trips(policy);
+            return recent.calls >= policy.min_calls && recent.trips(policy);
         }
         if let Some(trials) = self.release(epoch, is_answered) {
             trials.done.add(call);

@@ -153,11 +153,11 @@ impl LearntRoutes {
             }
         }
         let overflow = if self.is_recent(self.overflow.1, policy) { self.overflow.0 } else { 0 };
-        (bad - worst).saturating_add(overflow) >= (policy.enough_calls() / SPREAD_DIVISOR).max(1)
+        (bad - worst).saturating_add(overflow) >= (policy.min_calls / SPREAD_DIVISOR).max(1)
     }
 
     fn is_recent(&self, call: u64, policy: &BreakerPolicy) -> bool {
-        call > 0 && self.calls - call < u64::from(policy.enough_calls().max(1))
+        call > 0 && self.calls - call < u64::from(policy.min_calls.max(1))
     }
 
     /// The route at `index`, which starts afresh if the table has given the place to another.

@@ -81,14 +81,6 @@ impl BreakerPolicy {
         ..Self::HYSTRIX
     };
 
-    /// The fewest calls in the window that can open it.
-    pub(crate) fn enough_calls(&self) -> u32 {
-        match self.window {
-            BreakerWindow::Calls(calls) => self.min_calls.min(calls),
-            BreakerWindow::Time(_) => self.min_calls,
-        }
-    }
-
     pub(super) fn new(settings: &CallSettings) -> Result<Option<Self>, InvalidSetting> {
         let base = match settings.breaker_style.unwrap_or_default() {
             BreakerStyle::Hystrix => Self::HYSTRIX,

@@ -54,7 +54,8 @@ pub struct CallPolicy {
     pub(crate) is_ordinary_url: bool,
     /// Whether [`unavailable`](Self::unavailable) holds for a POST too.
     pub(crate) unavailable_resends_writes: bool,
-    /// The total timeout is one caller's, so running into it says little about an instance.
+    /// Whether the total timeout is one request's own. Running into it then says little about an
+    /// instance.
     pub(crate) callers_deadline: bool,
 }
 
@@ -141,8 +142,8 @@ impl CallPolicy {
 
     const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
-    /// The pause before [`Plan::Adaptive`] goes back to an instance: long enough for a blip to
-    /// pass, short enough that two of them stay under 120 ms.
+    /// The pause before [`Plan::Adaptive`] goes back to an instance: long enough for a brief
+    /// fault to pass, short enough that two of them stay under 120 ms.
     pub(crate) const REVISIT: Backoff =
         Backoff::doubling(Duration::from_millis(25), Duration::from_secs(1));
 

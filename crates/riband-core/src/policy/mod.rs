@@ -1,4 +1,4 @@
-//! Settings made definite: checked, with every default filled in.
+//! Turns settings into a policy: checked values, with every default filled in.
 //!
 //! This is the only place that defaults or validates a service's settings. Calls, probes and
 //! `riband check` all read the result, so they cannot disagree.

@@ -46,10 +46,10 @@ macro_rules! layer {
 
         impl std::fmt::Debug for $layer {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                let mut said = f.debug_struct(stringify!($layer));
-                $( said.field(stringify!($inner), &self.$inner); )?
-                $( debug_field!(said, $field, self.$field.as_ref()); )*
-                said.finish()
+                let mut debug = f.debug_struct(stringify!($layer));
+                $( debug.field(stringify!($inner), &self.$inner); )?
+                $( debug_field!(debug, $field, self.$field.as_ref()); )*
+                debug.finish()
             }
         }
     };
@@ -57,9 +57,9 @@ macro_rules! layer {
 
 /// Adds a field to a `DebugStruct` if it is set, with any credentials in it masked.
 macro_rules! debug_field {
-    ($said:ident, $name:ident, $value:expr) => {
+    ($debug:ident, $name:ident, $value:expr) => {
         if let Some(value) = $value {
-            $said.field(stringify!($name), &$crate::mask::Masked(value));
+            $debug.field(stringify!($name), &$crate::mask::Masked(value));
         }
     };
 }
@@ -125,10 +125,10 @@ macro_rules! section {
 
         impl std::fmt::Debug for $section {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                let mut said = f.debug_struct(stringify!($section));
-                $( debug_field!(said, $field, Some(&self.$field)); )*
-                $( debug_field!(said, $maybe, self.$maybe.as_ref()); )*
-                said.finish()
+                let mut debug = f.debug_struct(stringify!($section));
+                $( debug_field!(debug, $field, Some(&self.$field)); )*
+                $( debug_field!(debug, $maybe, self.$maybe.as_ref()); )*
+                debug.finish()
             }
         }
 

@@ -1,8 +1,8 @@
 //! What users can set, in files or in code.
 //!
 //! Settings come in layers: the defaults, a service, a route, a request. Every field of a layer is
-//! optional, because what a user did not say matters: a stated value is obeyed, and silence lets
-//! riband adapt. [`Settings::effective`] stacks the layers for one service.
+//! optional, because what a user did not say matters: a stated value is obeyed, and riband adapts
+//! where none is stated. [`Settings::effective`] stacks the layers for one service.
 
 #[macro_use]
 mod layer;

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A call runs on the thread that makes it. One more thread, which all blocking clients share,
-//! tends the connections.
+//! drives their sockets and timers.
 //!
 //! Inside an async task, whatever would block returns an error instead, with nothing sent. Inside
 //! `tokio::task::spawn_blocking` it works.
@@ -32,7 +32,7 @@ use runtime::block_on;
 use crate::client::methods;
 use crate::{Body, ClientBuilder, Error};
 
-/// The blocking twin of [`crate::Client`]. Make one and clone it, which is cheap.
+/// The blocking version of [`crate::Client`]. Make one and clone it, which is cheap.
 #[derive(Debug, Clone, Default)]
 pub struct Client(crate::Client);
 
@@ -97,7 +97,7 @@ impl ClientBuilder {
     }
 }
 
-/// Shares the async client's settings, health and connections. A connection is tended by the runtime
+/// Shares the async client's settings, health and connections. A connection is driven by the runtime
 /// that opened it, so that runtime has to keep running.
 impl From<crate::Client> for Client {
     fn from(client: crate::Client) -> Self {

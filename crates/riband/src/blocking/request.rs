@@ -11,7 +11,7 @@ use super::{Response, block_on};
 use crate::multipart::Form;
 use crate::{Body, CallSettings, Error};
 
-/// The blocking twin of [`crate::RequestBuilder`].
+/// The blocking version of [`crate::RequestBuilder`].
 #[derive(Debug)]
 #[must_use = "a request does nothing until it is sent"]
 pub struct RequestBuilder(pub(super) crate::RequestBuilder);

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::block_on;
 use crate::Error;
 
-/// The blocking twin of [`crate::Response`], whose status, headers and attempts it shows.
+/// The blocking version of [`crate::Response`], whose status, headers and attempts it shows.
 ///
 /// [`io::Read`] streams the body. A body that is cut off or stalls is an error, never a clean end.
 pub struct Response {

@@ -10,14 +10,14 @@ use riband_core::{Instance, ServiceName};
 
 use super::all_hooks::AllHooks;
 use super::directory::Directory;
-use super::{Client, Files, Inner};
+use super::{Client, ConfigFiles, Inner};
 use crate::discovery::{Backend, Discovery};
 use crate::registries::DiscoveryContext;
 use crate::telemetry::Telemetry;
 use crate::{Error, Hooks};
 
 /// A change made in code. It is made again on each reload, so code always beats files.
-pub(super) type Edit = Box<dyn Fn(&mut Settings) + Send + Sync>;
+pub(super) type SettingsEdit = Box<dyn Fn(&mut Settings) + Send + Sync>;
 
 /// Builds a [`Client`]. Whatever a file can set, this can set, and what it sets wins.
 ///
@@ -35,13 +35,13 @@ pub(super) type Edit = Box<dyn Fn(&mut Settings) + Send + Sync>;
 #[must_use]
 pub struct ClientBuilder {
     settings: Settings,
-    pub(super) files: Files,
-    edits: Vec<Edit>,
+    pub(super) files: ConfigFiles,
+    edits: Vec<SettingsEdit>,
     hooks: AllHooks,
     attempt_limits: AttemptLimits,
     discovery: Option<Arc<dyn Backend>>,
     telemetry: Telemetry,
-    /// The first mistake, which `build` reports.
+    /// The first error, which `build` reports.
     error: Option<Error>,
 }
 

@@ -6,10 +6,10 @@ use riband_config::{Diagnostic, Loaded, Loader, RemoteConfig};
 use riband_core::settings::Settings;
 
 use super::http_fetcher::HttpFetcher;
-use super::{Client, ClientBuilder, Files};
+use super::{Client, ClientBuilder, ConfigFiles};
 use crate::Error;
 
-impl Files {
+impl ConfigFiles {
     /// Reads the files for the first time, if there are any.
     pub(super) fn first_load(&mut self) -> Result<Option<Settings>, Error> {
         let Some(loader) = &self.loader else { return Ok(None) };
@@ -31,7 +31,7 @@ fn load(loader: &Loader, previous: &RemoteConfig) -> Result<Loaded, Error> {
     })
 }
 
-fn usual_loader() -> Loader {
+fn default_loader() -> Loader {
     Loader::new().process_env().fetcher(HttpFetcher)
 }
 
@@ -40,7 +40,7 @@ impl ClientBuilder {
     /// its imports, remote ones included, and the environment's overrides. A later file beats an
     /// earlier one.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
-        let loader = self.files.loader.take().unwrap_or_else(usual_loader);
+        let loader = self.files.loader.take().unwrap_or_else(default_loader);
         self.loader(loader.file(path))
     }
 
@@ -75,7 +75,7 @@ impl Client {
     /// # Errors
     /// If a variable cannot be used. The error names it.
     pub fn from_env() -> Result<Self, Error> {
-        Self::builder().loader(usual_loader()).build()
+        Self::builder().loader(default_loader()).build()
     }
 
     /// What in the files probably does not do what its author expects, as `riband check` says it.
@@ -84,7 +84,7 @@ impl Client {
         self.0.files.warnings.lock().clone()
     }
 
-    /// Reads the files again and [takes up](Self::reconfigure) what they say. It blocks while it
+    /// Reads the files again and [applies](Self::reconfigure) what they say. It blocks while it
     /// reads. An optional configuration server that is down keeps the settings it last gave.
     ///
     /// # Errors

@@ -1,4 +1,4 @@
-//! The metrics that tell a state, not a count. They are read when asked for, so calls pay nothing.
+//! Sets the gauges among the metrics. They are computed on request, so they cost calls nothing.
 
 use riband_core::{BreakerState, ServiceStatus};
 

@@ -9,7 +9,7 @@ use riband_core::Instance;
 use riband_core::settings::{DiscoverySettings, ServiceSettings, Settings};
 
 use super::Client;
-use crate::error::root;
+use crate::error::root_cause;
 use crate::{Body, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -86,5 +86,5 @@ async fn exchange(request: Request<Vec<u8>>) -> io::Result<Response<Vec<u8>>> {
 /// The innermost cause, as the loader names the server itself.
 #[expect(clippy::needless_pass_by_value, reason = "it is an argument of `map_err`")]
 fn cause(error: Error) -> io::Error {
-    io::Error::other(root(&error).to_string())
+    io::Error::other(root_cause(&error).to_string())
 }

@@ -17,8 +17,8 @@ impl Client {
     /// has to wait. Loading goes on in the background if this fails.
     ///
     /// # Errors
-    /// Of [`ErrorKind::NoInstance`], with the cause, if one has not
-    /// come within `first_load_wait`. A list that is empty has come.
+    /// Of [`ErrorKind::NoInstance`], with the cause, if a list has not come within
+    /// `first_load_wait`. An empty list is no error.
     pub async fn warm_up(&self) -> Result<(), Error> {
         let (services, registry) =
             (self.0.directory.services(), self.0.directory.default_registry());

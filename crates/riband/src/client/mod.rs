@@ -32,7 +32,7 @@ pub use builder::ClientBuilder;
 pub use http_fetcher::HttpFetcher;
 pub use request::RequestBuilder;
 
-use builder::Edit;
+use builder::SettingsEdit;
 pub(crate) use directory::Found;
 use directory::{Directory, SentBy};
 use remote_config::ReloadStatus;
@@ -58,15 +58,15 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     directory: Directory,
-    files: Files,
-    edits: Vec<Edit>,
+    files: ConfigFiles,
+    edits: Vec<SettingsEdit>,
     was_ready: AtomicBool,
     registrations: crate::registration::Registrations,
 }
 
 /// Where a client's settings were read from.
 #[derive(Debug, Default)]
-struct Files {
+struct ConfigFiles {
     loader: Option<Loader>,
     /// Held during a reload, so that an older reading never replaces a newer one.
     warnings: Mutex<Vec<Diagnostic>>,

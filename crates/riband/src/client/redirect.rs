@@ -72,6 +72,7 @@ pub(super) async fn follow(
         if becomes_get {
             drop_content(head);
         }
+        tracing::debug!(to = url::masked(&next), "following a redirect");
         (head.uri, options.secure) = (next, secure);
         drop(response);
         let call = PreparedCall::new(&destination, head, &copy, options)?;

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use super::Client;
 use crate::Error;
-use crate::registration::{Health, Listener, Registration};
+use crate::registration::{HealthCheck, Listener, Registration};
 use crate::registries::registrar;
 
 impl Client {
@@ -37,7 +37,7 @@ impl Client {
     /// As [`register`](Self::register), or if the health URL is unusable.
     pub fn register_neighbour(&self, port: u16) -> Result<Registration, Error> {
         let settings = self.settings();
-        let health = Health::new(&settings, port)?;
+        let health = HealthCheck::new(&settings, port)?;
         let bound = (Ipv4Addr::UNSPECIFIED, port).into();
         self.0.registrations.start(registrar(&settings)?, &settings, bound, Some(health))
     }

@@ -10,11 +10,12 @@ use riband_core::{Instance, Instant, Service, ServiceName};
 
 pub(crate) use origin::Origin;
 
-use crate::discovery::{Background, Feed, Prober, Subscription};
+use crate::discovery::{BackgroundThread, Feed, Prober, Subscription};
 use crate::telemetry::{Reporter, Subject, Telemetry};
 use crate::transport::Transport;
 use crate::{Error, ErrorKind, Hooks, clock};
 
+/// A service or an ordinary URL's origin, with its transport, its hooks and its source of instances.
 pub(crate) struct Destination {
     pub(crate) service: Arc<Service>,
     pub(crate) transport: Arc<Transport>,
@@ -33,11 +34,11 @@ pub(crate) enum InstanceSource {
     Follow(Subscription),
     /// The addresses of an ordinary URL's host.
     Origin(Arc<Origin>),
-    /// Nowhere, as the registry cannot say whether it has the name, for this reason.
+    /// There is no source, because the registry cannot say whether it has the name. The text says why.
     Unconfirmed(String),
 }
 
-/// An [`InstanceSource`] in force.
+/// An [`InstanceSource`] that is in use.
 enum ActiveSource {
     Fixed,
     Feed(Arc<Feed>),
@@ -57,13 +58,13 @@ pub(crate) struct CheckedDestination {
 }
 
 impl CheckedDestination {
-    /// `old` is the destination that this one succeeds, whose health and connections carry over.
+    /// `old` is the destination that this one replaces, whose health and connections carry over.
     pub(crate) fn new(
         name: ServiceName,
         policy: Policy,
         hooks: Hooks,
         old: Option<Arc<Destination>>,
-        background: &Arc<Background>,
+        background: &Arc<BackgroundThread>,
     ) -> Result<Self, Error> {
         if let Some(problem) = &hooks.route_error {
             return Err(Error::config(problem.clone()));
@@ -75,6 +76,7 @@ impl CheckedDestination {
         Ok(Self { name, policy, transport, prober, hooks, old })
     }
 
+    /// Puts it into use, and retires what it does not take over from the old destination.
     pub(crate) fn commit(self, source: InstanceSource, telemetry: &Telemetry) -> Arc<Destination> {
         let now = clock::now();
         let reporter = match &self.old {
@@ -209,12 +211,12 @@ impl Destination {
             _ => false,
         };
         let cause = match &self.source {
-            ActiveSource::Feed(feed) if had_none => feed.trouble(),
+            ActiveSource::Feed(feed) if had_none => feed.failure_cause(),
             ActiveSource::Unconfirmed(cause) if had_none => Some(cause.clone()),
             _ => None,
         };
         match cause {
-            Some(cause) => error.because(&cause),
+            Some(cause) => error.with_explanation(&cause),
             None => error,
         }
     }

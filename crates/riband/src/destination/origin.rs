@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use riband_core::{Instance, Instant, Service};
 use tokio::sync::OnceCell;
 
-use crate::discovery::by_address;
+use crate::discovery::instances_by_address;
 use crate::transport::Transport;
 
 /// How long a host's addresses are used before they are looked up again.
@@ -69,7 +69,9 @@ impl Origin {
         let timeout = service.policy().call.connect_timeout.unwrap_or(Duration::MAX);
         let lookup = tokio::net::lookup_host((self.host.host.as_str(), self.host.port));
         let instances = match tokio::time::timeout(timeout, lookup).await {
-            Ok(Ok(found)) => by_address(&self.host, found.map(|address| address.ip()).collect()),
+            Ok(Ok(found)) => {
+                instances_by_address(&self.host, found.map(|address| address.ip()).collect())
+            }
             _ if self.listed.initialized() => return,
             // Attempts then look the host up themselves, and report why that fails.
             _ => vec![self.host.clone()],

@@ -1,4 +1,5 @@
-//! Notes when an address joins a service, so that a held list can let go of it.
+//! Records when an address joins a service. Another service whose list is only held for its grace
+//! period must then stop calling that address.
 
 use std::time::Duration;
 

@@ -14,19 +14,19 @@ use tokio::task::AbortHandle;
 /// The shortest pause between polls, whatever is configured.
 pub(crate) const MIN_POLL: Duration = Duration::from_millis(20);
 
-/// Starts with its first task, and ends when it is dropped.
+/// A thread with a runtime. It starts with its first task, and ends when it is dropped.
 #[derive(Default)]
-pub(crate) struct Background(OnceLock<Option<Thread>>);
+pub(crate) struct BackgroundThread(OnceLock<Option<Thread>>);
 
 struct Thread {
     runtime: Handle,
     _stop: oneshot::Sender<()>,
 }
 
-/// Dropping it stops the task.
+/// A task on that thread. Dropping this stops it.
 pub(crate) struct Task(Option<AbortHandle>);
 
-impl Background {
+impl BackgroundThread {
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> Task {
         let thread = self.0.get_or_init(|| {
             let failed = |error: &_| tracing::error!(%error, "cannot start the discovery thread");
@@ -71,7 +71,8 @@ impl Drop for Task {
     }
 }
 
-/// Lets a loop of long polls run at once now and then, but never spin.
+/// Limits a loop of long polls to ten a second, after a first burst of ten, so that a server that
+/// answers at once cannot make it spin.
 pub(crate) struct RateLimiter(tokio::time::Instant);
 
 impl RateLimiter {
@@ -90,7 +91,7 @@ impl RateLimiter {
 }
 
 /// The pause before a registry is asked again, after it has failed this often in a row.
-pub(crate) fn pause_after(failures: u32) -> Duration {
+pub(crate) fn retry_delay(failures: u32) -> Duration {
     const BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(250), Duration::from_secs(10));
     BACKOFF.pause(failures.saturating_sub(1), rand::random())
 }

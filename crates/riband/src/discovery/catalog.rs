@@ -1,4 +1,5 @@
-//! Tells whether a registry has a name, at a cost to it that no flood of names can raise.
+//! Tells whether a registry has a name. The requests that this makes are limited, however many
+//! unknown names are called.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +9,12 @@ use parking_lot::Mutex;
 use riband_core::{Instant, ServiceName};
 use tokio::sync::watch;
 
-use super::background::pause_after;
+use super::background::retry_delay;
 use super::source::Report;
-use super::{Backend, Background, Task, Updates};
+use super::{Backend, BackgroundThread, Task, Updates};
 use crate::clock;
 
-/// How long a list of names settles that a name is not on it.
+/// For this long after the names were fetched, a name that is missing does not cause another fetch.
 const FRESH: Duration = Duration::from_secs(1);
 /// How old the list may get before [`Catalog::peek`] has it fetched again.
 const PEEK_FRESH: Duration = Duration::from_secs(30);
@@ -27,27 +28,28 @@ pub(super) const NO_ANSWER_YET: &str = "it has not answered yet";
 #[derive(Debug, Clone)]
 pub(crate) enum Presence {
     /// With the registry's own spelling.
-    Has(String),
-    Lacks,
+    Listed(String),
+    NotListed,
     /// With the reason why the registry cannot say.
-    Unsure(String),
+    Unknown(String),
 }
 
+/// A registry's service names, fetched when they are needed.
 pub(super) struct Catalog {
     backend: Arc<dyn Backend>,
-    background: Arc<Background>,
-    known: watch::Sender<Known>,
+    background: Arc<BackgroundThread>,
+    known: watch::Sender<KnownNames>,
     lookups: Mutex<HashMap<String, NameLookup>>,
 }
 
 #[derive(Default)]
-struct Known {
+struct KnownNames {
     /// `None` until the first answer, and if the source cannot list its names.
     spellings: Option<HashMap<ServiceName, String>>,
     answered: Option<Instant>,
     error: Option<String>,
     failures: u32,
-    asking: bool,
+    fetching: bool,
 }
 
 /// A look-up of one name, and for a while its result.
@@ -58,7 +60,7 @@ struct NameLookup {
 }
 
 impl Catalog {
-    pub(super) fn new(backend: Arc<dyn Backend>, background: Arc<Background>) -> Self {
+    pub(super) fn new(backend: Arc<dyn Backend>, background: Arc<BackgroundThread>) -> Self {
         Self { backend, background, known: watch::Sender::default(), lookups: Mutex::default() }
     }
 
@@ -69,21 +71,23 @@ impl Catalog {
         spelt: &str,
         timeout: Duration,
     ) -> Presence {
-        let asking = async {
+        let search = async {
             match self.search(name).await {
                 Some(presence) => presence,
-                None => self.try_name(spelt).await,
+                None => self.look_up_alone(spelt).await,
             }
         };
-        tokio::time::timeout(timeout, asking).await.unwrap_or_else(|_| Presence::Unsure(self.why()))
+        tokio::time::timeout(timeout, search)
+            .await
+            .unwrap_or_else(|_| Presence::Unknown(self.failure_cause()))
     }
 
-    /// The name's spelling, if the names at hand have it. It never waits.
+    /// The name's spelling, if it is among the names last fetched. It never waits.
     pub(super) fn peek(&self, name: &str) -> Option<String> {
         let known = self.known.borrow();
         let spelling = known.spellings.as_ref().and_then(|all| all.get(name).cloned());
         let is_due =
-            !known.asking && known.answered.is_none_or(|at| clock::now() - at > PEEK_FRESH);
+            !known.fetching && known.answered.is_none_or(|at| clock::now() - at > PEEK_FRESH);
         drop(known);
         if is_due {
             self.refresh();
@@ -103,26 +107,26 @@ impl Catalog {
     pub(super) async fn load(&self, timeout: Duration) -> Result<(), String> {
         let mut known = self.known.subscribe();
         let loading = async { while !self.is_loaded() && known.changed().await.is_ok() {} };
-        tokio::time::timeout(timeout, loading).await.map_err(|_| self.why())
+        tokio::time::timeout(timeout, loading).await.map_err(|_| self.failure_cause())
     }
 
     /// The names in the source's own spelling. Unlike [`load`](Self::load), it gives up at the first
     /// failure.
     pub(super) async fn spellings(&self, timeout: Duration) -> Result<Vec<String>, String> {
         let mut known = self.known.subscribe();
-        let has_news = |known: &Known| known.answered.is_some() || known.error.is_some();
+        let has_news = |known: &KnownNames| known.answered.is_some() || known.error.is_some();
         if !self.is_loaded() {
             _ = tokio::time::timeout(timeout, known.wait_for(has_news)).await;
         }
         let all = known.borrow().spellings.iter().flat_map(HashMap::values).cloned().collect();
-        if self.is_loaded() { Ok(all) } else { Err(self.why()) }
+        if self.is_loaded() { Ok(all) } else { Err(self.failure_cause()) }
     }
 
     pub(super) fn names(&self) -> Vec<ServiceName> {
         self.known.borrow().spellings.iter().flat_map(|all| all.keys().cloned()).collect()
     }
 
-    fn why(&self) -> String {
+    fn failure_cause(&self) -> String {
         self.known.borrow().error.clone().unwrap_or_else(|| NO_ANSWER_YET.to_owned())
     }
 
@@ -134,10 +138,10 @@ impl Catalog {
             {
                 let known = changes.borrow_and_update();
                 if let Some(spelling) = known.spellings.as_ref().and_then(|all| all.get(name)) {
-                    return Some(Presence::Has(spelling.clone()));
+                    return Some(Presence::Listed(spelling.clone()));
                 }
                 if known.answered.is_some_and(|answered| answered + FRESH > asked) {
-                    return known.spellings.as_ref().map(|_| Presence::Lacks);
+                    return known.spellings.as_ref().map(|_| Presence::NotListed);
                 }
             }
             self.refresh();
@@ -147,7 +151,7 @@ impl Catalog {
 
     /// Fetches the names, unless that is already under way.
     fn refresh(&self) {
-        if !self.known.send_if_modified(|known| !std::mem::replace(&mut known.asking, true)) {
+        if !self.known.send_if_modified(|known| !std::mem::replace(&mut known.fetching, true)) {
             return;
         }
         let (known, backend) = (self.known.clone(), self.backend.clone());
@@ -157,7 +161,7 @@ impl Catalog {
                     let by_name = |spelling: String| Some((spelling.parse().ok()?, spelling));
                     let spellings = names.map(|all| all.into_iter().filter_map(by_name).collect());
                     let answered = Some(clock::now());
-                    known.send_replace(Known { spellings, answered, ..Known::default() });
+                    known.send_replace(KnownNames { spellings, answered, ..KnownNames::default() });
                 }
                 Err(cause) => {
                     let failures = known.borrow().failures.saturating_add(1);
@@ -169,23 +173,24 @@ impl Catalog {
                     }
                     let error = Some(format!("{cause:#}"));
                     known.send_modify(|known| (known.error, known.failures) = (error, failures));
-                    tokio::time::sleep(pause_after(failures).min(2 * FRESH)).await;
-                    known.send_modify(|known| known.asking = false);
+                    tokio::time::sleep(retry_delay(failures).min(2 * FRESH)).await;
+                    known.send_modify(|known| known.fetching = false);
                 }
             }
         };
         self.background.spawn(fetch).detach();
     }
 
-    async fn try_name(&self, spelt: &str) -> Presence {
-        let Some(mut presence) = self.lookup(spelt) else {
-            return Presence::Unsure("too many unknown names are being looked up".to_owned());
+    /// Asks about one name, for a source that cannot list its names.
+    async fn look_up_alone(&self, spelt: &str) -> Presence {
+        let Some(mut presence) = self.start_lookup(spelt) else {
+            return Presence::Unknown("too many unknown names are being looked up".to_owned());
         };
         let presence = presence.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-        presence.unwrap_or_else(|| Presence::Unsure(self.why()))
+        presence.unwrap_or_else(|| Presence::Unknown(self.failure_cause()))
     }
 
-    fn lookup(&self, spelt: &str) -> Option<watch::Receiver<Option<Presence>>> {
+    fn start_lookup(&self, spelt: &str) -> Option<watch::Receiver<Option<Presence>>> {
         let now = clock::now();
         let mut lookups = self.lookups.lock();
         lookups.retain(|_, lookup| now - lookup.began < LOOKUP_LIFETIME);
@@ -194,8 +199,8 @@ impl Catalog {
         }
         let lookup = lookups.entry(spelt.to_owned()).or_insert_with(|| {
             let (sender, presence) = watch::channel(None);
-            let asking = first_report(self.backend.clone(), spelt.to_owned(), sender);
-            NameLookup { began: now, presence, _task: self.background.spawn(asking) }
+            let report = first_report(self.backend.clone(), spelt.to_owned(), sender);
+            NameLookup { began: now, presence, _task: self.background.spawn(report) }
         });
         Some(lookup.presence.clone())
     }
@@ -207,17 +212,17 @@ async fn first_report(
     name: String,
     presence: watch::Sender<Option<Presence>>,
 ) {
-    let mut heard = presence.subscribe();
+    let mut answered = presence.subscribe();
     let spelling = name.clone();
     let updates = Updates::new(move |report| {
         presence.send_replace(Some(match report {
-            Report::List { .. } | Report::Unchanged => Presence::Has(spelling.clone()),
-            Report::Absent(_) => Presence::Lacks,
-            Report::Failed(cause) => Presence::Unsure(cause),
+            Report::List { .. } | Report::Unchanged => Presence::Listed(spelling.clone()),
+            Report::Absent(_) => Presence::NotListed,
+            Report::Failed(cause) => Presence::Unknown(cause),
         }));
     });
     tokio::select! {
         Err(cause) = backend.follow(&name, &updates) => updates.failed(cause),
-        _ = heard.changed() => {}
+        _ = answered.changed() => {}
     }
 }

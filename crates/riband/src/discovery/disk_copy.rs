@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use riband_core::{Instance, Service};
 use serde::{Deserialize, Serialize};
 
-use super::selection::ListQuery;
-use super::source::instance_at;
+use super::entry::instance_at;
+use super::filter::ListQuery;
 
 const VERSION: u32 = 1;
 /// The shortest time between writes.
@@ -135,7 +135,7 @@ impl State {
         self.services.get(service).filter(|list| list.registry == registry)
     }
 
-    /// Returns whether that is worth a write.
+    /// Replaces a service's list, and returns whether the file needs to be written for it.
     fn replace(&mut self, service: &str, list: SavedList) -> bool {
         if list.instances.is_empty() {
             return self.services.remove(service).is_some();
@@ -170,9 +170,8 @@ impl SavedInstance {
             mut metadata,
             ..
         } = instance.clone();
-        metadata.retain(|key, _| {
-            KEPT_METADATA.contains(&key.as_str()) || query.selection.depends_on(key)
-        });
+        metadata
+            .retain(|key, _| KEPT_METADATA.contains(&key.as_str()) || query.filter.depends_on(key));
         let weight = if weight.is_finite() { weight } else { 1.0 };
         Self { host, port, secure, addresses, id, weight, priority, zone, metadata }
     }

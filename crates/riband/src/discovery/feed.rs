@@ -10,27 +10,27 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::address_log::AddressLog;
-use super::background::{Task, pause_after};
+use super::background::{Task, retry_delay};
 use super::catalog::NO_ANSWER_YET;
 use super::disk_copy::DiskCopy;
+use super::filter::ListQuery;
 use super::list_cache::{DiscoveryStatus, ListCache, ListState};
 use super::registry::{Registry, Subscription};
-use super::selection::ListQuery;
 use super::source::{Backend, HasLeft, Report, Updates};
 use crate::{Error, clock};
 
-/// How long a silent source has before the on-disk copy stands in.
+/// How long to wait for a source's first answer before the on-disk copy is used.
 const COPY_AFTER: Duration = Duration::from_secs(1);
 
 /// One service's list. The source is followed from first use until this is dropped.
 pub(crate) struct Feed {
-    list: Arc<List>,
+    list: Arc<SharedList>,
     registry: Arc<Registry>,
     task: OnceLock<Task>,
 }
 
 /// What the background task shares with calls.
-struct List {
+struct SharedList {
     service: Arc<Service>,
     query: ListQuery,
     source: &'static str,
@@ -39,7 +39,7 @@ struct List {
     addresses: Arc<AddressLog>,
     loaded: AtomicBool,
     cache: watch::Sender<ListCache>,
-    /// Whether a successor has the service now. It is held while the list is changed.
+    /// Whether a reload has given the service to another feed. It is held while the list is changed.
     retired: Mutex<bool>,
 }
 
@@ -57,12 +57,12 @@ impl Feed {
         let kept = query.choose(members.iter().map(|member| member.instance().clone()).collect());
         if !kept.is_empty() {
             let age = old.and_then(|old| old.status().age).unwrap_or_default();
-            cache.on_stand_in(ListState::Stale, age, now);
+            cache.on_substitute_list(ListState::Stale, age, now);
         }
         if !members.is_empty() {
             service.set_instances(kept, now);
         }
-        let list = Arc::new(List {
+        let list = Arc::new(SharedList {
             service,
             query,
             source: registry.label,
@@ -104,7 +104,7 @@ impl Feed {
                     timeout(copy_after, cache.wait_for(|it| it.last_error.is_some())).await.ok();
                     list.restore();
                 };
-                tokio::join!(list.follow(&*backend), list.end_graces(), fall_back);
+                tokio::join!(list.follow(&*backend), list.expire_grace_periods(), fall_back);
             })
         });
     }
@@ -122,8 +122,8 @@ impl Feed {
         Reports(self.list.cache.subscribe())
     }
 
-    /// What keeps it from having a list, if anything does.
-    pub(crate) fn trouble(&self) -> Option<String> {
+    /// Why it has no usable list, if there is a reason.
+    pub(crate) fn failure_cause(&self) -> Option<String> {
         let DiscoveryStatus { source, state, last_error, .. } = self.status();
         match last_error {
             Some(cause) => Some(format!("{source} is failing: {cause}")),
@@ -158,6 +158,7 @@ impl Feed {
     }
 }
 
+/// Wakes its holder at each report from a feed's source.
 #[derive(Debug)]
 pub(crate) struct Reports(watch::Receiver<ListCache>);
 
@@ -173,12 +174,13 @@ impl Reports {
     }
 }
 
-impl List {
+impl SharedList {
+    /// Watches the source for ever, and starts again after a pause whenever the watch ends.
     async fn follow(self: &Arc<Self>, backend: &dyn Backend) {
         /// A watch that lasted this long was working, so its end starts the backoff afresh.
         const SETTLED: Duration = Duration::from_secs(10);
         let list = self.clone();
-        let updates = Updates::new(move |report| list.take(report));
+        let updates = Updates::new(move |report| list.apply(report));
         let mut failures = 0_u32;
         loop {
             let (began, answers) = (clock::now(), self.cache.borrow().answers);
@@ -188,12 +190,13 @@ impl List {
             if let Err(cause) = result {
                 updates.failed(cause);
             }
-            sleep(pause_after(failures)).await;
+            sleep(retry_delay(failures)).await;
         }
     }
 
-    /// Ends with retirement, after which a grace that has run out would stay due.
-    async fn end_graces(&self) {
+    /// Empties a held list when its grace period ends. It returns once the feed is retired, since
+    /// nothing would then clear a period that has ended, and the loop would spin.
+    async fn expire_grace_periods(&self) {
         let (mut cache, mut addresses) = (self.cache.subscribe(), self.addresses.changes());
         while !*self.retired.lock() {
             let left = cache.borrow_and_update().grace_left(clock::now());
@@ -203,11 +206,12 @@ impl List {
                 _ = addresses.changed(), if left.is_some() => {}
                 () = sleep(left.unwrap_or_default()), if left.is_some() => {}
             }
-            self.take(Report::Unchanged);
+            self.apply(Report::Unchanged);
         }
     }
 
-    fn take(&self, report: Report<'_>) {
+    /// Applies a report to the cache, to the service and to the on-disk copy.
+    fn apply(&self, report: Report<'_>) {
         let retired = self.retired.lock();
         if *retired {
             return;
@@ -254,7 +258,7 @@ impl List {
         }
     }
 
-    /// The grace is for a registry that has lost its memory, so it does not cover an instance that
+    /// The grace period is for a registry that has lost its data, so it does not cover an instance that
     /// was deleted, or whose address is now another service's. Returns whether there was one.
     fn drop_departed(&self, cache: &mut ListCache, has_left: HasLeft<'_>, now: Instant) -> bool {
         let (members, age) = (self.service.members(), cache.age(now).unwrap_or_default());
@@ -274,6 +278,7 @@ impl List {
         dropped > 0
     }
 
+    /// Uses the on-disk copy, unless the source has answered meanwhile.
     fn restore(&self) {
         let retired = self.retired.lock();
         let Some((copy, scope)) = &self.copy else { return };
@@ -286,7 +291,7 @@ impl List {
         let now = clock::now();
         self.service.set_instances(self.query.choose(instances), now);
         tracing::warn!(%service, source, age_s = age.as_secs(), "using the on-disk list");
-        self.publish(|cache| cache.on_stand_in(ListState::Restored, age, now));
+        self.publish(|cache| cache.on_substitute_list(ListState::Restored, age, now));
     }
 
     /// Wakes waiting calls, so the service must have its list by now.
@@ -326,7 +331,7 @@ mod tests {
 
     use super::*;
     use crate::ServiceSettings;
-    use crate::discovery::Selection;
+    use crate::discovery::InstanceFilter;
 
     #[tokio::test]
     async fn a_retired_feed_stops_waking_for_its_grace() {
@@ -336,10 +341,10 @@ mod tests {
         cache.on_absent(now);
         let policy = Policy::new(&ServiceSettings::new()).unwrap();
         let name = "orders".to_owned();
-        let selection = Selection::new(&ServiceSettings::new(), 1);
-        let list = List {
+        let filter = InstanceFilter::new(&ServiceSettings::new(), 1);
+        let list = SharedList {
             service: Arc::new(Service::new(name.parse().unwrap(), policy, 1, None)),
-            query: ListQuery { name, port: 80, is_url_port: false, secure: false, selection },
+            query: ListQuery { name, port: 80, is_url_port: false, secure: false, filter },
             source: "custom",
             copy: None,
             addresses: Arc::new(AddressLog::new(grace)),
@@ -348,7 +353,7 @@ mod tests {
             retired: Mutex::new(false),
         };
         let retire = async { *list.retired.lock() = true };
-        let both = futures_util::future::join(list.end_graces(), retire);
+        let both = futures_util::future::join(list.expire_grace_periods(), retire);
         timeout(Duration::from_secs(10), both).await.expect("it keeps waking");
     }
 }

@@ -1,4 +1,4 @@
-//! Talks to registries over the bare transport: no balancer, budget or breaker has a say.
+//! An HTTP client for registries. It uses the transport directly, with no balancer, budget or breaker.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -9,7 +9,7 @@ use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use riband_core::policy::{TransportPolicy, timeout};
+use riband_core::policy::{Timeout, TransportPolicy, timeout};
 use riband_core::settings::{DiscoverySettings, Protocol, ServerUrl, ServiceSettings};
 use riband_core::{FailureKind, Instance};
 use serde::Deserialize;
@@ -26,8 +26,8 @@ const WHOLE_REPLY: u32 = 8;
 /// The transport with fixed timeouts.
 pub(crate) struct RegistryTransport {
     transport: Transport,
-    connect_timeout: Duration,
-    read_timeout: Duration,
+    connect_timeout: Timeout,
+    read_timeout: Timeout,
 }
 
 impl RegistryTransport {
@@ -36,15 +36,14 @@ impl RegistryTransport {
         connect_timeout: Duration,
         read_timeout: Duration,
     ) -> Result<Self, Error> {
-        let or_none = |time| timeout(time).unwrap_or(Duration::MAX);
         Ok(Self {
             transport: Transport::new(
                 &TransportPolicy::new(settings)?,
                 [&Default::default(); 2],
                 None,
             )?,
-            connect_timeout: or_none(connect_timeout),
-            read_timeout: or_none(read_timeout),
+            connect_timeout: timeout(connect_timeout),
+            read_timeout: timeout(read_timeout),
         })
     }
 
@@ -69,13 +68,12 @@ impl RegistryTransport {
         if let Ok(host) = HeaderValue::try_from(instance.authority()) {
             request.headers_mut().entry(HOST).or_insert(host);
         }
-        let unless_endless = |time: Duration| Some(time).filter(|&time| time != Duration::MAX);
         let exchange = Exchange {
             instance,
             pool,
             secure: instance.secure,
-            connect_timeout: unless_endless(self.connect_timeout),
-            read_timeout: unless_endless(self.read_timeout.saturating_add(wait)),
+            connect_timeout: self.connect_timeout,
+            read_timeout: self.read_timeout.map(|timeout| timeout.saturating_add(wait)),
             new_connection,
             began: clock::now(),
             sent: &AtomicBool::new(false),
@@ -86,7 +84,7 @@ impl RegistryTransport {
 
 fn describe(Failed { failure, cause }: Failed) -> BoxError {
     match cause {
-        Some(cause) => format!("{} ({})", failure.kind, crate::error::root(&*cause)).into(),
+        Some(cause) => format!("{} ({})", failure.kind, crate::error::root_cause(&*cause)).into(),
         None => failure.kind.to_string().into(),
     }
 }
@@ -95,7 +93,7 @@ fn describe(Failed { failure, cause }: Failed) -> BoxError {
 #[derive(Clone)]
 pub(crate) struct RegistryRequest {
     method: Method,
-    /// Below the server's own path.
+    /// The path and query, which follow the path of the server's URL.
     target: String,
     headers: HeaderMap,
     body: Bytes,
@@ -149,7 +147,7 @@ impl RegistryRequest {
         self
     }
 
-    /// The server has been asked to stay silent for up to `wait`.
+    /// Marks it as a long poll, which the server may hold for `wait` on top of the read timeout.
     pub(crate) fn waiting(mut self, wait: Duration) -> Self {
         self.wait = wait;
         self
@@ -233,7 +231,7 @@ impl Servers {
         if urls.is_empty() {
             return Err(Error::config("the registry has no URL").with_hint(format!("set `{key}`")));
         }
-        // A watch keeps its connection to itself, so one that dies takes no other along.
+        // With HTTP/1.1 each watch has its own connection, so a dead one stalls only that watch.
         let mut settings = ServiceSettings::new().protocol(Protocol::Http1);
         settings.tls_ca_file.clone_from(&discovery.tls_ca_file);
         settings.tls_cert_file.clone_from(&discovery.tls_cert_file);
@@ -294,7 +292,8 @@ impl Servers {
         request: &RegistryRequest,
     ) -> Result<RegistryResponse, BoxError> {
         let response = self.open(index, request).await?;
-        let timeout = self.transport.read_timeout.saturating_mul(WHOLE_REPLY);
+        let timeout =
+            self.transport.read_timeout.unwrap_or(Duration::MAX).saturating_mul(WHOLE_REPLY);
         let read = tokio::time::timeout(timeout, RegistryResponse::read(response)).await;
         read.map_err(|_| "its reply takes too long")?
     }

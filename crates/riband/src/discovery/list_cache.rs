@@ -12,7 +12,7 @@ pub struct DiscoveryStatus {
     pub service: ServiceName,
     /// `eureka`, `nacos`, `consul`, `kubernetes`, `dns`, `file` or `custom`.
     pub source: &'static str,
-    /// What the list in use rests on.
+    /// Where the list in use comes from.
     pub state: ListState,
     /// How long ago the source last confirmed that list, if there is one.
     pub age: Option<Duration>,
@@ -22,7 +22,7 @@ pub struct DiscoveryStatus {
     pub skipped: usize,
 }
 
-/// What a service's list rests on.
+/// Where a service's list comes from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ListState {
@@ -100,8 +100,8 @@ impl ListCache {
         }
     }
 
-    /// A list from elsewhere stands in until the source answers.
-    pub(super) fn on_stand_in(&mut self, state: ListState, age: Duration, now: Instant) {
+    /// An earlier list, or the on-disk copy, is used until the source answers.
+    pub(super) fn on_substitute_list(&mut self, state: ListState, age: Duration, now: Instant) {
         (self.state, self.has_instances, self.confirmed) = (state, true, Some((now, age)));
     }
 
@@ -134,7 +134,7 @@ impl ListCache {
         }
     }
 
-    /// A list never runs out while its source is down. The source may have lost its memory again,
+    /// A list never runs out while its source is down. The source may have lost its data again,
     /// so the grace period starts afresh when it is back.
     pub(super) fn on_failure(&mut self, cause: String) {
         (self.last_error, self.absent_since) = (Some(cause), None);

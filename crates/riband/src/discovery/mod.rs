@@ -18,32 +18,33 @@
     allow(dead_code, unused_imports)
 )]
 
+mod address_families;
 pub(crate) mod address_log;
 mod background;
 mod catalog;
 mod disk_copy;
-mod families;
+pub(crate) mod entry;
 mod feed;
+mod filter;
 pub(crate) mod http_client;
 mod list_cache;
 mod probe;
 mod registry;
-mod selection;
 pub(crate) mod snapshot_source;
-pub(crate) mod source;
+mod source;
 mod watch;
 
 pub use list_cache::{DiscoveryStatus, ListState};
 pub use source::{Discovery, Updates};
 pub use watch::Watch;
 
-pub(crate) use background::{Background, MIN_POLL, RateLimiter, Task, pause_after};
+pub(crate) use address_families::instances_by_address;
+pub(crate) use background::{BackgroundThread, MIN_POLL, RateLimiter, Task, retry_delay};
 pub(crate) use catalog::Presence;
 pub(crate) use disk_copy::DiskCopy;
-pub(crate) use families::by_address;
 pub(crate) use feed::{Feed, Reports};
+pub(crate) use filter::InstanceFilter;
 pub(crate) use probe::Prober;
 pub(crate) use registry::{Registry, SourceSpec, Subscription};
-pub(crate) use selection::Selection;
 pub(crate) use source::Backend;
 pub(crate) use watch::WatchedService;

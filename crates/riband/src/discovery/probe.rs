@@ -12,7 +12,7 @@ use riband_core::policy::{HealthCheckPolicy, HttpPolicy, Policy};
 use riband_core::{Instance, Member, Service};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Background, Feed, Reports, Task};
+use super::{BackgroundThread, Feed, Reports, Task};
 use crate::transport::{Exchange, Transport};
 use crate::{Body, clock};
 
@@ -20,19 +20,19 @@ use crate::{Body, clock};
 const CONCURRENCY: usize = 64;
 
 /// How a service's instances are probed: with the headers and the transport of its calls.
-struct Probing {
+struct ProbeLoop {
     policy: HealthCheckPolicy,
     transport: Arc<Transport>,
 }
 
 /// Probes from a service's first use until this is dropped.
 pub(crate) struct Prober {
-    probing: Arc<Probing>,
-    background: Arc<Background>,
+    probe_loop: Arc<ProbeLoop>,
+    background: Arc<BackgroundThread>,
     task: OnceLock<Task>,
 }
 
-impl Probing {
+impl ProbeLoop {
     /// Probes every instance once an interval, and one that joins in between at once.
     async fn run(&self, service: &Service, mut reports: Option<Reports>) {
         sleep(self.policy.delay).await;
@@ -117,12 +117,12 @@ impl Prober {
     pub(crate) fn new(
         policy: &Policy,
         transport: &Arc<Transport>,
-        background: &Arc<Background>,
+        background: &Arc<BackgroundThread>,
     ) -> Option<Self> {
-        let probing =
-            Probing { policy: policy.health_check.clone()?, transport: transport.clone() };
+        let probe_loop =
+            ProbeLoop { policy: policy.health_check.clone()?, transport: transport.clone() };
         Some(Self {
-            probing: Arc::new(probing),
+            probe_loop: Arc::new(probe_loop),
             background: background.clone(),
             task: OnceLock::new(),
         })
@@ -131,9 +131,9 @@ impl Prober {
     #[inline]
     pub(crate) fn start(&self, service: &Arc<Service>, feed: Option<&Feed>) {
         self.task.get_or_init(|| {
-            let (probing, service) = (self.probing.clone(), service.clone());
+            let (probe_loop, service) = (self.probe_loop.clone(), service.clone());
             let reports = feed.map(Feed::reports);
-            self.background.spawn(async move { probing.run(&service, reports).await })
+            self.background.spawn(async move { probe_loop.run(&service, reports).await })
         });
     }
 

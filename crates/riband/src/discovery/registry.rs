@@ -7,10 +7,10 @@ use riband_core::ServiceName;
 use riband_core::settings::{DiscoverySettings, ServiceSettings};
 
 use super::address_log::AddressLog;
-use super::background::Background;
+use super::background::BackgroundThread;
 use super::catalog::{Catalog, Presence};
 use super::disk_copy::DiskCopy;
-use super::selection::{ListQuery, Selection};
+use super::filter::{InstanceFilter, ListQuery};
 use super::source::Backend;
 use crate::{Error, ErrorKind};
 
@@ -22,7 +22,7 @@ pub(crate) struct Registry {
     /// Tells its lists from those of another server or namespace. It holds no secret.
     pub(super) scope: String,
     pub(super) backend: Arc<dyn Backend>,
-    pub(super) background: Arc<Background>,
+    pub(super) background: Arc<BackgroundThread>,
     pub(super) copy: Option<Arc<DiskCopy>>,
     pub(super) addresses: Arc<AddressLog>,
     /// Added to a service's own name when it is looked up.
@@ -33,7 +33,7 @@ pub(crate) struct Registry {
 /// What a [`Registry`] needs to know about one kind of source.
 pub(crate) struct SourceSpec {
     pub(crate) label: &'static str,
-    /// How long it may take to list a service again after it has lost its memory.
+    /// How long it may take to list a service again after it has lost its data.
     pub(crate) grace: Duration,
     pub(crate) scope: String,
     pub(crate) backend: Arc<dyn Backend>,
@@ -63,7 +63,7 @@ impl Registry {
     pub(crate) fn new(
         spec: SourceSpec,
         settings: &DiscoverySettings,
-        background: Arc<Background>,
+        background: Arc<BackgroundThread>,
         copy: Option<Arc<DiskCopy>>,
     ) -> Self {
         let SourceSpec { label, grace, scope, backend } = spec;
@@ -90,7 +90,7 @@ impl Registry {
         name: &ServiceName,
         spelling: Option<&str>,
         settings: &ServiceSettings,
-        selection: Selection,
+        filter: InstanceFilter,
     ) -> Subscription {
         let mut name = match settings.source_name.as_deref().or(spelling) {
             // Another spelling of the service's own name is not a whole DNS name.
@@ -108,7 +108,7 @@ impl Registry {
         Subscription {
             registry: self,
             lacks_port,
-            query: ListQuery { name, port, is_url_port: false, secure, selection },
+            query: ListQuery { name, port, is_url_port: false, secure, filter },
         }
     }
 
@@ -120,7 +120,7 @@ impl Registry {
         limit: Duration,
     ) -> Presence {
         match self.copy.as_ref().and_then(|copy| copy.spelling(&self.scope, name.as_str())) {
-            Some(spelling) => Presence::Has(spelling),
+            Some(spelling) => Presence::Listed(spelling),
             None => {
                 let timeout = self.first_load_wait.min(limit);
                 self.catalog.look_up(name, &self.qualify(spelt), timeout).await
@@ -128,12 +128,12 @@ impl Registry {
         }
     }
 
-    /// DNS has every plain host, so a name's being there does not make it a service.
+    /// Whether it is DNS, which knows plain hosts too. A name that it has need not be a service.
     pub(crate) fn is_dns(&self) -> bool {
         self.label == "dns"
     }
 
-    /// The spelling of `name`, if it is among the names at hand.
+    /// The spelling of `name`, if it is among the names last fetched.
     pub(crate) fn peek(&self, name: &str) -> Option<String> {
         self.catalog.peek(name)
     }
@@ -142,7 +142,7 @@ impl Registry {
         self.catalog.names()
     }
 
-    /// Whether it has answered, or the on-disk copy can stand in for it. If not, it is asked.
+    /// Whether it has answered, or the on-disk copy has lists from it. If not, it is asked.
     pub(crate) fn is_loaded(&self) -> bool {
         self.catalog.is_loaded() || self.copy.as_ref().is_some_and(|copy| copy.knows(&self.scope))
     }

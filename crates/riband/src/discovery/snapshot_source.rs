@@ -10,9 +10,11 @@ use tokio::sync::watch;
 
 use super::address_log::{Address, address_of};
 use super::background::Task;
-use super::source::{Discovery, Entry, Updates};
+use super::entry::Entry;
+use super::source::{Discovery, Updates};
 use crate::{BoxError, clock};
 
+/// A [`Discovery`] that serves every service from the latest [`Snapshot`].
 pub(crate) struct SnapshotSource {
     snapshot: watch::Receiver<Snapshot>,
     /// What keeps the snapshot fresh, until it is first needed.
@@ -20,6 +22,7 @@ pub(crate) struct SnapshotSource {
     task: OnceLock<Option<Task>>,
 }
 
+/// The last services that were fetched, and why fetching has failed since, if it has.
 #[derive(Clone, Default)]
 pub(crate) struct Snapshot {
     /// By lower-case name, with the time they were fetched.
@@ -53,8 +56,8 @@ pub(crate) struct Service {
 }
 
 impl Snapshot {
-    /// Takes the result of a fetch. Names that differ only in case are one service.
-    pub(crate) fn take(&mut self, fetched: Result<Vec<Service>, String>) {
+    /// Records the result of a fetch. Names that differ only in case are one service.
+    pub(crate) fn update(&mut self, fetched: Result<Vec<Service>, String>) {
         self.error = fetched.as_ref().err().cloned();
         let Ok(fetched) = fetched else { return };
         let mut services = HashMap::<_, Service>::default();
@@ -77,7 +80,7 @@ impl SnapshotSource {
         Self { snapshot, unstarted, task: OnceLock::new() }
     }
 
-    /// The snapshots, from the first that has something to say.
+    /// Starts fetching if need be, and waits for the first result or failure.
     async fn snapshots(&self) -> Result<watch::Receiver<Snapshot>, BoxError> {
         self.task.get_or_init(|| self.unstarted.lock().take().map(Task::spawn_here));
         let mut snapshots = self.snapshot.clone();

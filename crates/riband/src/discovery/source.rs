@@ -1,4 +1,4 @@
-//! What a source of instances is, and what it can say.
+//! The trait of a source of instances, and the reports that a source makes.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use riband_core::Instance;
-use serde_json::Value;
 
+use super::entry::Entry;
 use crate::BoxError;
 
 /// A source of instances. Give one to [`ClientBuilder::discovery`](crate::ClientBuilder::discovery).
@@ -66,23 +66,25 @@ pub trait Discovery: Send + Sync + 'static {
 
 /// [`Discovery`] as a trait object, in which a panic is one more failure.
 pub(crate) trait Backend: Send + Sync {
-    fn follow<'a>(&'a self, name: &'a str, updates: &'a Updates) -> Reply<'a, ()>;
-    fn catalog(&self) -> Reply<'_, Option<Vec<String>>>;
+    fn follow<'a>(&'a self, name: &'a str, updates: &'a Updates) -> SourceFuture<'a, ()>;
+    fn catalog(&self) -> SourceFuture<'_, Option<Vec<String>>>;
 }
 
-type Reply<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
+type SourceFuture<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
 
 impl<D: Discovery> Backend for D {
-    fn follow<'a>(&'a self, name: &'a str, updates: &'a Updates) -> Reply<'a, ()> {
-        contain(async { self.watch(name, updates).await })
+    fn follow<'a>(&'a self, name: &'a str, updates: &'a Updates) -> SourceFuture<'a, ()> {
+        catch_panics(async { self.watch(name, updates).await })
     }
 
-    fn catalog(&self) -> Reply<'_, Option<Vec<String>>> {
-        contain(async { self.names().await })
+    fn catalog(&self) -> SourceFuture<'_, Option<Vec<String>>> {
+        catch_panics(async { self.names().await })
     }
 }
 
-fn contain<'a, T>(work: impl Future<Output = Result<T, BoxError>> + Send + 'a) -> Reply<'a, T> {
+fn catch_panics<'a, T>(
+    work: impl Future<Output = Result<T, BoxError>> + Send + 'a,
+) -> SourceFuture<'a, T> {
     let caught = AssertUnwindSafe(work).catch_unwind();
     Box::pin(caught.map(|result| result.unwrap_or_else(|_| Err("the source panicked".into()))))
 }
@@ -124,7 +126,7 @@ impl Updates {
     }
 
     /// The source knows no such service. A list that is in use is held for a grace period, in case
-    /// the source has only lost its memory.
+    /// the source has only restarted and lost its data.
     pub fn absent(&self) {
         self.0(Report::Absent(&|_| false));
     }
@@ -137,12 +139,12 @@ impl Updates {
         self.0(Report::Failed(format!("{cause:#}")));
     }
 
-    /// Reports what a reply's entries come to.
+    /// Reports the entries of a reply: as a list, as an absence, or as a failure if none can be read.
     pub(crate) fn entries(&self, entries: impl IntoIterator<Item = Entry>) {
         self.entries_with(entries, Duration::ZERO, &|_| false);
     }
 
-    /// The same for a reply that is `age` old. If it has no entries, the last list is held except
+    /// As [`entries`](Self::entries), for a reply that is `age` old. If it has no entries, the last list is held except
     /// for the instances that `has_left` picks.
     pub(crate) fn entries_with(
         &self,
@@ -175,51 +177,4 @@ impl fmt::Debug for Updates {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Updates").finish_non_exhaustive()
     }
-}
-
-/// One entry of a registry's reply.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Entry {
-    Up(Instance),
-    /// Listed, but not to be called.
-    Down,
-    Malformed(String),
-}
-
-impl Entry {
-    /// What `read` makes of an entry: an instance, none if it is down, or an error.
-    pub(crate) fn read(read: impl FnOnce() -> Result<Option<Instance>, BoxError>) -> Self {
-        match read() {
-            Ok(instance) => instance.map_or(Self::Down, Self::Up),
-            Err(cause) => Self::Malformed(super::http_client::one_line(&cause.to_string())),
-        }
-    }
-}
-
-/// A JSON string, number or boolean as text.
-pub(crate) fn text_of(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
-}
-
-/// Whether a label says `true`. Java reads that in any case, and Python writes `True`.
-pub(crate) fn is_true(label: Option<&String>) -> bool {
-    label.is_some_and(|label| label.eq_ignore_ascii_case("true"))
-}
-
-/// The `weight` label, which Spring's weighted load balancing reads.
-pub(crate) fn weight_label(instance: &Instance) -> Option<f64> {
-    let weight = instance.metadata.get("weight")?.parse::<f64>().ok();
-    weight.filter(|weight| weight.is_finite() && *weight > 0.0)
-}
-
-/// The instance at an address that a registry gave, if a URL could hold it.
-pub(crate) fn instance_at(host: &str, port: u16) -> Result<Instance, BoxError> {
-    let host = host.trim_start_matches('[').trim_end_matches(']');
-    let authority = Instance::new(host, port).authority();
-    let instance = Instance::parse(&authority, false).ok().filter(|_| !host.contains('/'));
-    instance.ok_or_else(|| format!("{authority:?} is not an address").into())
 }

@@ -22,10 +22,10 @@ pub(crate) trait WatchedService: Send + Sync {
 pub struct Watch {
     watched: Box<dyn WatchedService>,
     reconfigurations: watch::Receiver<()>,
-    seen: Seen,
+    seen: ListSnapshot,
 }
 
-struct Seen {
+struct ListSnapshot {
     members: Vec<Arc<Member>>,
     status: Option<DiscoveryStatus>,
 }
@@ -35,7 +35,7 @@ impl Watch {
         watched: impl WatchedService + 'static,
         reconfigurations: watch::Receiver<()>,
     ) -> Self {
-        Self { seen: Seen::of(&watched), watched: Box::new(watched), reconfigurations }
+        Self { seen: ListSnapshot::of(&watched), watched: Box::new(watched), reconfigurations }
     }
 
     /// The instances that calls go to, filtered and subsetted, as of the last change seen.
@@ -52,7 +52,7 @@ impl Watch {
     pub async fn changed(&mut self) {
         loop {
             let mut reports = self.watched.feed().map(|feed| feed.reports());
-            let now = Seen::of(&*self.watched);
+            let now = ListSnapshot::of(&*self.watched);
             if now.differs_from(&self.seen) {
                 self.seen = now;
                 return;
@@ -65,7 +65,7 @@ impl Watch {
     }
 }
 
-impl Seen {
+impl ListSnapshot {
     fn of(watched: &dyn WatchedService) -> Self {
         let status = watched.feed().map(|feed| feed.status());
         Self { members: watched.service().members(), status }

@@ -19,7 +19,7 @@ use crate::{Body, BoxError, Error};
 const TIMEOUT: Duration = Duration::from_secs(5);
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
-pub(crate) struct Health {
+pub(crate) struct HealthCheck {
     transport: RegistryTransport,
     target: Instance,
     /// Without one, a connection is enough.
@@ -28,7 +28,7 @@ pub(crate) struct Health {
     interval: Duration,
 }
 
-impl Health {
+impl HealthCheck {
     pub(crate) fn new(settings: &Settings, port: u16) -> Result<Self, Error> {
         let registration = &settings.registration;
         let mut trust = ServiceSettings::new();
@@ -67,13 +67,13 @@ impl Health {
         Ok(())
     }
 
-    /// Checks for ever, and tells each change of verdict.
-    pub(crate) async fn follow(&self, verdicts: &watch::Sender<Option<bool>>) {
+    /// Checks for ever, and publishes each change of the result.
+    pub(crate) async fn follow(&self, results: &watch::Sender<Option<bool>>) {
         loop {
             let result = timeout(TIMEOUT, self.check()).await;
             let result = result.unwrap_or_else(|_| Err("it did not answer in time".into()));
-            let verdict = Some(result.is_ok());
-            if verdicts.send_if_modified(|last| std::mem::replace(last, verdict) != verdict)
+            let is_healthy = Some(result.is_ok());
+            if results.send_if_modified(|last| std::mem::replace(last, is_healthy) != is_healthy)
                 && let Err(cause) = result
             {
                 let application = &self.target;

@@ -15,6 +15,7 @@ use crate::{BoxError, Error};
 const BEATS_IN_A_LEASE: u32 = 3;
 const MAX_HEARTBEAT: Duration = Duration::from_secs(86_400);
 
+/// This application's entry in a registry. It is a draft until its address is known.
 #[derive(Clone)]
 pub(crate) struct Listing {
     pub(crate) name: String,

@@ -19,13 +19,13 @@ use parking_lot::Mutex;
 use riband_core::settings::Settings;
 use tokio::sync::watch;
 
-pub(crate) use health::Health;
+pub(crate) use health::HealthCheck;
 pub(crate) use listing::Listing;
-pub(crate) use registrar::{Registrar, RegistrarSpec, Reply};
-use task::{Progress, RegistrationTask};
+pub(crate) use registrar::{Registrar, RegistrarSpec, RegistryFuture};
+use task::{RegistrationState, RegistrationTask};
 
 use crate::Error;
-use crate::discovery::Background;
+use crate::discovery::BackgroundThread;
 
 /// A socket that is already listening, so that no caller arrives too early.
 pub trait Listener {
@@ -57,7 +57,7 @@ impl Listener for SocketAddr {
 
 /// One client's registrations, for its metrics.
 #[derive(Default)]
-pub(crate) struct Registrations(Mutex<Vec<watch::Receiver<Progress>>>);
+pub(crate) struct Registrations(Mutex<Vec<watch::Receiver<RegistrationState>>>);
 
 impl Registrations {
     pub(crate) fn start(
@@ -65,7 +65,7 @@ impl Registrations {
         spec: RegistrarSpec,
         settings: &Settings,
         bound: SocketAddr,
-        health: Option<Health>,
+        health: Option<HealthCheck>,
     ) -> Result<Registration, Error> {
         let registration = Registration::start(spec, settings, bound, health)?;
         let mut all = self.0.lock();
@@ -90,7 +90,7 @@ impl Registrations {
 pub struct Registration {
     /// The task leaves once this is true or dropped.
     leave: watch::Sender<bool>,
-    progress: watch::Receiver<Progress>,
+    progress: watch::Receiver<RegistrationState>,
     drain_time: Duration,
 }
 
@@ -99,21 +99,21 @@ impl Registration {
         spec: RegistrarSpec,
         settings: &Settings,
         bound: SocketAddr,
-        health: Option<Health>,
+        health: Option<HealthCheck>,
     ) -> Result<Self, Error> {
         let draft = Listing::draft(&settings.registration, bound, spec.heartbeat)?;
         let drain_time = settings.registration.drain_time.unwrap_or(spec.drain_time);
         let (leave, leaving) = watch::channel(false);
-        let (reports, progress) = watch::channel(Progress::default());
+        let (reports, progress) = watch::channel(RegistrationState::default());
         let task = RegistrationTask::new(spec, draft, reports);
         // The task owns its thread, so it can still deregister after the handle is gone.
-        let background = Arc::new(Background::default());
+        let background = Arc::new(BackgroundThread::default());
         let thread = background.clone();
-        let keep = async move {
+        let maintain = async move {
             task.run(health, leaving).await;
             drop(thread);
         };
-        background.spawn(keep).detach();
+        background.spawn(maintain).detach();
         Ok(Self { leave, progress, drain_time })
     }
 

@@ -10,18 +10,18 @@ use crate::BoxError;
 
 /// One registry's way of holding a [`Listing`].
 pub(crate) trait Registrar: Send + Sync {
-    fn register<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()>;
+    fn register<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()>;
     /// Returns whether the registry still has the listing, and now as healthy.
-    fn renew<'a>(&'a self, listing: &'a Listing) -> Reply<'a, bool>;
+    fn renew<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, bool>;
     /// Takes the place of heartbeats while the application is unhealthy. It keeps callers away
     /// without undoing what an operator has set, such as Eureka's `OUT_OF_SERVICE`.
-    fn report_down<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()>;
-    fn deregister<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()>;
+    fn report_down<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()>;
+    fn deregister<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()>;
 }
 
-pub(crate) type Reply<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
+pub(crate) type RegistryFuture<'a, T> = BoxFuture<'a, Result<T, BoxError>>;
 
-/// A registry, and what is usual there.
+/// A registry, with its default timings.
 pub(crate) struct RegistrarSpec {
     pub(crate) label: &'static str,
     pub(crate) registrar: Box<dyn Registrar>,

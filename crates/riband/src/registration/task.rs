@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::health::Health;
+use super::health::HealthCheck;
 use super::listing::Listing;
 use super::registrar::RegistrarSpec;
 use crate::BoxError;
-use crate::discovery::pause_after;
+use crate::discovery::retry_delay;
 
 /// How long the registry has to hear that the instance is leaving.
 const DEREGISTER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct RegistrationState {
     pub(super) listed: bool,
     /// When it last was listed, if it ever was.
     pub(super) last_listed: Option<Instant>,
@@ -30,41 +30,45 @@ pub(super) struct RegistrationTask {
     may_be_listed: bool,
     /// Whether the registry was last told, or may have been, that the application is down.
     is_reported_down: bool,
-    progress: watch::Sender<Progress>,
+    progress: watch::Sender<RegistrationState>,
 }
 
 impl RegistrationTask {
     pub(super) fn new(
         spec: RegistrarSpec,
         draft: Listing,
-        progress: watch::Sender<Progress>,
+        progress: watch::Sender<RegistrationState>,
     ) -> Self {
         Self { spec, listing: draft, may_be_listed: true, is_reported_down: false, progress }
     }
 
-    pub(super) async fn run(mut self, health: Option<Health>, mut leave: watch::Receiver<bool>) {
-        let (verdicts, healthy) = watch::channel(health.is_none().then_some(true));
+    pub(super) async fn run(
+        mut self,
+        health: Option<HealthCheck>,
+        mut leave: watch::Receiver<bool>,
+    ) {
+        let (results, healthy) = watch::channel(health.is_none().then_some(true));
         let check = async {
             match health {
-                Some(health) => health.follow(&verdicts).await,
+                Some(health) => health.follow(&results).await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
             () = check => {}
-            () = self.keep(healthy) => {}
+            () = self.maintain(healthy) => {}
             _ = leave.wait_for(|&leave| leave) => {}
         }
         let left = timeout(DEREGISTER_TIMEOUT, self.deregister()).await;
         self.set_listed(false);
-        self.note(left.unwrap_or_else(|_| Err("it did not answer in time".into())));
+        self.record_result(left.unwrap_or_else(|_| Err("it did not answer in time".into())));
     }
 
-    async fn keep(&mut self, mut healthy: watch::Receiver<Option<bool>>) {
+    async fn maintain(&mut self, mut healthy: watch::Receiver<Option<bool>>) {
         let mut failures = 0_u32;
         loop {
-            let verdict = *healthy.borrow_and_update();
-            let result = match verdict {
+            let is_healthy = *healthy.borrow_and_update();
+            let result = match is_healthy {
                 Some(true) => self.register_or_renew().await,
                 Some(false) if self.progress.borrow().last_listed.is_some() => {
                     self.report_down().await
@@ -73,10 +77,10 @@ impl RegistrationTask {
                 None => Ok(()),
             };
             failures = if result.is_ok() { 0 } else { failures.saturating_add(1) };
-            self.note(result);
+            self.record_result(result);
             let heartbeat = self.listing.heartbeat;
             let pause =
-                if failures == 0 { heartbeat } else { pause_after(failures).min(heartbeat) };
+                if failures == 0 { heartbeat } else { retry_delay(failures).min(heartbeat) };
             timeout(pause, healthy.changed()).await.ok();
         }
     }
@@ -143,7 +147,7 @@ impl RegistrationTask {
         });
     }
 
-    fn note(&self, result: Result<(), BoxError>) {
+    fn record_result(&self, result: Result<(), BoxError>) {
         let error = result.err().map(|cause| format!("{cause:#}"));
         let registry = self.spec.label;
         if self.progress.borrow().last_error == error {

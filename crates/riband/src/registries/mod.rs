@@ -29,12 +29,12 @@ use parking_lot::Mutex;
 use riband_core::settings::{DiscoverySettings, ServiceSettings, Settings, Source};
 
 use crate::Error;
-use crate::discovery::{Backend, Background, DiskCopy, Registry, SourceSpec};
+use crate::discovery::{Backend, BackgroundThread, DiskCopy, Registry, SourceSpec};
 use crate::registration::RegistrarSpec;
 
 /// What all of a client's registries share, and a reload does not replace.
 pub(crate) struct DiscoveryContext {
-    pub(crate) background: Arc<Background>,
+    pub(crate) background: Arc<BackgroundThread>,
     /// Decides which subset of a large fleet this client uses.
     pub(crate) seed: u64,
     custom: Option<Arc<dyn Backend>>,

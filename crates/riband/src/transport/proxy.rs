@@ -7,7 +7,7 @@ use riband_core::{FailureKind, Instance};
 use super::http1::{self, Relay};
 use super::{Failed, Stream};
 use crate::BoxError;
-use crate::error::root;
+use crate::error::root_cause;
 use crate::url::{self, Address};
 
 /// What `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` say, if they are obeyed.
@@ -96,7 +96,7 @@ impl Proxy {
 
 /// Says that it was the proxy that failed, lest the instance be looked at in vain.
 pub(super) fn blame(proxy: &Instance, failed: Failed) -> Failed {
-    let named = |cause: BoxError| format!("the proxy {proxy}: {}", root(&*cause)).into();
+    let named = |cause: BoxError| format!("the proxy {proxy}: {}", root_cause(&*cause)).into();
     Failed { cause: failed.cause.map(named), ..failed }
 }
 

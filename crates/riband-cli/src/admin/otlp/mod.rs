@@ -11,6 +11,7 @@ use riband::header::CONTENT_TYPE;
 use riband::settings::{Listen, Settings};
 use riband::telemetry::{Detail, SpanData, Subscription, Telemetry};
 use riband::{BoxError, Client};
+use riband_core::text::without_brackets;
 use tokio::sync::watch;
 
 use options::ExportOptions;
@@ -94,7 +95,7 @@ impl Exporter {
         let Some(proxy) = url.and_then(|url| Matcher::from_env().intercept(&url)) else {
             return false;
         };
-        let host = proxy.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+        let host = without_brackets(proxy.uri().host().unwrap_or_default());
         // Only an address of this machine can be bound.
         let is_own = |address: SocketAddr| {
             address.ip() == own.ip()

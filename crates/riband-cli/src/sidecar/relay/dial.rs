@@ -8,6 +8,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV4, SocksV5};
 use hyper_util::client::proxy::matcher::Intercept;
 use riband::BoxError;
+use riband_core::text::without_brackets;
 use rustls::ClientConfig;
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -75,7 +76,7 @@ impl Destination {
         }
         let load = async || tokio::task::spawn_blocking(tls_config).await?;
         let connector = TlsConnector::from(CONFIG.get_or_try_init(load).await?.clone());
-        let name = self.host.trim_matches(['[', ']']).to_owned().try_into()?;
+        let name = without_brackets(&self.host).to_owned().try_into()?;
         Ok(Box::new(connector.connect(name, stream).await?))
     }
 }

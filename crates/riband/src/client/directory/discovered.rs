@@ -51,9 +51,9 @@ impl Directory {
             return Err(self.unknown(spelt));
         };
         match registry.look_up(&name, spelt, limit).await {
-            Presence::Has(spelling) => self.add_discovered(name, spelling),
-            Presence::Lacks => Err(self.unknown(spelt)),
-            Presence::Unsure(cause) => Err(registry.not_loaded(name.as_str(), &cause)),
+            Presence::Listed(spelling) => self.add_discovered(name, spelling),
+            Presence::NotListed => Err(self.unknown(spelt)),
+            Presence::Unknown(cause) => Err(registry.not_loaded(name.as_str(), &cause)),
         }
     }
 
@@ -73,6 +73,7 @@ impl Directory {
             self.check_service(&name, Some(&spelling), &table.settings, registries, None)?;
         let destination = checked.commit(source, &self.telemetry);
 
+        tracing::debug!(service = name.as_str(), "found a service in the registry");
         table.make_room();
         table.services.insert(name.clone(), destination.clone());
         table.discovered.push((name, spelling));

@@ -27,7 +27,7 @@ use origins::Origins;
 use super::all_hooks::AllHooks;
 use crate::Error;
 use crate::destination::{CheckedDestination, Destination, InstanceSource};
-use crate::discovery::{Registry, Selection};
+use crate::discovery::{InstanceFilter, Registry};
 use crate::registries::{DiscoveryContext, Registries};
 use crate::telemetry::Telemetry;
 
@@ -169,17 +169,17 @@ impl Directory {
                 "`max_attempts({limit})` in code lowers a count in the configuration"
             );
         }
-        let (policy, mut selection) =
-            (Policy::new(&settings), Selection::new(&settings, self.discovery.seed));
+        let (policy, mut filter) =
+            (Policy::new(&settings), InstanceFilter::new(&settings, self.discovery.seed));
         if let Ok(policy) = &policy {
-            selection = selection.balanced_by(&policy.balancing);
+            filter = filter.balanced_by(&policy.balancing);
         }
         let checked = self.check(name, policy, old)?;
         let source = match registries.of(&settings).map_err(|error| unusable(name, &error))? {
             Some(registry) => {
-                InstanceSource::Follow(registry.subscribe(name, spelling, &settings, selection))
+                InstanceSource::Follow(registry.subscribe(name, spelling, &settings, filter))
             }
-            None => InstanceSource::Fixed(selection.apply(settings.instances.unwrap_or_default())),
+            None => InstanceSource::Fixed(filter.apply(settings.instances.unwrap_or_default())),
         };
         Ok((checked, source))
     }

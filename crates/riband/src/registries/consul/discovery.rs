@@ -1,4 +1,4 @@
-//! One blocking query for each service or, once there are too many, polling.
+//! Follows each service with a blocking query or, past `max_watches` services, by polling.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::agent::Agent;
+use crate::discovery::entry::{Entry, instance_at, is_true, weight_label};
 use crate::discovery::http_client::{RegistryRequest, RegistryResponse, escape};
-use crate::discovery::source::{Entry, instance_at, is_true, weight_label};
 use crate::discovery::{Discovery, MIN_POLL, RateLimiter, SourceSpec, Updates};
 use crate::{BoxError, Error};
 
@@ -160,7 +160,7 @@ impl Discovery for Consul {
     async fn watch(&self, name: &str, updates: &Updates) -> Result<(), BoxError> {
         let query = self.health_query(name)?;
         let wait = self.settings.wait.clamp(Duration::from_secs(1), MAX_WAIT);
-        let (mut index, mut pace, mut slot) = (0, RateLimiter::new(), None);
+        let (mut index, mut rate_limit, mut slot) = (0, RateLimiter::new(), None);
         let mut had_entries = false;
         loop {
             slot = slot.or_else(|| self.watches.try_acquire().ok());
@@ -181,7 +181,7 @@ impl Discovery for Consul {
             updates.entries_with(entries, Duration::ZERO, &|_| is_recorded_change);
             index = if next < index { 0 } else { next.max(1) };
             match slot {
-                Some(_) => pace.next().await,
+                Some(_) => rate_limit.next().await,
                 None => tokio::time::sleep(self.settings.poll_interval.max(MIN_POLL)).await,
             }
         }

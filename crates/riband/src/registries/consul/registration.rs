@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::agent::Agent;
 use crate::discovery::http_client::{RegistryRequest, RegistryResponse, escape};
-use crate::registration::{Listing, Registrar, RegistrarSpec, Reply};
+use crate::registration::{Listing, Registrar, RegistrarSpec, RegistryFuture};
 use crate::{BoxError, Error};
 
 /// A Spring caller's LoadBalancer cache.
@@ -55,7 +55,7 @@ impl Consul {
         let settings = &listing.settings;
         let mut metadata = listing.metadata(&self.zone_key);
         metadata.insert("secure".to_owned(), settings.secure.to_string());
-        // The route to a local agent says nothing, but the agent knows the node's address.
+        // The route to a local agent gives a loopback address, but the agent knows the node's own.
         let is_guess = settings.ip_address.is_none() && listing.is_on_every_address;
         let leave_to_agent = settings.prefer_ip_address && is_guess && listing.ip.is_loopback();
         json!({
@@ -76,7 +76,7 @@ impl Consul {
 }
 
 impl Registrar for Consul {
-    fn register<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn register<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         let request = RegistryRequest::new(Method::PUT, "/v1/agent/service/register")
             .json(&self.document(listing));
         Box::pin(async {
@@ -87,18 +87,18 @@ impl Registrar for Consul {
         })
     }
 
-    fn renew<'a>(&'a self, listing: &'a Listing) -> Reply<'a, bool> {
+    fn renew<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, bool> {
         Box::pin(self.put(format!("/v1/agent/check/pass/service:{}", escape(&id(listing)))))
     }
 
     /// Leaving would end a maintenance that an operator has begun. An agent that has forgotten the
     /// instance need not be told.
-    fn report_down<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn report_down<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         let path = format!("/v1/agent/check/fail/service:{}", escape(&id(listing)));
         Box::pin(async { self.put(path).await.map(drop) })
     }
 
-    fn deregister<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn deregister<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         let path = format!("/v1/agent/service/deregister/{}", escape(&id(listing)));
         Box::pin(async { self.put(path).await.map(drop) })
     }

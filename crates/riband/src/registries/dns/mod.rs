@@ -18,10 +18,10 @@ use hickory_resolver::{Resolver, TokioResolver};
 use riband_core::settings::{DiscoverySettings, DnsSettings};
 
 use crate::BoxError;
-use crate::discovery::source::{Entry, instance_at};
-use crate::discovery::{Discovery, MIN_POLL, SourceSpec, Updates, by_address};
+use crate::discovery::entry::{Entry, instance_at};
+use crate::discovery::{Discovery, MIN_POLL, SourceSpec, Updates, instances_by_address};
 
-/// Rides out a zone that is being reloaded.
+/// Long enough for a name server to reload its zone.
 const GRACE: Duration = Duration::from_secs(10);
 /// The seconds after which a name without records is looked up again.
 const NEGATIVE_TTL: u32 = 5;
@@ -68,7 +68,7 @@ impl Dns {
             Resolver::builder_with_config(config, TokioRuntimeProvider::default())
         };
         let options = builder.options_mut();
-        // The list is the cache.
+        // riband caches the list itself, and looks it up again when the TTL ends.
         options.cache_size = 0;
         if !self.timeout.is_zero() {
             options.timeout = options.timeout.min(self.timeout / 3);
@@ -110,7 +110,7 @@ impl Lookups {
         let (addresses, ttl) = self.addresses(name).await?;
         let mut host = instance_at(&host_of(name), 1)?;
         host.port = port.unwrap_or(0);
-        Ok((by_address(&host, addresses).into_iter().map(Entry::Up).collect(), ttl))
+        Ok((instances_by_address(&host, addresses).into_iter().map(Entry::Up).collect(), ttl))
     }
 
     async fn services(&mut self, name: &Name) -> Found<Entry> {
@@ -221,7 +221,7 @@ fn entries_of(service: &SRV, mut addresses: Vec<IpAddr>, secure: bool) -> Vec<En
     };
     (host.priority, host.secure) = (service.priority, secure);
     addresses.sort_unstable();
-    let mut instances = by_address(&host, addresses);
+    let mut instances = instances_by_address(&host, addresses);
     let share = f64::from(service.weight).max(LEAST_WEIGHT) / instances.len() as f64;
     instances.iter_mut().for_each(|instance| instance.weight = share);
     instances.into_iter().map(Entry::Up).collect()

@@ -1,4 +1,4 @@
-//! The whole registry is fetched, then its changes, and indexed by VIP as Spring does.
+//! Fetches the whole registry and then its changes, and indexes the instances by VIP as Spring does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use riband_core::settings::{DiscoverySettings, EurekaSettings};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::reply::{Listed, Reply};
+use super::reply::{ApplicationsReply, ListedInstance};
 use super::servers;
 use crate::discovery::address_log::Address;
 use crate::discovery::http_client::{RegistryRequest, Servers};
 use crate::discovery::snapshot_source::{Addresses, Service, Snapshot, SnapshotSource};
-use crate::discovery::{MIN_POLL, SourceSpec, pause_after};
+use crate::discovery::{MIN_POLL, SourceSpec, retry_delay};
 use crate::{BoxError, Error};
 
 /// After a restart: 30 s for heartbeats to bring instances back, 30 s for the server's response
@@ -43,7 +43,7 @@ struct Poller {
     servers: Servers,
     settings: EurekaSettings,
     /// By application and id.
-    instances: BTreeMap<(String, String), Listed>,
+    instances: BTreeMap<(String, String), ListedInstance>,
     /// The addresses of deleted instances, with when a delta last said so.
     deleted: HashMap<Address, Instant>,
     /// When a full fetch last lacked an instance that was there before.
@@ -70,16 +70,18 @@ impl Poller {
             let services = fetched.map(|()| self.by_vip()).map_err(|cause| format!("{cause:#}"));
             let addresses = Arc::new(self.addresses());
             snapshot.send_modify(|snapshot| {
-                snapshot.take(services);
+                snapshot.update(services);
                 snapshot.addresses = addresses;
             });
-            sleep(if failures == 0 { interval } else { pause_after(failures).min(interval) }).await;
+            sleep(if failures == 0 { interval } else { retry_delay(failures).min(interval) }).await;
         }
     }
 
-    async fn fetch(&self, path: &str) -> Result<Reply, BoxError> {
+    async fn fetch(&self, path: &str) -> Result<ApplicationsReply, BoxError> {
         let request = RegistryRequest::get(path).compressed();
-        self.servers.send(&request, |response| Reply::read(&response, &self.settings)).await
+        self.servers
+            .send(&request, |response| ApplicationsReply::read(&response, &self.settings))
+            .await
     }
 
     async fn fetch_all(&mut self) -> Result<(), BoxError> {
@@ -88,7 +90,7 @@ impl Poller {
             self.last_loss = Some(Instant::now());
         }
         self.instances = fetched;
-        // Only a delta tells a deletion from a loss of memory, and its cache may lag.
+        // Only a delta tells a deletion from a restart that lost the data, and its cache may lag.
         if self.last_loss.is_some_and(|at| at.elapsed() < GRACE)
             && let Ok(delta) = self.fetch("/apps/delta").await
         {
@@ -98,7 +100,7 @@ impl Poller {
         Ok(())
     }
 
-    fn note_deleted(&mut self, listed: Listed) {
+    fn note_deleted(&mut self, listed: ListedInstance) {
         self.deleted.extend(listed.addresses.into_iter().map(|address| (address, Instant::now())));
     }
 
@@ -113,7 +115,7 @@ impl Poller {
 
     /// Returns whether the instances now agree with the server's.
     async fn apply_delta(&mut self) -> bool {
-        let Ok(Reply { instances, checksum }) = self.fetch("/apps/delta").await else {
+        let Ok(ApplicationsReply { instances, checksum }) = self.fetch("/apps/delta").await else {
             return false;
         };
         for (key, listed) in instances {

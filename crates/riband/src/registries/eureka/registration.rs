@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::servers;
 use crate::discovery::http_client::{RegistryRequest, RegistryResponse, Servers, escape};
-use crate::registration::{Listing, Registrar, RegistrarSpec, Reply};
+use crate::registration::{Listing, Registrar, RegistrarSpec, RegistryFuture};
 use crate::{BoxError, Error, Instance};
 
 /// The server's response cache, a caller's fetch interval and its LoadBalancer cache.
@@ -19,12 +19,12 @@ const DOWN: &str = "DOWN";
 
 struct Eureka {
     servers: Servers,
-    sent: Mutex<Sent>,
+    sent: Mutex<LastRegistration>,
 }
 
 /// The last registration.
 #[derive(Clone, Copy, Default)]
-struct Sent {
+struct LastRegistration {
     /// In milliseconds. Eureka ignores a registration that is older than the one it holds.
     stamp: u64,
     /// `None` unless the server confirmed it.
@@ -46,10 +46,10 @@ impl Eureka {
     async fn register_as(&self, status: &'static str, listing: &Listing) -> Result<(), BoxError> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let stamp = now.max(self.sent.lock().stamp + 1);
-        *self.sent.lock() = Sent { stamp, status: None };
+        *self.sent.lock() = LastRegistration { stamp, status: None };
         let request = RegistryRequest::new(Method::POST, application_path(listing))
             .json(&document(listing, status, stamp));
-        // A login page is a 200 too.
+        // Only 204 counts, since a proxy's login page would answer 200.
         let read = |response: RegistryResponse| match response.status {
             StatusCode::NO_CONTENT => Ok(()),
             other => response.success().and(Err(format!("it answered {other}, not 204").into())),
@@ -79,16 +79,16 @@ impl Eureka {
 }
 
 impl Registrar for Eureka {
-    fn register<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn register<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         Box::pin(self.register_as(UP, listing))
     }
 
-    fn renew<'a>(&'a self, listing: &'a Listing) -> Reply<'a, bool> {
+    fn renew<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, bool> {
         Box::pin(self.renew_as(UP, listing))
     }
 
     /// Leaving would delete an operator's override along with the lease.
-    fn report_down<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn report_down<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         Box::pin(async {
             if !self.renew_as(DOWN, listing).await? {
                 self.register_as(DOWN, listing).await?;
@@ -97,7 +97,7 @@ impl Registrar for Eureka {
         })
     }
 
-    fn deregister<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn deregister<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         let request = RegistryRequest::new(Method::DELETE, instance_path(listing));
         Box::pin(async { self.send(request).await.map(drop) })
     }

@@ -1,4 +1,5 @@
-//! Reads Eureka's JSON, which is XML at heart: a list of one may be bare, and a number may be text.
+//! Reads Eureka's JSON. It is converted from XML, so a list of one may lack its brackets, and a number
+//! may be a string.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -12,16 +13,16 @@ use serde_json::value::RawValue;
 
 use crate::BoxError;
 use crate::discovery::address_log::{Address, address_of};
+use crate::discovery::entry::{Entry, instance_at, is_true, text_of, weight_label};
 use crate::discovery::http_client::{RegistryResponse, parse};
-use crate::discovery::source::{Entry, instance_at, is_true, text_of, weight_label};
 
-pub(super) struct Reply {
+pub(super) struct ApplicationsReply {
     /// With each one's application and id.
-    pub(super) instances: Vec<((String, String), Listed)>,
+    pub(super) instances: Vec<((String, String), ListedInstance)>,
     pub(super) checksum: Option<String>,
 }
 
-pub(super) struct Listed {
+pub(super) struct ListedInstance {
     pub(super) status: String,
     pub(super) deleted: bool,
     /// The names it is called by, with commas between.
@@ -55,7 +56,7 @@ struct Application<'a> {
 /// Any value fits any field, so that a malformed instance still counts towards the checksum.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Info {
+struct InstanceInfo {
     instance_id: Value,
     host_name: Value,
     ip_addr: Value,
@@ -69,7 +70,7 @@ struct Info {
     data_center_info: Value,
 }
 
-impl Reply {
+impl ApplicationsReply {
     pub(super) fn read(
         response: &RegistryResponse,
         settings: &EurekaSettings,
@@ -79,7 +80,7 @@ impl Reply {
         for application in one_or_many(application)? {
             let Application { name, instance } = parse(application.get().as_bytes())?;
             for info in one_or_many(instance)? {
-                let info: Info = serde_json::from_str(info.get()).unwrap_or_default();
+                let info: InstanceInfo = serde_json::from_str(info.get()).unwrap_or_default();
                 instances.push(((name.clone(), info.id()), info.listed(&name, settings)));
             }
         }
@@ -94,23 +95,23 @@ fn one_or_many(value: Option<&RawValue>) -> Result<Vec<&RawValue>, BoxError> {
     }
 }
 
-impl Info {
+impl InstanceInfo {
     fn id(&self) -> String {
-        filled(&self.instance_id).or(filled(&self.host_name)).unwrap_or_default().to_owned()
+        non_empty(&self.instance_id).or(non_empty(&self.host_name)).unwrap_or_default().to_owned()
     }
 
-    fn listed(&self, application: &str, settings: &EurekaSettings) -> Listed {
-        let status = filled(&self.status).unwrap_or("UNKNOWN");
-        let vips = filled(&self.vip_address).or(filled(&self.secure_vip_address));
+    fn listed(&self, application: &str, settings: &EurekaSettings) -> ListedInstance {
+        let status = non_empty(&self.status).unwrap_or("UNKNOWN");
+        let vips = non_empty(&self.vip_address).or(non_empty(&self.secure_vip_address));
         let entry = Entry::read(|| {
             let is_called = status == "UP" || !settings.only_up;
             Ok(Some(self.instance(settings)?).filter(|_| is_called))
         });
-        let hosts = [&self.host_name, &self.ip_addr].into_iter().filter_map(filled);
+        let hosts = [&self.host_name, &self.ip_addr].into_iter().filter_map(non_empty);
         let instances = hosts.filter_map(|host| instance_at(host, self.port()?).ok());
         let mut addresses: Vec<_> = instances.map(|instance| address_of(&instance)).collect();
         addresses.dedup();
-        Listed {
+        ListedInstance {
             addresses,
             status: status.to_owned(),
             deleted: self.action_type == "DELETED",
@@ -130,14 +131,14 @@ impl Info {
 
     fn instance(&self, settings: &EurekaSettings) -> Result<Instance, BoxError> {
         let host = if settings.use_ip_address { &self.ip_addr } else { &self.host_name };
-        let host = filled(host).ok_or("an instance has no host")?;
+        let host = non_empty(host).ok_or("an instance has no host")?;
         let mut instance = instance_at(host, self.port().ok_or("an instance has no port")?)?;
 
         let labels = self.metadata.as_object().into_iter().flatten();
         let metadata: BTreeMap<_, _> = (labels.filter(|(key, _)| *key != "@class"))
             .filter_map(|(key, value)| Some((key.clone(), text_of(value)?)))
             .collect();
-        let aws_zone = filled(&self.data_center_info["metadata"]["availability-zone"]);
+        let aws_zone = non_empty(&self.data_center_info["metadata"]["availability-zone"]);
         instance.zone = metadata.get("zone").cloned().or(aws_zone.map(str::to_owned));
         (instance.id, instance.metadata) = (Some(self.id()), metadata);
         instance.secure = self.is_secure();
@@ -146,7 +147,7 @@ impl Info {
     }
 }
 
-fn filled(value: &Value) -> Option<&str> {
+fn non_empty(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 

@@ -12,8 +12,8 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::discovery::SourceSpec;
+use crate::discovery::entry::Entry;
 use crate::discovery::snapshot_source::{Service, Snapshot, SnapshotSource};
-use crate::discovery::source::Entry;
 use crate::{BoxError, Error};
 
 /// Polling sees what notifications miss: network mounts, and the symlink swaps of a ConfigMap.
@@ -25,7 +25,7 @@ const REREAD: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Detailed {
+struct DetailedEntry {
     url: String,
     id: Option<String>,
     weight: Option<f64>,
@@ -57,7 +57,7 @@ async fn follow(path: PathBuf, snapshot: watch::Sender<Snapshot>) {
             if is_due || published.as_ref() != Some(&read) {
                 let services = read.clone().map_err(Into::into).and_then(|bytes| parse(&bytes));
                 let services = services.map_err(|cause| format!("{}: {cause}", path.display()));
-                snapshot.send_modify(|snapshot| snapshot.take(services));
+                snapshot.send_modify(|snapshot| snapshot.update(services));
                 (published, read_at) = (Some(read), tokio::time::Instant::now());
             }
             seen = stamp;
@@ -87,7 +87,8 @@ fn instance(value: Value) -> Result<Instance, BoxError> {
     if let Value::String(url) = value {
         return Ok(url.parse()?);
     }
-    let Detailed { url, id, weight, priority, zone, metadata } = serde_json::from_value(value)?;
+    let DetailedEntry { url, id, weight, priority, zone, metadata } =
+        serde_json::from_value(value)?;
     let mut instance: Instance = url.parse()?;
     (instance.id, instance.zone, instance.metadata) = (id, zone, metadata);
     (instance.weight, instance.priority) = (weight.unwrap_or(1.0), priority);

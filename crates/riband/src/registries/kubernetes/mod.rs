@@ -61,7 +61,7 @@ struct Status {
 }
 
 /// One service's slices, as of a resource version.
-struct Progress {
+struct WatchState {
     slices: Slices,
     /// `None` once the server has forgotten that version.
     version: Option<String>,
@@ -82,7 +82,7 @@ pub(crate) fn source(discovery: &DiscoverySettings) -> Result<SourceSpec, Error>
     let scope = format!("{} {namespace}", api.as_ref().map(Servers::scope).unwrap_or_default());
     let token_file = settings.token_file.clone().or_else(|| of_pod("token"));
     let backend = Arc::new(Kubernetes { api, namespace, token_file, settings });
-    // Its store is durable, so "none" is never a lapse of memory.
+    // Its store is durable, so an empty list is true and needs no grace period.
     Ok(SourceSpec { label: "kubernetes", grace: Duration::ZERO, scope, backend })
 }
 
@@ -111,7 +111,7 @@ impl Kubernetes {
         request.secret(AUTHORIZATION, &format!("Bearer {}", token.trim()))
     }
 
-    fn read_list(&self, response: &RegistryResponse) -> Result<Progress, BoxError> {
+    fn read_list(&self, response: &RegistryResponse) -> Result<WatchState, BoxError> {
         let List { metadata, items } = response.json()?;
         // Every object has `metadata`, and one without `items` would empty the list.
         if metadata.resource_version.is_empty() {
@@ -119,26 +119,26 @@ impl Kubernetes {
         }
         let mut slices = Slices::default();
         items.into_iter().flatten().for_each(|slice| slices.insert(slice, &self.settings));
-        Ok(Progress { slices, version: Some(metadata.resource_version) })
+        Ok(WatchState { slices, version: Some(metadata.resource_version) })
     }
 
     /// Applies the events of one watch, until the server ends it.
     async fn read_watch(
         &self,
         request: &RegistryRequest,
-        progress: &mut Progress,
+        state: &mut WatchState,
         updates: &Updates,
     ) -> Result<(), BoxError> {
         let response = self.api()?.stream(request).await?;
         if response.status() == http::StatusCode::GONE {
-            progress.version = None;
+            state.version = None;
             return Ok(());
         }
         if !response.status().is_success() {
             return RegistryResponse::read(response).await?.success();
         }
         let (mut body, mut unread) = (response.into_body(), Vec::new());
-        while progress.version.is_some()
+        while state.version.is_some()
             && let Some(frame) = body.frame().await
         {
             let Ok(data) = frame?.into_data() else { continue };
@@ -152,31 +152,31 @@ impl Kubernetes {
             let lines: Vec<_> = unread.drain(..unread.len() - rest).collect();
             let mut changed = false;
             for line in lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
-                changed |= self.apply(&parse(line)?, progress)?;
+                changed |= self.apply(&parse(line)?, state)?;
             }
             if changed {
-                updates.entries(progress.slices.entries());
+                updates.entries(state.slices.entries());
             }
         }
         Ok(())
     }
 
     /// Returns whether the slices changed.
-    fn apply(&self, event: &Event<'_>, progress: &mut Progress) -> Result<bool, BoxError> {
+    fn apply(&self, event: &Event<'_>, state: &mut WatchState) -> Result<bool, BoxError> {
         let object = event.object.get().as_bytes();
         if event.kind == "ERROR" {
             let Status { code, message } = parse(object)?;
-            progress.version = None;
+            state.version = None;
             let failure = || format!("its watch ended with {code}: {}", one_line(&message)).into();
             return if code == 410 { Ok(false) } else { Err(failure()) };
         }
         let slice: Slice<'_> = parse(object)?;
-        if let Some(version) = &mut progress.version {
+        if let Some(version) = &mut state.version {
             version.clone_from(&slice.metadata.resource_version);
         }
         match event.kind {
-            "ADDED" | "MODIFIED" => progress.slices.insert(slice, &self.settings),
-            "DELETED" => progress.slices.remove(&slice.metadata.name),
+            "ADDED" | "MODIFIED" => state.slices.insert(slice, &self.settings),
+            "DELETED" => state.slices.remove(&slice.metadata.name),
             _ => return Ok(false),
         }
         Ok(true)
@@ -192,18 +192,18 @@ impl Discovery for Kubernetes {
         let namespace = labels.next().unwrap_or(&self.namespace);
 
         let list = self.request(namespace, &selector).await?.compressed();
-        let mut progress = self.api()?.send(&list, |response| self.read_list(&response)).await?;
-        updates.entries(progress.slices.entries());
-        let mut pace = RateLimiter::new();
-        while let Some(version) = &progress.version {
+        let mut state = self.api()?.send(&list, |response| self.read_list(&response)).await?;
+        updates.entries(state.slices.entries());
+        let mut rate_limit = RateLimiter::new();
+        while let Some(version) = &state.version {
             let request = (self.request(namespace, &selector).await?.waiting(WATCH_TIME))
                 .query("watch", "1")
                 .query("allowWatchBookmarks", "true")
                 .query("resourceVersion", version)
                 .query("timeoutSeconds", &WATCH_TIME.as_secs().to_string());
-            self.read_watch(&request, &mut progress, updates).await?;
+            self.read_watch(&request, &mut state, updates).await?;
             updates.unchanged();
-            pace.next().await;
+            rate_limit.next().await;
         }
         Ok(())
     }

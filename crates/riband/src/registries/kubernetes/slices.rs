@@ -1,4 +1,4 @@
-//! What a service's EndpointSlices come to.
+//! Turns a service's EndpointSlices into instances.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::ports::{self, Port};
 use crate::BoxError;
-use crate::discovery::source::{Entry, instance_at, is_true};
+use crate::discovery::entry::{Entry, instance_at, is_true};
 
 pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 

@@ -19,7 +19,7 @@ use crate::{BoxError, Error};
 const SHORTEST_RESTART: Duration = Duration::from_secs(15);
 /// Long enough for clients to reconnect to a restarted server and register again.
 const GRACE: Duration = Duration::from_secs(60);
-/// How long the names serve for finding a service's spelling.
+/// How long the names are cached for finding a service's spelling.
 const NAMES_FRESH: Duration = Duration::from_secs(5);
 const PAGE_SIZE: usize = 1000;
 const MAX_PAGES: usize = 100;
@@ -43,8 +43,8 @@ pub(crate) fn source(settings: &DiscoverySettings) -> Result<SourceSpec, Error> 
 }
 
 impl Nacos {
-    /// Whether a service that has just lost its last instance did so on a server with its memory
-    /// intact. Nacos leaves out an instance that was taken offline, as it does one that it has
+    /// Whether a service that has just lost its last instance did so on a server that has not
+    /// restarted. Nacos leaves out an instance that was taken offline, as it does one that it has
     /// forgotten, but only a restart interrupts the polls and loses the service's name too.
     async fn has_emptied(&self, name: &str, last_listed: Instant) -> bool {
         last_listed.elapsed() < SHORTEST_RESTART

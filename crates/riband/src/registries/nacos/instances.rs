@@ -11,11 +11,11 @@ use serde_json::value::RawValue;
 
 use super::session::{Api, DEFAULT_CLUSTER, Envelope, Session};
 use crate::BoxError;
+use crate::discovery::entry::{Entry, instance_at, is_true, text_of};
 use crate::discovery::http_client::RegistryResponse;
-use crate::discovery::source::{Entry, instance_at, is_true, text_of};
 
-/// Before Nacos 3.2, v3 takes no cluster for `DEFAULT`. Every version splits this into no names,
-/// which means all.
+/// Before Nacos 3.2, v3 reads a missing `clusterName` as `DEFAULT`. Every version splits this value
+/// into an empty list of names, which means all clusters.
 const EVERY_CLUSTER: &str = ",";
 /// For a server that suggests no interval.
 const USUAL_POLL: Duration = Duration::from_secs(5);
@@ -64,7 +64,7 @@ impl Session {
             Api::V1 => response.json()?,
             Api::V3 => {
                 let hosts =
-                    response.json::<Envelope<_>>()?.open()?.ok_or("its reply has no list")?;
+                    response.json::<Envelope<_>>()?.into_data()?.ok_or("its reply has no list")?;
                 V1List { hosts, cache_millis: None }
             }
         };

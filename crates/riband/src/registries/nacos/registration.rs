@@ -10,9 +10,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::session::{Api, Envelope, Session};
+use crate::discovery::entry::Entry;
 use crate::discovery::http_client::{RegistryRequest, RegistryResponse};
-use crate::discovery::source::Entry;
-use crate::registration::{Listing, Registrar, RegistrarSpec, Reply};
+use crate::registration::{Listing, Registrar, RegistrarSpec, RegistryFuture};
 use crate::{BoxError, Error};
 
 /// A caller's poll and its LoadBalancer cache.
@@ -44,7 +44,7 @@ pub(crate) fn registrar(settings: &DiscoverySettings) -> Result<RegistrarSpec, E
 
 impl Nacos {
     /// A request that names the instance.
-    fn about(&self, listing: &Listing, method: Method, path: &str) -> RegistryRequest {
+    fn instance_request(&self, listing: &Listing, method: Method, path: &str) -> RegistryRequest {
         (self.session.request(method, path).query("serviceName", &listing.name))
             .query("clusterName", self.session.cluster())
             .query("ip", &address(listing))
@@ -62,24 +62,24 @@ impl Nacos {
             "weight": listing.settings.weight,
             "metadata": metadata(listing),
         });
-        self.about(listing, Method::PUT, "/v1/ns/instance/beat")
+        self.instance_request(listing, Method::PUT, "/v1/ns/instance/beat")
             .form(&[("beat", &beat.to_string())])
     }
 }
 
 impl Registrar for Nacos {
-    fn register<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn register<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         self.has_left.store(false, Ordering::Relaxed);
         let (weight, metadata) =
             (listing.settings.weight.to_string(), metadata(listing).to_string());
         let request = move |api| {
             let fields = [("weight", weight.as_str()), ("metadata", metadata.as_str())];
-            self.about(listing, Method::POST, path(api)).form(&fields)
+            self.instance_request(listing, Method::POST, path(api)).form(&fields)
         };
-        Box::pin(self.session.call(request, done))
+        Box::pin(self.session.call(request, expect_success))
     }
 
-    fn renew<'a>(&'a self, listing: &'a Listing) -> Reply<'a, bool> {
+    fn renew<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, bool> {
         let has_left = self.has_left.load(Ordering::Relaxed);
         // The server itself probes a persistent instance, and never forgets it.
         if has_left || !listing.settings.ephemeral {
@@ -87,14 +87,16 @@ impl Registrar for Nacos {
         }
         let request = |api| match api {
             Api::V1 => self.v1_beat(listing),
-            Api::V3 => self.about(listing, Method::POST, path(api)).query("heartBeat", "true"),
+            Api::V3 => {
+                self.instance_request(listing, Method::POST, path(api)).query("heartBeat", "true")
+            }
         };
-        Box::pin(self.session.call(request, is_remembered))
+        Box::pin(self.session.call(request, knows_instance))
     }
 
     /// Nacos has no status that an instance can report, so one that gets calls leaves. One that an
     /// operator has taken offline stays, since registering again would put it back online.
-    fn report_down<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn report_down<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         Box::pin(async {
             let host = address(listing);
             let is_own = |entry: &Entry| matches!(entry, Entry::Up(it) if it.port == listing.port && it.host.eq_ignore_ascii_case(&host));
@@ -108,9 +110,14 @@ impl Registrar for Nacos {
         })
     }
 
-    fn deregister<'a>(&'a self, listing: &'a Listing) -> Reply<'a, ()> {
+    fn deregister<'a>(&'a self, listing: &'a Listing) -> RegistryFuture<'a, ()> {
         self.has_left.store(true, Ordering::Relaxed);
-        Box::pin(self.session.call(|api| self.about(listing, Method::DELETE, path(api)), done))
+        Box::pin(
+            self.session.call(
+                |api| self.instance_request(listing, Method::DELETE, path(api)),
+                expect_success,
+            ),
+        )
     }
 }
 
@@ -138,20 +145,20 @@ fn metadata(listing: &Listing) -> Value {
     metadata
 }
 
-fn done(api: Api, response: &RegistryResponse) -> Result<(), BoxError> {
+fn expect_success(api: Api, response: &RegistryResponse) -> Result<(), BoxError> {
     match api {
         Api::V1 if response.body.trim_ascii() == b"ok" => response.success(),
         Api::V1 => response.success().and(Err("its reply is not `ok`".into())),
-        Api::V3 => response.json::<Envelope<IgnoredAny>>()?.open().map(drop),
+        Api::V3 => response.json::<Envelope<IgnoredAny>>()?.into_data().map(drop),
     }
 }
 
-fn is_remembered(api: Api, response: &RegistryResponse) -> Result<bool, BoxError> {
+fn knows_instance(api: Api, response: &RegistryResponse) -> Result<bool, BoxError> {
     match api {
         Api::V1 => Ok(response.json::<V1Beat>()?.code != Some(V1_FORGOTTEN)),
         Api::V3 => match response.json::<Envelope<IgnoredAny>>()? {
             envelope if envelope.code == V3_FORGOTTEN => Ok(false),
-            envelope => envelope.open().map(|_| true),
+            envelope => envelope.into_data().map(|_| true),
         },
     }
 }

@@ -1,4 +1,4 @@
-//! Speaks to Nacos in whichever API it has, logging in when it insists.
+//! Sends requests to Nacos in whichever API version it has, and logs in when one is refused.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -44,7 +44,7 @@ pub(crate) struct Envelope<T> {
 }
 
 impl<T> Envelope<T> {
-    pub(crate) fn open(self) -> Result<Option<T>, BoxError> {
+    pub(crate) fn into_data(self) -> Result<Option<T>, BoxError> {
         let message = crate::discovery::http_client::one_line(&self.message.unwrap_or_default());
         match self.code {
             0 => Ok(self.data),

@@ -12,6 +12,7 @@ use http::uri::Authority;
 use parking_lot::Mutex;
 use riband_core::FailureKind;
 use riband_core::policy::TlsFiles;
+use riband_core::text::without_brackets;
 use rustls::ClientConfig;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::ServerName;
@@ -146,5 +147,5 @@ fn system_verifier() -> Result<Arc<dyn ServerCertVerifier>, BoxError> {
 
 fn server_name(host: &str) -> Option<ServerName<'static>> {
     let authority = Authority::try_from(host).ok().filter(|_| !host.contains('@'))?;
-    authority.host().trim_matches(['[', ']']).to_owned().try_into().ok()
+    without_brackets(authority.host()).to_owned().try_into().ok()
 }

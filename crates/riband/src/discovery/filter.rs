@@ -7,14 +7,16 @@ use riband_core::policy::{BalancingPolicy, Exclusions};
 use riband_core::settings::ServiceSettings;
 use riband_core::{Instance, ServiceName};
 
+/// Filters a list by metadata, and then takes a stable subset of it.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Selection {
+pub(crate) struct InstanceFilter {
     metadata: BTreeMap<String, String>,
     subset_size: Option<usize>,
     hint: Option<String>,
     /// The metadata entry that calls are split by. Each of its values has a subset of its own.
     split_by: Option<String>,
-    /// These take no place in a subset. Without one it is empty, so that it causes no new lookup.
+    /// The excluded instances, which take no place in a subset. It is empty if there is no subset,
+    /// so that a change of `exclude` does not restart the look-up.
     excluded: Exclusions,
     /// Differs between clients, so that their subsets do.
     seed: u64,
@@ -30,7 +32,7 @@ pub(crate) struct ListQuery {
     /// Whether that port is a URL's. The service then has a list for each such port.
     pub(super) is_url_port: bool,
     pub(super) secure: bool,
-    pub(super) selection: Selection,
+    pub(super) filter: InstanceFilter,
 }
 
 impl ListQuery {
@@ -46,11 +48,11 @@ impl ListQuery {
                 instance.port = self.port;
             }
         }
-        self.selection.apply(instances)
+        self.filter.apply(instances)
     }
 }
 
-impl Selection {
+impl InstanceFilter {
     pub(crate) fn new(settings: &ServiceSettings, seed: u64) -> Self {
         Self {
             metadata: settings.metadata.clone().unwrap_or_default(),
@@ -113,7 +115,8 @@ mod tests {
 
     fn subset(seed: u64, ports: impl IntoIterator<Item = u16>) -> Vec<u16> {
         let fleet = ports.into_iter().map(|port| Instance::new("host", port)).collect();
-        let chosen = Selection::new(&ServiceSettings::new().subset_size(10), seed).apply(fleet);
+        let chosen =
+            InstanceFilter::new(&ServiceSettings::new().subset_size(10), seed).apply(fleet);
         chosen.iter().map(|instance| instance.port).collect()
     }
 
@@ -144,10 +147,10 @@ mod tests {
         let settings = settings.exclude(["host:1".to_owned()]);
         let policy = riband_core::policy::Policy::new(&settings).unwrap();
         for seed in 0..20 {
-            let selection = Selection::new(&settings, seed).balanced_by(&policy.balancing);
-            let ports: Vec<_> = selection.apply(fleet.clone()).iter().map(|it| it.port).collect();
+            let filter = InstanceFilter::new(&settings, seed).balanced_by(&policy.balancing);
+            let ports: Vec<_> = filter.apply(fleet.clone()).iter().map(|it| it.port).collect();
             assert!(matches!(ports[..], [1, 2, _]), "{ports:?}");
-            assert!(selection.depends_on("track"));
+            assert!(filter.depends_on("track"));
         }
     }
 
@@ -157,7 +160,7 @@ mod tests {
         fleet[1..].iter_mut().for_each(|instance| instance.priority = 1);
         fleet[9].metadata.insert("hint".to_owned(), "canary".to_owned());
         let settings = ServiceSettings::new().subset_size(2).hint("canary");
-        let chosen = Selection::new(&settings, 1).apply(fleet);
+        let chosen = InstanceFilter::new(&settings, 1).apply(fleet);
         assert_eq!([chosen[0].port, chosen[1].port], [0, 9]);
     }
 }
