@@ -70,7 +70,7 @@ impl Cheapest<'_> {
             if overloaded { Strain::Severe } else { self.adaptive.strain(record, load, now) };
         tried.is_empty()
             && strain != Strain::None
-            && table.calls(avoided) < load
+            && table.calls(avoided) < load.max(1)
             && self.may_probe(avoided, strain)
     }
 
@@ -166,13 +166,16 @@ impl Cheapest<'_> {
         let (table, slot) = (self.choice.filter.table, offer.slot);
         let stats = &table.stats[slot as usize];
         let cost = self.adaptive.cost(&stats.record, load, request, retryability, now);
-        let suitability = match self.choice.filter.allows(slot) {
+        let can_return = self.choice.adapts_ejection && stats.health.is_only_ejected(now);
+        let is_offered = self.choice.filter.allows(slot)
+            || (can_return && self.adaptive.is_needed(&stats.record, now));
+        let suitability = match is_offered {
             false => Suitability::Out,
             true if cost >= offer.cost + SUSPICION => Suitability::Suspect,
             true => Suitability::Fair,
         };
         let may_return = match suitability {
-            Suitability::Out => self.choice.adapts_ejection && stats.health.is_only_ejected(now),
+            Suitability::Out => can_return,
             Suitability::Suspect => true,
             Suitability::Fair => false,
         };

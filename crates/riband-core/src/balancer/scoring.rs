@@ -238,6 +238,10 @@ impl Balancer {
     pub(crate) fn settle_hedges(&mut self, attempts: &[Attempt], winner: Option<usize>) {
         for (index, hedge) in attempts.iter().enumerate().filter(|(_, attempt)| attempt.hedge) {
             let rival = (winner != Some(index)).then(|| winner.map_or(hedge, |at| &attempts[at]));
+            if rival.is_none() {
+                let waited = hedge.began.since(attempts[index - 1].began);
+                self.adaptive.on_hedge_win(hedge.ticket.route, waited);
+            }
             let rival = rival.map(|rival| rival.duration().into());
             self.adaptive.settle_hedge(hedge.ticket.route, hedge.duration().into(), rival);
         }

@@ -14,8 +14,11 @@ use crate::units::{Ratio, Seconds};
 /// service's quickest route get. Heavy calls that do keep a worker mostly end sooner.
 const LEAST_AGE: Seconds = Seconds(1.0);
 const LATENCIES: Ratio = Ratio(20.0);
+/// A response without a length needs only this many times its route's latency, however short that is,
+/// once its instance has answered a later call.
+const OPEN_ENDED_LATENCIES: Ratio = Ratio(10.0);
 /// How often the open attempts are looked through.
-const SWEEP_INTERVAL: Seconds = Seconds(0.25);
+const SWEEP_INTERVAL: Seconds = Seconds(0.05);
 
 /// The attempts that are running, on all instances.
 #[derive(Debug)]
@@ -136,9 +139,13 @@ impl OpenAttempts {
         let slot = table.slot_held_by(entry.slot, entry.serial);
         let is_stream = if self.is_brief(typical) {
             // On a route of calls, silence is a hang until the instance shows that it is well.
-            let is_overtaken = |slot: usize| table.stats[slot].record.has_overtaken(entry.began);
-            age > self.stream_age.max(typical.unwrap_or_default() * LATENCIES)
-                && (entry.has_head || slot.is_some_and(is_overtaken))
+            let is_well = |slot: usize| table.stats[slot].record.has_overtaken(entry.began);
+            let (is_well, typical) = (slot.is_some_and(is_well), typical.unwrap_or_default());
+            if entry.is_open_ended && is_well {
+                age > typical * OPEN_ENDED_LATENCIES
+            } else {
+                age > self.stream_age.max(typical * LATENCIES) && (entry.has_head || is_well)
+            }
         } else {
             entry.is_open_ended || age > self.stream_age
         };

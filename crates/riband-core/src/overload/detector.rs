@@ -83,9 +83,10 @@ impl Detector {
         *self = Self { usual: self.usual, ..Self::default() };
     }
 
-    /// Forgets what used to be usual, since the service has changed.
-    pub(super) fn forget_usual(&mut self) {
-        self.usual = None;
+    /// Lets the next calm window replace what is usual, since the service seems to have changed.
+    /// Until then the old figures hold, in case it is overloaded after all.
+    pub(super) fn relearn_usual(&mut self) {
+        self.usual.iter_mut().for_each(|usual| usual.windows = 0.0);
     }
 
     /// Takes an answer, and returns whether there is now proof of queueing.

@@ -25,6 +25,9 @@ const FAIR_STEP: f32 = 0.5;
 const MOST_HOPELESS: u32 = 8;
 /// The first round must be this many doublings quicker than the backlog was, or limiting is useless.
 const LEAST_RELIEF: f32 = 0.5;
+/// If calls still expire after this many times the patience under the first limit, it is halved.
+/// What the service used to cope with may be too much for it now, or was measured in an overload.
+const LONGEST_DRAIN: Ratio = Ratio(2.0);
 /// The answers that a latency averages over.
 const LATENCY_MEMORY: f32 = 8.0;
 /// A round has as many answers as the limit, and at least this many.
@@ -36,13 +39,16 @@ const MOST: f32 = 1e6;
 #[derive(Debug)]
 pub(super) struct Limit {
     calls: f32,
-    /// What the service coped with before. The limit never falls below it.
+    /// What the service coped with before, or less if calls expired under that. The limit never falls
+    /// below it.
     floor: f32,
     began: Instant,
     round: Round,
     stage: Stage,
     /// The mean latency of the latest calls that were let in under the limit.
     latency: Option<Seconds>,
+    /// Whether a call has expired since the limit was set.
+    has_lost_calls: bool,
 }
 
 /// Every latency in a stage or a round is log₂ of seconds.
@@ -96,6 +102,7 @@ impl Limit {
             round,
             stage: Stage::Draining { backlog: None },
             latency: None,
+            has_lost_calls: false,
         }
     }
 
@@ -146,7 +153,13 @@ impl Limit {
         now: Instant,
     ) {
         self.note_backlog(began, now.since(began));
+        self.has_lost_calls = true;
         match self.stage {
+            Stage::Draining { .. }
+                if self.floor > LEAST && now.since(self.began) > patience * LONGEST_DRAIN =>
+            {
+                *self = Self::new(self.floor / 2.0, now);
+            }
             // The service is still working off calls whose callers have left.
             Stage::Draining { .. } if is_swamped => {
                 (self.round, self.latency) = (Round { began: now, ..Round::default() }, None);
@@ -168,13 +181,24 @@ impl Limit {
             return Usefulness::Useful;
         }
         let round = std::mem::replace(&mut self.round, Round { began: now, ..Round::default() });
-        self.steer(round.latencies / round.answers, round.bound, patience)
+        let mut mean = round.latencies / round.answers;
+        // The first round may begin behind calls that were given up, which the service still runs.
+        if let (Stage::Draining { .. }, Some(latest)) = (self.stage, self.latency) {
+            mean = mean.min(log2(latest));
+        }
+        self.steer(mean, round.bound, patience)
     }
 
     fn steer(&mut self, latency: f32, bound: bool, patience: Seconds) -> Usefulness {
         let mut aim = match self.stage {
             Stage::Draining { backlog: Some(backlog) } if latency > backlog - LEAST_RELIEF => {
-                return Usefulness::Useless;
+                if !self.has_lost_calls || self.floor <= LEAST {
+                    return Usefulness::Useless;
+                }
+                // The backlog was longer than expired calls could show, so this round takes its place.
+                let stage = Stage::Draining { backlog: Some(latency) };
+                *self = Self { stage, ..Self::new(self.floor / 2.0, self.round.began) };
+                return Usefulness::Useful;
             }
             Stage::Draining { .. } => {
                 let ceiling = log2(patience * CEILING).max(latency + HEADROOM);

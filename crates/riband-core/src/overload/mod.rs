@@ -37,8 +37,6 @@ const FAIR_WAIT: Ratio = Ratio(2.0);
 const MEMORY: f32 = 16.0;
 /// If more than this share of the calls that are let in expire, their wait is the patience.
 const MANY_LEAVE: Ratio = Ratio(0.25);
-/// If more than this share do, they are let in too late.
-const TOO_LATE: Ratio = Ratio(0.5);
 /// If more than this share do, the service is swamped, and its latency cannot be measured.
 const SWAMPED: Ratio = Ratio(0.75);
 /// A swamped service that answers nothing gets one call over the limit in each such part of the
@@ -56,6 +54,7 @@ pub(crate) struct Overload {
     called_up: u32,
     detector: Detector,
     limit: Option<Limit>,
+    kept: Option<KeptShare>,
     queue: Queue,
     /// The share of the calls lately let in that ran out of time.
     expired: Ratio,
@@ -69,6 +68,15 @@ pub(crate) struct Overload {
     last_admitted: Instant,
     /// To be woken once the service's lock is released.
     pub(crate) woken: Vec<Waker>,
+}
+
+/// The calls that were in flight when queueing was proved. As many may stay in flight until a call is
+/// lost, or for as long as the patience. An overload that clears in time then fails nobody, and a
+/// client that notices it first does not give up its share to those that have yet to.
+#[derive(Debug, Clone, Copy)]
+struct KeptShare {
+    calls: u32,
+    until: Instant,
 }
 
 /// Where a call stands with overload control.
@@ -133,7 +141,7 @@ impl Overload {
 
     /// The most calls that are let in at once, while the service is overloaded.
     pub(crate) fn limit(&self) -> Option<u32> {
-        self.limit.as_ref().map(Limit::calls)
+        self.limit.as_ref().map(|limit| limit.calls().max(self.kept.map_or(0, |kept| kept.calls)))
     }
 
     pub(crate) fn queued(&self) -> usize {
@@ -212,8 +220,7 @@ impl Overload {
         now: Instant,
         events: &mut PendingEvents,
     ) {
-        let has_expired = matches!(exit, Exit::Expired { waited }
-            if self.detector.usual_latency().is_some_and(|usual| waited > usual * FAIR_WAIT));
+        let has_expired = matches!(exit, Exit::Expired { waited } if waited > self.fair_wait());
         if has_expired {
             self.last_expiry = now;
             if let Exit::Expired { waited } = exit
@@ -221,6 +228,10 @@ impl Overload {
             {
                 self.seen_patience.get_or_insert(waited).average_in(waited, PATIENCE_MEMORY);
             }
+        }
+        if has_expired || matches!(standing, Standing::Queued(_)) {
+            self.queue.on_lost();
+            self.stop_keeping(now);
         }
         match standing {
             Standing::Outside => return,
@@ -264,6 +275,9 @@ impl Overload {
         let Some(limit) = &mut self.limit else {
             if self.detector.on_answer(latency, self.admitted.count(), patience, now) {
                 self.take_hold(now, events);
+                // The call that brought the proof is still counted, but has ended.
+                let calls = self.admitted.count().saturating_sub(1);
+                self.kept = Some(KeptShare { calls, until: now + patience });
             }
             return;
         };
@@ -275,9 +289,13 @@ impl Overload {
             limit.on_held_back();
             self.last_queued = now;
         }
-        let is_useless = limit.on_answer(began, latency, patience, now) == Usefulness::Useless;
+        let is_useless = self.kept.is_none()
+            && limit.on_answer(began, latency, patience, now) == Usefulness::Useless;
+        if self.queue.is_stale(now + latency) || self.kept.is_some_and(|kept| now >= kept.until) {
+            self.stop_keeping(now);
+        }
         if is_useless {
-            self.detector.forget_usual();
+            self.detector.relearn_usual();
         }
         if is_useless || now.since(self.last_queued) > self.expected_patience() * CALM {
             self.let_go(now, events);
@@ -295,15 +313,19 @@ impl Overload {
             None => {}
             Some(limit) => limit.on_expiry(began, is_swamped, patience, now),
         }
-        if self.expired > TOO_LATE {
-            self.queue.serve_newest_first();
-        }
+    }
+
+    /// The wait after which a caller that leaves is not merely impatient.
+    fn fair_wait(&self) -> Seconds {
+        // A client that starts in the middle of an overload knows no usual latency, or too high a one.
+        let most = self.expected_patience() / FAIR_WAIT;
+        self.detector.usual_latency().map_or(most, |usual| most.min(usual * FAIR_WAIT))
     }
 
     #[inline]
     fn patience(&self) -> Seconds {
-        let expected = self.expected_patience();
-        self.seen_patience.map_or(expected, |seen| seen.min(expected))
+        let seen = self.seen_patience.zip(self.timeout).map(|(seen, timeout)| seen.min(timeout));
+        seen.unwrap_or_else(|| self.expected_patience())
     }
 
     #[inline]
@@ -343,13 +365,7 @@ impl Overload {
         self.last_queued = now;
         // It would have timed out by then, had it been waiting in the service.
         let stale_at = now + timeout(call.policy);
-        let leaves_at = self.seen_patience.map(|patience| call.began + patience);
-        self.queue.join(
-            call.bytes,
-            stale_at,
-            call.deadline.into_iter().chain(leaves_at).min(),
-            call.waker,
-        )
+        self.queue.join(call.bytes, stale_at, call.waker)
     }
 
     fn has_room(&self) -> bool {
@@ -366,7 +382,15 @@ impl Overload {
         events.push(Event::OverloadChanged { overloaded: true });
     }
 
+    /// Cuts the calls in flight back to what the service used to cope with, if that is yet to be done.
+    fn stop_keeping(&mut self, now: Instant) {
+        if self.kept.take().is_some() {
+            self.limit = Some(Limit::new(self.detector.usual_load(), now));
+        }
+    }
+
     fn let_go(&mut self, now: Instant, events: &mut PendingEvents) {
+        self.kept = None;
         if self.limit.take().is_some() {
             self.detector.restart();
             self.serve_queue(now);
@@ -378,7 +402,7 @@ impl Overload {
     fn serve_queue(&mut self, now: Instant) {
         while !self.queue.is_empty() && self.has_room() {
             self.called_up += 1;
-            self.woken.extend(self.queue.next(self.latency(), now));
+            self.woken.extend(self.queue.next(now));
         }
     }
 }

@@ -4,27 +4,29 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 
 use crate::Instant;
-use crate::units::{Ratio, Seconds};
 
 /// Past either bound, a call is refused at once.
 const MOST_CALLS: usize = 16_384;
 const MOST_BYTES: u64 = 64 << 20;
-/// A call is nearly too late if fewer than this many latencies are left before its deadline.
-const DEADLINE_MARGIN: Ratio = Ratio(2.0);
+/// Serving the newest call first may lose every older one. That is worth it only once the calls that
+/// have been lost anyway are this part of the queue.
+const LOSSES_TO_REVERSE: f32 = 0.25;
 
 /// A call's place in the queue. Later calls have higher ones.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place(u64);
 
 /// Serves the oldest call first, which fails nobody as long as the backlog clears in time. Once that
-/// call has waited a whole timeout or is nearly too late, it serves the newest first, so that some calls are
-/// quick instead of all being nearly too late, and new ones are quick once the service recovers.
+/// call has waited a whole timeout, or many calls have been lost, it serves the newest first. Some
+/// calls are then quick instead of all being nearly too late, and so are new ones after a recovery.
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     waiting: BTreeMap<Place, Waiter>,
     bytes: u64,
     last_place: Place,
     newest_first: bool,
+    /// The calls that have run out of time since the queue was last empty.
+    lost: u32,
 }
 
 #[derive(Debug)]
@@ -33,7 +35,6 @@ struct Waiter {
     bytes: u64,
     /// When it would have timed out, had it been waiting in the service.
     stale_at: Instant,
-    deadline: Option<Instant>,
 }
 
 impl Queue {
@@ -46,21 +47,14 @@ impl Queue {
     }
 
     /// Adds a call that holds `bytes` of memory, unless the queue is full.
-    pub(super) fn join(
-        &mut self,
-        bytes: u64,
-        stale_at: Instant,
-        deadline: Option<Instant>,
-        waker: &Waker,
-    ) -> Option<Place> {
+    pub(super) fn join(&mut self, bytes: u64, stale_at: Instant, waker: &Waker) -> Option<Place> {
         if self.len() >= MOST_CALLS || self.bytes.saturating_add(bytes) > MOST_BYTES {
-            self.serve_newest_first();
+            self.newest_first = !self.is_empty();
             return None;
         }
         self.bytes += bytes;
         self.last_place.0 += 1;
-        self.waiting
-            .insert(self.last_place, Waiter { waker: waker.clone(), bytes, stale_at, deadline });
+        self.waiting.insert(self.last_place, Waiter { waker: waker.clone(), bytes, stale_at });
         Some(self.last_place)
     }
 
@@ -69,16 +63,22 @@ impl Queue {
         self.waiting.get_mut(&place).map(|waiter| waiter.waker.clone_from(waker)).is_some()
     }
 
-    /// Serves the newest call first, until the queue is empty.
-    pub(super) fn serve_newest_first(&mut self) {
-        self.newest_first = !self.is_empty();
+    /// Takes a call that has run out of time, here or in the service.
+    pub(super) fn on_lost(&mut self) {
+        if !self.is_empty() {
+            self.lost = self.lost.saturating_add(1);
+            self.newest_first |= self.lost as f32 > self.len() as f32 * LOSSES_TO_REVERSE;
+        }
     }
 
-    /// Takes out the call whose turn it is. Calls now take about `latency` once they are let in.
-    pub(super) fn next(&mut self, latency: Seconds, now: Instant) -> Option<Waker> {
-        let (_, oldest) = self.waiting.first_key_value()?;
-        let is_nearly_late = |deadline| now + latency * DEADLINE_MARGIN >= deadline;
-        self.newest_first |= now >= oldest.stale_at || oldest.deadline.is_some_and(is_nearly_late);
+    /// Whether the oldest call will have waited a whole timeout by `moment`.
+    pub(super) fn is_stale(&self, moment: Instant) -> bool {
+        self.waiting.first_key_value().is_some_and(|(_, oldest)| moment >= oldest.stale_at)
+    }
+
+    /// Takes out the call whose turn it is.
+    pub(super) fn next(&mut self, now: Instant) -> Option<Waker> {
+        self.newest_first |= self.is_stale(now);
         let entry = if self.newest_first {
             self.waiting.last_key_value()
         } else {
@@ -91,7 +91,27 @@ impl Queue {
     pub(super) fn leave(&mut self, place: Place) -> Option<Waker> {
         let waiter = self.waiting.remove(&place)?;
         self.bytes -= waiter.bytes;
-        self.newest_first &= !self.is_empty();
+        if self.is_empty() {
+            (self.newest_first, self.lost) = (false, 0);
+        }
         Some(waiter.waker)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::at;
+
+    #[test]
+    fn the_oldest_call_goes_first_until_many_have_been_lost() {
+        for (lost, expected) in [(10, 0), (30, 99)] {
+            let mut queue = Queue::default();
+            let join = |_| queue.join(0, at(1000), Waker::noop()).unwrap();
+            let places: Vec<_> = (0..100).map(join).collect();
+            (0..lost).for_each(|_| queue.on_lost());
+            queue.next(at(0));
+            assert!(!queue.holds(places[expected], Waker::noop()));
+        }
     }
 }

@@ -148,12 +148,12 @@ fn jitter_starves_no_instance() {
 }
 
 #[test]
-fn hedging_saves_three_in_four_late_calls_where_latency_is_merely_wide() {
+fn hedging_saves_four_in_five_late_calls_where_latency_is_merely_wide() {
     let scenario = Scenario::built_in("wide-latency").unwrap();
     let scripts = [1, 2, 3].map(|seed| Script::new(&scenario, seed));
     let [plain, hedged] =
         [false, true].map(|hedge| scripts.iter().map(|it| ours(it, hedge).bad()).sum::<u64>());
-    assert!(hedged * 4 <= plain, "{hedged} against {plain}");
+    assert!(hedged * 5 <= plain, "{hedged} against {plain}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Scenarios, and the engine's results in them.
 
+mod capacity;
 mod field;
 mod fleets;
 mod gauntlet;

@@ -18,6 +18,11 @@ const BROKEN: Ratio = Ratio(0.9);
 /// The doublings of latency on the others that it is worth to avoid an instance that always fails.
 /// It falls with the square of the share that fails, since such an instance is mostly of use.
 const WORTH_OF_FAILING: f32 = 1.5;
+/// If this share of all attempts go wrong even so, the others cannot carry the load, and a queue on
+/// them saves no more calls. The worth falls to nothing as the share nears this.
+const SHORT_OF_CAPACITY: Ratio = Ratio(0.25);
+/// Their load may then be at most this many times what they have just served, plus a few calls.
+const LOAD_STEP: f32 = 2.0;
 /// The further doublings over which the penalty fades, down to this many calls in flight.
 const FADE: f32 = 0.2;
 const LEAST_CALLS: f32 = 0.5;
@@ -36,17 +41,17 @@ struct Penalty {
 }
 
 /// A failure costs the attempt only a retry, so it can test a doubtful instance and use its
-/// capacity. One failure counts as one call in flight.
+/// capacity. One failure counts as half a call in flight.
 const RETRIED: Penalty = Penalty {
-    calls_per_share: 16.0,
+    calls_per_share: 8.0,
     most_calls: 4.0,
     half_life: Seconds(0.5),
     half_life_calls: Ratio(16.0),
 };
 /// A failure would be its caller's, so it goes where the evidence is good, until those instances
-/// queue. One failure counts as four calls in flight.
+/// queue. One failure counts as two calls in flight.
 const FINAL: Penalty = Penalty {
-    calls_per_share: 64.0,
+    calls_per_share: 32.0,
     most_calls: 8.0,
     half_life: Seconds(5.0),
     half_life_calls: Ratio(64.0),
@@ -158,7 +163,7 @@ impl Errors {
     /// Whether any call would be put off by so small an excess.
     #[inline]
     pub(super) fn matters(&self) -> bool {
-        self.excess.0 > 0.25 / FINAL.calls_per_share
+        self.excess.0 > 0.125 / FINAL.calls_per_share
     }
 
     /// The share of attempts that the instance is thought to fail through its own fault.
@@ -221,11 +226,25 @@ impl Penalty {
     fn apply(&self, cost: f32, share: Ratio, fleet_stats: &FleetStats) -> f32 {
         let added = (share.0 * self.calls_per_share).min(self.most_calls);
         let full = cost / (1.0 - share.0).powi(2) + added;
-        let worth = WORTH_OF_FAILING * share.0.powi(2);
-        let fade = ((fleet_stats.queueing() - worth) / FADE).clamp(0.0, 1.0);
+        // A queue shows only in later answers. So while many calls go wrong, the others' load grows
+        // in steps, or they would get the calls of a whole fleet before that.
+        let step = LOAD_STEP * (fleet_stats.recent_load + 1.0) / shortage(fleet_stats);
+        let full = full.min(cost + added + step);
+        let fade = need(share, fleet_stats);
         let least = cost + added.min(LEAST_CALLS);
         if fade > 0.0 { full * (least / full).powf(fade) } else { full }
     }
+}
+
+/// How sure it is that the sound instances cannot carry the load, from nearly 0 to 1.
+fn shortage(fleet_stats: &FleetStats) -> f32 {
+    (fleet_stats.failing / SHORT_OF_CAPACITY).0.clamp(f32::EPSILON, 1.0)
+}
+
+/// How badly an instance that fails this `share` of attempts is needed, from 0 to 1.
+pub(super) fn need(share: Ratio, fleet_stats: &FleetStats) -> f32 {
+    let worth = WORTH_OF_FAILING * share.0.powi(2) * (1.0 - shortage(fleet_stats));
+    ((fleet_stats.queueing() - worth) / FADE).clamp(0.0, 1.0)
 }
 
 /// What it makes of `cost` that this `share` of attempts go wrong and are not retried.
@@ -235,6 +254,7 @@ pub(super) fn weigh_final(cost: f32, share: Ratio, fleet_stats: &FleetStats) -> 
 
 #[cfg(test)]
 mod tests {
+    use super::super::latency::Inflation;
     use super::*;
     use crate::time::at;
 
@@ -259,20 +279,23 @@ mod tests {
         let cost = |failed, retryability| {
             let mut errors = Errors::default();
             errors.on_failure(failed, Ratio::ZERO, at(0));
-            errors.weigh(1.0, retryability, &FleetStats::default(), at(0)).round()
+            (errors.weigh(1.0, retryability, &FleetStats::default(), at(0)) * 2.0).round() / 2.0
         };
-        assert_eq!(cost(Failed::BeforeResponse, Retryability::Retryable), 2.0);
-        assert_eq!(cost(Failed::BeforeResponse, Retryability::NotRetryable), 5.0);
-        assert_eq!(cost(Failed::ForGood, Retryability::Retryable), 5.0);
+        assert_eq!(cost(Failed::BeforeResponse, Retryability::Retryable), 1.5);
+        assert_eq!(cost(Failed::BeforeResponse, Retryability::NotRetryable), 3.0);
+        assert_eq!(cost(Failed::ForGood, Retryability::Retryable), 3.0);
     }
 
     #[test]
     fn queueing_on_the_others_lifts_the_penalty_for_few_failures_sooner_than_for_many() {
         let mut fleet_stats = FleetStats::default();
-        (0..100).for_each(|_| fleet_stats.on_served(0.5, 0));
-        assert!(weigh_final(1.0, Ratio(0.2), &fleet_stats) > 9.0, "idle instances have no queue");
-        (0..100).for_each(|_| fleet_stats.on_served(0.5, 3));
+        let inflation = Inflation { route: 0.5, answer: 0.0 };
+        (0..100).for_each(|_| fleet_stats.on_served(inflation, 0));
+        assert!(weigh_final(1.0, Ratio(0.2), &fleet_stats) > 7.0, "idle instances have no queue");
+        (0..100).for_each(|_| fleet_stats.on_served(inflation, 3));
         assert!(weigh_final(1.0, Ratio(0.2), &fleet_stats) < 2.0);
         assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) > 100.0);
+        (0..100).for_each(|call| fleet_stats.on_end(call % 2 == 0, Ratio::default));
+        assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) < 2.0, "the queue saves no calls");
     }
 }

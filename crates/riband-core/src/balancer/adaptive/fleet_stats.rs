@@ -1,5 +1,6 @@
 //! How the service's calls have been going, over all routes and instances.
 
+use super::latency::Inflation;
 use crate::Instant;
 use crate::ticket::Retryability;
 use crate::units::{Ratio, Seconds, lesser};
@@ -13,14 +14,17 @@ const LONGEST_GAP: Seconds = Seconds(1.0);
 /// A gap of this many mean gaps comes by chance once in 3,000. If it is also long enough to upset
 /// latencies, it is taken for a stall of the client or its caller.
 const STALL_GAPS: Ratio = Ratio(8.0);
-/// The latencies that it takes to work off the calls that a stall held up.
-const STALL_LATENCIES: Ratio = Ratio(2.0);
+/// The calls that a stall held up, and their effect on the estimates, are gone after this many
+/// times its length.
+const STALL_AFTERMATH: Ratio = Ratio(3.0);
+/// With no prompt answer for this many latencies or gaps, the instances in use are not coping.
+const LONGEST_SILENCE: Ratio = Ratio(8.0);
 /// The attempts that the usual load averages over.
 const LOAD_MEMORY: f32 = 2048.0;
-/// Once this many are known, crowded ones count for only [`CROWDED_WEIGHT`], so that a long
-/// struggle does not come to look usual.
-const LOAD_SETTLED: f32 = 256.0;
-const CROWDED_WEIGHT: f32 = 0.125;
+/// The attempts that the share of failures averages over.
+const FAILURE_MEMORY: f32 = 64.0;
+/// A share below this is taken as zero, before it decays into a subnormal number.
+const NEGLIGIBLE: Ratio = Ratio(1e-4);
 
 #[derive(Debug, Default)]
 pub(super) struct FleetStats {
@@ -37,10 +41,15 @@ pub(super) struct FleetStats {
     pub(super) last_unexplained: Instant,
     /// The doublings by which calls on the instances in use take longer than in calm times.
     inflation: f32,
+    /// The same for each of the last few answers on its own, less what is ordinary for one.
+    latest: [f32; 4],
+    /// The share of attempts that fail or are answered wrongly, beyond what their routes explain.
+    pub(super) failing: Ratio,
     /// How many attempts were ahead of those that have just been served.
-    recent_load: f32,
+    pub(super) recent_load: f32,
     last_send: Instant,
-    last_stall: Instant,
+    /// Until then a stall explains why calls look slow.
+    stalled_until: Instant,
     /// How many attempts an instance usually has in flight when it is sent one more, and how many
     /// attempts that is the mean of.
     usual_load: f32,
@@ -54,13 +63,11 @@ impl FleetStats {
         // The tiny terms keep both means from decaying into subnormal numbers, which are slow.
         let gap = now.since(self.last_send).min(LONGEST_GAP) + Seconds(1e-9);
         if self.is_stall(gap) {
-            self.last_stall = now;
+            self.stalled_until = now + gap * STALL_AFTERMATH;
         }
         self.gap.average_in(gap, GAP_MEMORY);
         self.loads_seen = lesser(self.loads_seen + 1.0, LOAD_MEMORY);
-        let is_unusual = self.loads_seen > LOAD_SETTLED && self.is_crowded(load);
-        let weight = if is_unusual { CROWDED_WEIGHT } else { 1.0 };
-        self.usual_load += (load as f32 + 1e-6 - self.usual_load) * weight / self.loads_seen;
+        self.usual_load += (load as f32 + 1e-6 - self.usual_load) / self.loads_seen;
 
         self.last_send = now;
         if retryability == Retryability::Retryable {
@@ -68,16 +75,34 @@ impl FleetStats {
         }
     }
 
-    /// Takes a good answer that had `load` ahead of it, on a route with this `inflation`.
+    /// Takes a good answer that had `load` ahead of it.
     #[inline]
-    pub(super) fn on_served(&mut self, inflation: f32, load: u32) {
-        self.inflation += (inflation + 1e-9 - self.inflation) / INFLATION_MEMORY;
+    pub(super) fn on_served(&mut self, Inflation { route, answer }: Inflation, load: u32) {
+        self.inflation += (route + 1e-9 - self.inflation) / INFLATION_MEMORY;
+        self.latest = [answer, self.latest[0], self.latest[1], self.latest[2]];
         self.recent_load += (load as f32 + 1e-6 - self.recent_load) / GAP_MEMORY;
     }
 
+    /// Takes an attempt's end, which had the chance `expected` of going wrong on any instance.
+    #[inline]
+    pub(super) fn on_end(&mut self, went_wrong: bool, expected: impl FnOnce() -> Ratio) {
+        if went_wrong || self.failing > NEGLIGIBLE {
+            self.failing.average_in(Ratio::of(went_wrong) - expected(), FAILURE_MEMORY);
+        }
+    }
+
     /// The doublings that queueing adds to latency. It adds none while instances are idle.
+    ///
+    /// A queue can build faster than the routes' levels follow. It then delays every answer, which
+    /// tells it from a few slow calls.
     pub(super) fn queueing(&self) -> f32 {
-        self.inflation * (2.0 * self.recent_load).min(1.0)
+        let least = self.latest.into_iter().fold(f32::MAX, lesser);
+        self.inflation.max(least) * (2.0 * self.recent_load).min(1.0)
+    }
+
+    /// What the route that was last called takes without a queue.
+    pub(super) fn calm_latency(&self) -> Seconds {
+        self.latency / Ratio::from_log2(self.inflation.max(0.0))
     }
 
     /// Whether `load` is more than an instance has in flight by chance: the usual number and a
@@ -89,12 +114,16 @@ impl FleetStats {
 
     /// Whether a stall explains why instances look overdue or crowded.
     pub(super) fn has_just_stalled(&self, now: Instant) -> bool {
-        self.is_stall(now.since(self.last_send))
-            || now.since(self.last_stall) < self.latency * STALL_LATENCIES
+        now < self.stalled_until || self.is_stall(now.since(self.last_send))
     }
 
     fn is_stall(&self, gap: Seconds) -> bool {
         gap > self.gap * STALL_GAPS && gap > self.latency / Ratio(2.0)
+    }
+
+    /// Whether no call has been answered promptly for long, as when callers leave before any answer.
+    pub(super) fn is_silent(&self, now: Instant) -> bool {
+        now.since(self.last_prompt) > self.latency.max(self.gap) * LONGEST_SILENCE
     }
 
     /// Whether some call was answered promptly in the second half of a wait.
@@ -107,6 +136,18 @@ impl FleetStats {
 mod tests {
     use super::*;
     use crate::time::at;
+
+    #[test]
+    fn a_few_late_answers_in_a_row_show_a_queue_but_late_ones_among_prompt_ones_do_not() {
+        let queueing = |answers: [f32; 4]| {
+            let mut stats = FleetStats { recent_load: 2.0, ..FleetStats::default() };
+            for answer in answers {
+                stats.on_served(Inflation { route: 0.0, answer }, 2);
+            }
+            stats.queueing()
+        };
+        assert!(queueing([2.0, 3.0, 2.0, 3.0]) > 1.9 && queueing([5.0, 5.0, 0.0, 5.0]) < 0.1);
+    }
 
     #[test]
     fn a_load_is_crowded_past_chance_and_a_long_gap_is_a_stall_of_the_client() {

@@ -18,14 +18,17 @@ pub(super) const QUIET: u32 = 2;
 pub(super) const MOST_CROWDING: Ratio = Ratio(2.0);
 /// It goes to one that is marked as slow only after this many times that instance's own latency.
 pub(super) const SLOW_DELAY: Ratio = Ratio(4.0);
-/// The share of its own work that a route may add.
-const SHARE: Ratio = Ratio(0.055);
+/// The share of its own work that a route may add. Work is only estimated, so this leaves room
+/// under the 6% that the manual promises.
+const SHARE: Ratio = Ratio(0.048);
 /// The savings that a route starts with and the most it can have: enough for every call in flight
 /// on an instance that stops.
 const FIRST_CREDIT: Ratio = Ratio(4.0);
 const MOST_CREDIT: Ratio = Ratio(32.0);
-/// The races that the share of losses averages over.
-const MEMORY: f32 = 8.0;
+/// The races that the share of losses averages over. It starts with few, so that a route of heavy
+/// calls soon stops. It grows by one for every two races, so that a run of bad luck stops no other.
+const FIRST_MEMORY: f32 = 8.0;
+const MEMORY: f32 = 32.0;
 /// Where hedges lose more often than this, the call is slow rather than the instance.
 const FUTILE: Ratio = Ratio(0.7);
 /// There, an attempt is still hedged once it has taken this many times as long as those that won.
@@ -38,13 +41,20 @@ pub(super) struct Hedging {
     credit: Ratio,
     /// The share of recent races that the hedge lost.
     losses: Ratio,
+    /// How many races that averages over.
+    memory: f32,
     /// How long first attempts take when they beat their hedge.
     slow_winner: Ratio,
 }
 
 impl Default for Hedging {
     fn default() -> Self {
-        Self { credit: FIRST_CREDIT, losses: Ratio(0.5), slow_winner: Ratio::ZERO }
+        Self {
+            credit: FIRST_CREDIT,
+            losses: Ratio(0.5),
+            memory: FIRST_MEMORY,
+            slow_winner: Ratio::ZERO,
+        }
     }
 }
 
@@ -60,6 +70,12 @@ impl Hedging {
     pub(super) fn earn(&mut self) {
         let earned = if self.losses > FUTILE { FUTILE_SHARE } else { SHARE };
         self.credit = (self.credit + earned).min(MOST_CREDIT);
+    }
+
+    /// Credits a first attempt that `ran` so long before a hedge beat it. It is never answered, yet
+    /// such attempts are a large part of the route's own work.
+    pub(super) fn earn_for_loser(&mut self, ran: Ratio) {
+        self.credit = (self.credit + SHARE * ran).min(MOST_CREDIT);
     }
 
     /// Whether to pay for hedging an attempt that has `waited` so long. Where hedges tend to lose,
@@ -78,10 +94,11 @@ impl Hedging {
     /// Corrects that payment for a hedge that `ran` so long. If it lost, `winner` is how long the
     /// attempt that won took.
     pub(super) fn settle(&mut self, ran: Ratio, winner: Option<Ratio>) {
-        self.losses.average_in(Ratio::of(winner.is_some()), MEMORY);
+        self.losses.average_in(Ratio::of(winner.is_some()), self.memory);
+        self.memory = (self.memory + 0.5).min(MEMORY);
         let mut work = ran;
         if let Some(winner) = winner {
-            self.slow_winner.average_in(winner, MEMORY / 2.0);
+            self.slow_winner.average_in(winner, FIRST_MEMORY / 2.0);
             // An instance finishes a cancelled copy. Where hedges often win, that takes about one
             // mean call more. Where they seldom do, the call is heavy, and the copy takes as long.
             let heaviness = (self.losses / FUTILE).min(Ratio::ONE);
@@ -114,8 +131,18 @@ mod tests {
 
     #[test]
     fn hedges_that_win_spend_the_budget_and_those_on_heavy_calls_far_less() {
-        assert!((540..560).contains(&hedges(None)), "{}", hedges(None));
+        assert!((470..490).contains(&hedges(None)), "{}", hedges(None));
         assert!(hedges(Some(Ratio(4.0))) < 30, "{}", hedges(Some(Ratio(4.0))));
+    }
+
+    #[test]
+    fn a_run_of_losses_stops_hedging_on_a_new_route_but_not_where_hedges_have_long_won() {
+        for (wins, goes_on) in [(0, false), (100, true)] {
+            let mut hedging = Hedging::default();
+            (0..wins).for_each(|_| hedging.settle(Ratio::ONE, None));
+            (0..12).for_each(|_| hedging.settle(Ratio::ONE, Some(Ratio(4.0))));
+            assert_eq!(hedging.losses <= FUTILE, goes_on);
+        }
     }
 
     #[test]

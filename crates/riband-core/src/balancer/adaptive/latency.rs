@@ -15,6 +15,12 @@ const MOST_WOBBLE: f32 = 0.4;
 /// The doublings by which the calm level may rise with each call: a lasting change becomes the new
 /// normal within some thousands.
 const CALM_RISE: f32 = 1.0 / 4096.0;
+/// With more calls in flight than this, it rises more slowly in proportion. A queue would otherwise
+/// look normal before the calls in it have ended.
+const CALM_RISE_CALLS: f32 = 64.0;
+/// What chance explains of one answer, in multiples of the level's noise: half a standard deviation,
+/// which several answers in a row seldom all exceed.
+const ANSWER_NOISE: f32 = 4.0;
 /// The histogram's counts are halved when they add up to this. That is enough to know the slowest 0.5%.
 const SHAPE_MEMORY: f32 = 2048.0;
 /// With fewer samples, nothing is judged. So few are safe because of [`TAIL_INDEX`].
@@ -62,6 +68,15 @@ pub(super) struct Limits {
     pub(super) prompt: Seconds,
     pub(super) odd: Seconds,
     pub(super) rare: Seconds,
+}
+
+/// The doublings by which calls take longer than in calm times, beyond what chance explains.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Inflation {
+    /// Of a route's recent calls together.
+    pub(super) route: f32,
+    /// Of its last answer alone.
+    pub(super) answer: f32,
 }
 
 #[derive(Debug, Clone)]
@@ -117,12 +132,15 @@ impl Latency {
         (self.samples > 0).then_some(self.typical)
     }
 
-    /// The doublings by which calls now take longer than in calm times, beyond what chance explains.
+    /// How far the route, and an answer that was `octaves` above its level, are above calm times.
     #[inline]
-    pub(super) fn inflation(&self) -> f32 {
-        self.summary
-            .as_ref()
-            .map_or(0.0, |summary| self.level - self.calm_level - summary.level_noise)
+    pub(super) fn inflation(&self, octaves: f32) -> Inflation {
+        let Some(Summary { level_noise, .. }) = self.summary else { return Inflation::default() };
+        let risen = self.level - self.calm_level;
+        Inflation {
+            route: risen - level_noise,
+            answer: risen + octaves - ANSWER_NOISE * level_noise,
+        }
     }
 
     /// The factor by which chance has probably moved the level.
@@ -158,15 +176,18 @@ impl Latency {
         TAIL_INDEX * beyond * std::f32::consts::LN_2 - summary.tail[bucket(octaves)].ln()
     }
 
-    /// Moves the level towards a call that took `latency`, which is `octaves` above it.
-    pub(super) fn follow(&mut self, latency: Seconds, octaves: f32) {
+    /// Moves the level towards a call that took `latency`, which is `octaves` above it, and
+    /// that ended with `in_flight` others running.
+    pub(super) fn follow(&mut self, latency: Seconds, octaves: f32, in_flight: u32) {
         self.samples = self.samples.saturating_add(1);
         let samples = self.samples as f32;
         let (memory, steady_memory) =
             (lesser(samples, LEVEL_MEMORY), lesser(samples, STEADY_MEMORY));
         self.steady_level += (self.level + octaves - self.steady_level) / steady_memory;
-        let is_settled = samples > LEVEL_MEMORY;
-        let risen = if is_settled { self.calm_level + CALM_RISE } else { f32::MAX };
+        // A route's first answers are those of its quickest calls, and would set too low a level.
+        let is_settled = samples > LEVEL_MEMORY + 2.0 * in_flight as f32;
+        let rise = lesser(CALM_RISE, CALM_RISE * CALM_RISE_CALLS / in_flight as f32);
+        let risen = if is_settled { self.calm_level + rise } else { f32::MAX };
         self.calm_level = lesser(self.steady_level, risen);
         self.level += octaves / memory;
         self.typical = Seconds(self.level.exp2());
@@ -242,7 +263,7 @@ mod tests {
         for seconds in millis.into_iter().map(|millis| Seconds(millis / 1e3)) {
             let octaves = latency.octaves(seconds);
             latency.accept(octaves);
-            latency.follow(seconds, octaves);
+            latency.follow(seconds, octaves, 0);
         }
     }
 

@@ -36,10 +36,13 @@ use crate::{CallRequest, Instant};
 const PROBE_INTERVAL: Ratio = Ratio(2.0);
 /// A probe whose failure would reach its caller waits this many latencies, so that a read goes first.
 const COSTLY_PROBE_INTERVAL: Ratio = Ratio(32.0);
-/// One that could not be reached costs nothing to probe, and is probed every so many calls.
-const UNREACHED_PROBE_INTERVAL: Ratio = Ratio(8.0);
 /// A silent instance is probed after this many times the silence that its last attempt found.
 const SILENT_PROBE_INTERVAL: Ratio = Ratio(2.0);
+
+/// Queueing that adds so many doublings to latency is some strain, or a severe one. One of many
+/// clients has few calls in flight, and sees a queue only by its latency.
+const SOME_QUEUEING: f32 = 0.5;
+const SEVERE_QUEUEING: f32 = 1.0;
 
 /// How badly the instances that are in use need help.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -114,9 +117,28 @@ impl Adaptive {
         now: Instant,
     ) -> f32 {
         let calls = (load + 1 + u32::from(now < record.busy_until)) as f32;
-        let cost = calls * slowness::factor(self.slowdown(record, retryability, now)).0;
+        let by_answers = record.slowness.ratio(retryability, &self.routes, &self.fleet_stats, now);
+        let by_answers = Ratio(by_answers.0.powf(self.trust_in_marks(now)));
+        let cost = calls * slowness::factor(by_answers.max(record.stall.ratio(self.clock()))).0;
         let cost = record.errors.weigh(cost, retryability, &self.fleet_stats, now);
         errors::weigh_final(cost, self.wrong_share(record, request, now), &self.fleet_stats)
+    }
+
+    /// How far marks for slowness count, from 0 to 1. Where all instances queue, calls in flight
+    /// show which is quickest, and marks only make calls rush from one instance to another.
+    fn trust_in_marks(&self, now: Instant) -> f32 {
+        if self.fleet_stats.has_just_stalled(now) {
+            return 1.0;
+        }
+        let to_severe = SEVERE_QUEUEING - self.fleet_stats.queueing();
+        (to_severe / (SEVERE_QUEUEING - SOME_QUEUEING)).clamp(0.0, 1.0)
+    }
+
+    /// Whether calls queue so badly that an instance is needed in spite of its failures. One that
+    /// cannot be reached is of no use.
+    pub(super) fn is_needed(&self, record: &Record, now: Instant) -> bool {
+        !record.errors.is_unreached()
+            && errors::need(self.excess_failures(record, now), &self.fleet_stats) >= 1.0
     }
 
     /// The clock that silence is measured on. It stands still while no instance answers promptly.
@@ -170,11 +192,16 @@ impl Adaptive {
 
     /// The strain that the best instance of a pick shows, with `load` in flight.
     pub(super) fn strain(&self, record: &Record, load: u32, now: Instant) -> Strain {
-        if self.fleet_stats.has_just_stalled(now) {
+        let (fleet_stats, queueing) = (&self.fleet_stats, self.fleet_stats.queueing());
+        if fleet_stats.has_just_stalled(now) {
             Strain::None
-        } else if self.fleet_stats.is_crowded(load / 2) {
+        } else if fleet_stats.is_crowded(load / 2) || queueing > SEVERE_QUEUEING {
             Strain::Severe
-        } else if self.fleet_stats.is_crowded(load) || now >= record.stall.overdue_at() {
+        } else if fleet_stats.is_crowded(load)
+            || queueing > SOME_QUEUEING
+            || now >= record.stall.overdue_at()
+            || (load > 0 && fleet_stats.is_silent(now))
+        {
             Strain::Some
         } else {
             Strain::None
@@ -204,10 +231,7 @@ impl Adaptive {
             return silent_since
                 .is_some_and(|since| waited > silence_found(since) * SILENT_PROBE_INTERVAL);
         }
-        if strain == Strain::Severe && record.errors.is_unreached() {
-            return waited > self.fleet_stats.gap * UNREACHED_PROBE_INTERVAL;
-        }
-        let unit = self.fleet_stats.latency.max(self.fleet_stats.gap);
+        let unit = self.fleet_stats.calm_latency().max(self.fleet_stats.gap);
         let failing_since = (record.errors.costly_since(retryability))
             .or_else(|| record.wrong_answers.marked_since());
         let Some(since) = failing_since else { return waited > unit * PROBE_INTERVAL };
@@ -253,10 +277,11 @@ impl Adaptive {
         is_wrong: bool,
         now: Instant,
     ) {
-        let route = &mut self.routes[ticket.route].errors;
-        let expected = route.rate();
-        route.on_success(&record.errors, now);
+        let route = &mut self.routes[ticket.route];
+        let expected = route.errors.rate();
+        route.errors.on_success(&record.errors, now);
         record.errors.on_success(expected);
+        self.fleet_stats.on_end(is_wrong, || expected + route.answers.usual);
         // The requests that are pinned to an instance differ from those that the others get.
         if !ticket.is_pinned {
             record.wrong_answers.note(ticket.route, is_wrong, &mut self.routes, now);
@@ -281,6 +306,7 @@ impl Adaptive {
         let (expected, blame) = (route.rate(), route.blame_on_instance());
         route.on_failure(&record.errors, serial);
         record.errors.on_failure(failed, expected, now);
+        self.fleet_stats.on_end(true, || expected);
         blame
     }
 
@@ -337,6 +363,12 @@ impl Adaptive {
             route.hedging.pay();
         }
         agreed
+    }
+
+    /// Takes a hedge's win over an attempt that had `waited` so long when the hedge was sent.
+    pub(super) fn on_hedge_win(&mut self, route: RouteId, waited: Seconds) {
+        let route = &mut self.routes[route];
+        route.hedging.earn_for_loser(route.latency.in_means(waited));
     }
 
     /// Takes the end of a race in which the hedge `ran` so long. If it lost, `winner` is how long

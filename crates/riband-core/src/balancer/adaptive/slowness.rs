@@ -140,7 +140,10 @@ impl Slowness {
         let is_probe = |mark: &Mark| mark.probed.is_some_and(|sent| sample.began >= sent);
         let earlier = self.mark.filter(|mark| !is_probe(mark));
         if earlier.is_none() {
-            self.strikes = (self.strikes + 1.0).min(MOST_STRIKES);
+            // Where slow calls are common, as with cache misses, a slow probe confirms little.
+            let rarity = ((surprise - DRIFT) / (THRESHOLD - DRIFT)).clamp(0.0, 1.0);
+            let strike = if self.mark.is_some() { rarity } else { 1.0 };
+            self.strikes = (self.strikes + strike).min(MOST_STRIKES);
         }
         let latency = sample.typical * Ratio::from_log2(self.octaves);
         let first = (latency * FIRST_HOLD).max(fleet_stats.gap * FIRST_HOLD_CALLS);
@@ -178,14 +181,15 @@ mod tests {
     use super::*;
     use crate::time::at;
 
-    /// Takes a rare answer that was 16 times slower than `typical`, to an attempt that `began` then.
+    /// A rare answer that was 16 times slower than `typical`, to an attempt that `began` then.
+    fn sample(typical: Seconds, began: Instant) -> Sample {
+        let (route, ended) = (RouteId::OVERFLOW, began + typical * Ratio(16.0));
+        Sample { route, began, ended, typical, octaves: 4.0, surprise: 6.0, has_witness: true }
+    }
+
     fn slow(slowness: &mut Slowness, typical: Seconds, began: Instant) {
-        let ended = began + typical * Ratio(16.0);
-        let route = RouteId::OVERFLOW;
-        let sample =
-            Sample { route, began, ended, typical, octaves: 4.0, surprise: 6.0, has_witness: true };
         slowness.on_send(began);
-        slowness.on_slower(&sample, &FleetStats::default());
+        slowness.on_slower(&sample(typical, began), &FleetStats::default());
     }
 
     #[test]
@@ -210,6 +214,20 @@ mod tests {
             let mark = slowness.mark.unwrap();
             assert!((mark.hold.0 - expected).abs() < 0.01, "{:?}", mark.hold);
             now = mark.until;
+        }
+    }
+
+    #[test]
+    fn probes_that_are_only_as_slow_as_many_calls_do_not_lengthen_the_hold() {
+        let (mut slowness, typical) = (Slowness::default(), Seconds(0.01));
+        slow(&mut slowness, typical, at(0));
+        slow(&mut slowness, typical, at(100));
+        for _ in 0..3 {
+            let began = slowness.mark.unwrap().until;
+            slowness.on_send(began);
+            let common = Sample { surprise: 1.2, ..sample(typical, began) };
+            slowness.on_slower(&common, &FleetStats::default());
+            assert!(slowness.mark.unwrap().hold < Seconds(0.65));
         }
     }
 

@@ -79,8 +79,8 @@ impl Adaptive {
             route.latency.accept(octaves);
         }
         if served {
-            route.latency.follow(took, octaves);
-            self.fleet_stats.on_served(route.latency.inflation(), ticket.load);
+            self.fleet_stats.on_served(route.latency.inflation(octaves), ticket.load);
+            route.latency.follow(took, octaves, timing.elsewhere);
             route.note_load(ticket.load);
             route.hedging.earn();
         }
@@ -91,7 +91,7 @@ impl Adaptive {
         let latency = &mut self.routes[ticket.route].latency;
         let octaves = latency.octaves(took);
         latency.accept(octaves);
-        latency.follow(took, octaves);
+        latency.follow(took, octaves, 0);
     }
 
     /// Weighs an attempt that was on the slow side. Returns whether any instance might take so long.
