@@ -89,6 +89,33 @@ def test_the_program_has_the_terminal_and_gets_ctrl_c_once(tmp_path):
         assert process.wait(30) == 0
 
 
+COUNTS_HANG_UPS = """
+import os, pathlib, signal
+signal.signal(signal.SIGHUP, lambda *_: None)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+pathlib.Path("ready").touch()
+senders = [signal.sigwaitinfo([signal.SIGHUP]).si_pid]
+while again := signal.sigtimedwait([signal.SIGHUP], 1):
+    senders.append(again.si_pid)
+pathlib.Path("senders").write_text(" ".join("riband" if it else "kernel" for it in senders))
+"""
+
+
+@pytest.mark.parametrize(
+    ("shell_line", "sender"),
+    [('"$@"; exit', "kernel"), ('exec "$@"', "riband")],
+    ids=["below a shell", "as the session's leader"],
+)
+def test_a_terminals_hang_up_reaches_the_program_once(tmp_path, shell_line, sender):
+    keyboard, terminal = os.openpty()
+    run = [riband(), "run", "--", sys.executable, "-c", COUNTS_HANG_UPS]
+    command = ["setsid", "--ctty", "sh", "-c", shell_line, "sh", *run]
+    with started(command, tmp_path, stdin=terminal):
+        wait_until((tmp_path / "ready").exists, "the program")
+        os.close(keyboard)
+        assert wait_until((tmp_path / "senders").read_text, "the program to end") == sender
+
+
 AS_PID_1 = """
 trap 'exit 9' TERM
 (sleep 0.1 & echo $! > orphan)

@@ -26,3 +26,4 @@ def hello(hello_service: Service) -> Iterator[Service]:
     """The same, healthy again after each test."""
     yield hello_service
     hello_service.hanging.clear()
+    hello_service.barrier = None

@@ -1,5 +1,6 @@
 """Services in a real Eureka, and Java applications that call them under `riband run`."""
 
+import shlex
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -111,12 +112,24 @@ class Application:
         return request(method, url, headers={"Accept": "*/*", **headers})
 
 
+def java(name: str, port: int) -> list[str]:
+    """The command that starts one of the applications."""
+    jar = APPS / name / "target" / f"{name}.jar"
+    return ["java", *QUICK_JVM, "-jar", str(jar), f"--server.port={port}"]
+
+
 @contextmanager
-def application(name: str, eureka: int, folder: Path, *arguments: str) -> Iterator[Application]:
-    """`riband run -- java -jar`, in a folder that holds no configuration."""
+def application(
+    name: str, eureka: int, folder: Path, *arguments: str, by_script: bool = False
+) -> Iterator[Application]:
+    """An application under `riband run`, in a folder that holds no configuration."""
     running = Application(free_port(), folder / f"{name}.log")
-    jar = str(APPS / name / "target" / f"{name}.jar")
-    java = ["java", *QUICK_JVM, "-jar", jar, f"--server.port={running.port}", *arguments]
-    env = {"EUREKA_PORT": str(eureka)}
-    with server([riband(), "run", "--", *java], running.port, running.log, env, seconds=240):
+    command = java(name, running.port)
+    if by_script:
+        script = folder / "entrypoint.sh"
+        script.write_text(f'#!/bin/sh\nset -e\nexec {shlex.join(command)} "$@"\n')
+        script.chmod(0o755)
+        command = [str(script)]
+    command = [riband(), "run", "--", *command, *arguments]
+    with server(command, running.port, running.log, {"EUREKA_PORT": str(eureka)}, seconds=240):
         yield running

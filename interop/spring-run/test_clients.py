@@ -1,6 +1,7 @@
 """Every client that the manual names, on both stacks."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -12,7 +13,10 @@ class Stack:
     name: str
     clients: list[str]
     attempts: int
+    posts_at: str
     arguments: tuple[str, ...] = ()
+    by_script: bool = False
+    preserves_host: bool = False
 
 
 STACKS = [
@@ -21,12 +25,13 @@ STACKS = [
         "loadbalancer",
         ["feign", "feign-context-id", "rest-template", "capitals", "rest-client", "web-client"],
         4,
+        "service/hello-service",
         ("--spring.profiles.active=retrying",),
     ),
     # riband's default plan.
-    Stack("gateway", ["gateway"], 3),
+    Stack("gateway", ["gateway"], 3, "gateway", by_script=True, preserves_host=True),
     # MaxAutoRetries=1 and MaxAutoRetriesNextServer=2.
-    Stack("ribbon", ["feign", "rest-template", "through-zuul"], 6),
+    Stack("ribbon", ["feign", "rest-template", "through-zuul"], 6, "post", preserves_host=True),
 ]
 
 
@@ -38,7 +43,9 @@ def stack(request):
 @pytest.fixture(scope="module")
 def app(stack, registry, hello_service, tmp_path_factory):
     folder = tmp_path_factory.mktemp(stack.name)
-    with application(stack.name, registry, folder, *stack.arguments) as running:
+    with application(
+        stack.name, registry, folder, *stack.arguments, by_script=stack.by_script
+    ) as running:
         yield running
 
 
@@ -63,6 +70,23 @@ def test_each_client_calls_through_riband(app, stack, hello):
 def test_a_browsers_origin_may_be_passed_on(app, stack, hello):
     headers = {"Origin": "https://shop.example", "Sec-Fetch-Site": "cross-site"}
     assert app.ask(f"/{stack.clients[-1]}/from-a-page", **headers) == "ok"
+
+
+def test_the_host_is_the_instances_unless_a_gateway_preserves_its_callers(app, stack, hello):
+    path = f"/host-{stack.name}"
+    assert app.ask(f"/{stack.clients[-1]}{path}", Host="shop.example") == "ok"
+    host = hello.headers_of(path)[0]["host"].split(":")[0]
+    assert host == ("shop.example" if stack.preserves_host else "127.0.0.1")
+
+
+def test_a_post_that_outlasts_the_timeout_is_sent_once(app, stack, hello):
+    """`OkToRetryOnAllOperations` is a leftover on LoadBalancer. On Ribbon it is read, but
+    RestTemplate has no timeout there, so Java would never repeat this POST."""
+    hello.hanging = {0, 1, 2}
+    path = f"/pay-{stack.name}"
+    with suppress(OSError):
+        app.ask(f"/{stack.posts_at}{path}", "POST")
+    assert len(hello.headers_of(path)) == 1
 
 
 def test_a_hung_instance_fails_no_get(app, stack, hello):

@@ -1,13 +1,15 @@
 """What must not change for an application, and a rolling restart of the programs that it calls."""
 
+import os
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from estate import application, await_listed, service
+from estate import application, await_listed, java, service
 from eureka_server import settings
 from harness import free_port, riband, server, wait_until
 from registries import properties, steady_load
@@ -65,11 +67,16 @@ def test_five_calls_to_each_instance_can_still_be_in_flight(app, services):
     assert "riband" in services["slow-service"].headers_of("/wait")[0]["via"]
 
 
-def test_a_leftover_ribbon_key_repeats_no_post(app, hello):
-    hello.hanging = {0, 1, 2}
-    with pytest.raises(OSError, match="500"):
-        app.ask("/service/hello-service/pay", "POST")
-    assert len(hello.headers_of("/pay")) == 1
+def test_a_feign_clients_longer_timeout_is_not_cut_short(registry, hello, tmp_path):
+    """The default is 1 s, and the `contextId` is only in a class. curl stands in for the JVM."""
+    hello.barrier = threading.Barrier(2, timeout=15)
+    curl = 'curl -fsS "$RIBAND_URL_HELLO_SERVICE/$0"'
+    calls = f"{curl}-first & sleep 2; {curl}-second; wait"
+    own_timeout = "--spring.cloud.openfeign.client.config.helloAgain.read-timeout=9000"
+    command = ["sh", "-c", calls, "context-id", *java("loadbalancer", 0), own_timeout]
+    env = os.environ | {"EUREKA_PORT": str(registry)}
+    subprocess.run([riband(), "run", "--", *command], cwd=tmp_path, env=env, check=True)
+    assert len(hello.headers_of("/context-id-first")) == 1
 
 
 def test_a_name_written_with_https_is_left_to_spring(app, services):

@@ -20,9 +20,9 @@ pub(crate) struct ConfigArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     profile: Vec<String>,
 
-    /// Whether keys that Java ignores, or goes on applying itself, are to have no effect.
+    /// The application, if the configuration is to be read as Spring reads it.
     #[arg(skip)]
-    is_beside_spring: bool,
+    spring: Option<SpringApplication>,
 }
 
 impl ConfigArgs {
@@ -31,37 +31,29 @@ impl ConfigArgs {
         Self { config: vec![file.into()], ..self.clone() }
     }
 
-    pub(crate) fn beside_spring(&self, is_beside_spring: bool) -> Self {
-        Self { is_beside_spring, ..self.clone() }
+    /// The same arguments, for a program that may be a Spring application. The named files beat
+    /// the application's own.
+    pub(crate) fn for_spring(&self, mut spring: Option<SpringApplication>) -> Self {
+        if let Some(spring) = &mut spring {
+            spring.searches_usual_places |= self.config.is_empty();
+        }
+        Self { spring, ..self.clone() }
     }
 
     /// A loader that connects to nothing.
     pub(crate) fn local_loader(&self) -> Loader {
-        let mut loader = Loader::new().profiles(&self.profile).process_env();
-        if self.is_beside_spring {
-            loader = loader.spring(SpringApplication::default());
-        }
-        if self.config.is_empty() {
-            loader.search(".")
-        } else {
-            self.config.iter().fold(loader, Loader::file)
-        }
+        let loader = Loader::new().profiles(&self.profile).process_env();
+        let loader = match &self.spring {
+            Some(spring) => loader.spring(spring.clone()),
+            None if self.config.is_empty() => loader.search("."),
+            None => loader,
+        };
+        self.config.iter().fold(loader, Loader::file)
     }
 
     /// A loader that reads remote configuration too.
     pub(crate) fn loader(&self) -> Loader {
         self.local_loader().fetcher(riband::HttpFetcher)
-    }
-
-    /// The files named with `--config`.
-    pub(crate) fn files(&self) -> &[PathBuf] {
-        &self.config
-    }
-
-    /// A loader for a program that may be a Spring application. The named files beat its own.
-    pub(crate) fn spring_loader(&self, application: SpringApplication) -> Loader {
-        let loader = Loader::new().profiles(&self.profile).process_env().spring(application);
-        self.config.iter().fold(loader, Loader::file).fetcher(riband::HttpFetcher)
     }
 
     /// Loads the configuration, and prints its warnings.

@@ -7,6 +7,7 @@ mod failure;
 mod format;
 mod hosts;
 mod inputs;
+mod java;
 mod logging;
 mod sidecar;
 

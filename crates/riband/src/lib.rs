@@ -82,6 +82,7 @@ pub use riband_core::{
 pub use body::Body;
 pub use body::memory::buffered_bytes;
 pub use client::{Client, ClientBuilder, HttpFetcher, RequestBuilder};
+pub use driver::PreserveHost;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use hooks::{AttemptInfo, FailedCall, Hooks, Outgoing};
 #[cfg(feature = "reqwest")]

@@ -11,11 +11,13 @@ use serde_json::{Value, json};
 use crate::config::{ConfigArgs, is_blank};
 use crate::failure::{self, Failure};
 use crate::format::count;
+use crate::java::SpringArgs;
 
 const EXAMPLES: &str = "\
 Examples:
   riband check
   riband check --config application.yml --profile prod --strict
+  riband check --spring -- java -jar app.jar
   riband check --config bootstrap.yml --fetch --json
   riband check --config application.properties --emit toml > riband.toml";
 
@@ -41,6 +43,9 @@ pub(crate) struct Args {
     /// Print the same settings as a file of riband's own keys
     #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
     emit: Option<Emit>,
+
+    #[command(flatten)]
+    spring: SpringArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,7 +54,8 @@ enum Emit {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    let loader = if args.fetch { args.config.loader() } else { args.config.local_loader() };
+    let config = args.config.for_spring(args.spring.inspect()?);
+    let loader = if args.fetch { config.loader() } else { config.local_loader() };
     let (mut loaded, mut errors) = loader.load_despite_errors(&Default::default());
     match loaded.clone().with_overrides() {
         Ok(overridden) => loaded = overridden,

@@ -10,7 +10,6 @@ use riband_core::grpc::is_grpc_type;
 use super::answer::Answer;
 use super::caller::Caller;
 use super::control;
-use super::port::Access;
 use super::request_info::RequestInfo;
 use super::routing::Target;
 use super::via::words;
@@ -68,11 +67,14 @@ pub(super) fn admit(
     if riband::buffered_bytes() > settings.max_buffered_bytes as usize {
         return Err(Answer::buffers_full(settings.max_buffered_bytes).about(target.service()));
     }
-    if control && caller.port.access == Access::Gateway {
+    if control && caller.port.is_for_gateway() {
         // A gateway passes strangers' headers on, and they must not decide what is sent again.
         control::discard(&mut head.headers);
     } else if control {
         head.extensions.insert(control::take(&mut head.headers)?);
+    }
+    if let Some((spring, _)) = &caller.port.spring {
+        spring.let_stream_be_quiet(head, target.service());
     }
     if expect {
         check_expect(head)?;

@@ -14,14 +14,14 @@ use riband::Body;
 use super::answer::{Answer, MAY_HAVE_RUN};
 use super::bodies::{Download, Upload};
 use super::caller::Busy;
-use super::port::Access;
 use super::relay::Relay;
 use super::request_info::RequestInfo;
 use super::routing::Target;
 use super::{admission, locations, tunnel};
 
-/// Ends a connection to a port with [`Access::Gateway`]. Its text is what the caller is sent, with
-/// the cause in place of the status, as that is the word that a client's exception quotes.
+/// Ends a gateway's connection with an I/O error. Merely closing would look like a stale connection,
+/// and have the request sent again. Its text is what the caller is sent, with the cause in place of
+/// the status, as that is the word that a client's exception quotes.
 #[derive(Debug, thiserror::Error)]
 #[error("HTTP/1.1 riband:{0} No response\r\n\r\n")]
 pub(super) struct NoResponse(&'static str);
@@ -65,7 +65,7 @@ pub(super) async fn handle(
         }
     }
     match outcome {
-        Err(answer) if caller.port.access == Access::Gateway && answer.is_server_error() => {
+        Err(answer) if caller.port.is_for_gateway() && answer.is_server_error() => {
             Err(NoResponse(answer.error()))
         }
         outcome => Ok(finish(outcome, caller, &info)),
@@ -80,10 +80,7 @@ fn pass_back(
     caller: &Busy,
     info: &RequestInfo,
 ) -> Result<Response<Body>, Answer> {
-    // A gateway passes URLs on to browsers, which can neither reach this port nor may learn of it.
-    if caller.port.access != Access::Gateway || !locations::lead_to_loopback(target) {
-        locations::rewrite(&mut response, target, &caller.shared.client);
-    }
+    locations::rewrite(&mut response, target, &caller.port, &caller.shared.client);
     let mut response = Response::from(response);
     // An HTTP/1.0 instance must not cost the caller its keep-alive.
     let version = std::mem::replace(response.version_mut(), Version::HTTP_11);

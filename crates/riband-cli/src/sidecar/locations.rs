@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use riband::settings::ServiceSettings;
 use riband::{Client, Instance, Response};
 
+use super::port::Port;
 use super::routing::Target;
 use crate::hosts::{address_of, host_in};
 
@@ -24,19 +25,14 @@ fn rewrite_for(name: &HeaderName) -> Option<Rewrite> {
     }
 }
 
-/// Whether rewritten URLs would name a loopback address, and not a host that the caller passed on.
-pub(super) fn lead_to_loopback(target: &Target) -> bool {
-    host_in(target.authority()).and_then(address_of).is_some_and(|address| address.is_loopback())
-}
-
 #[inline]
-pub(super) fn rewrite(response: &mut Response, target: &Target, client: &Client) {
+pub(super) fn rewrite(response: &mut Response, target: &Target, port: &Port, client: &Client) {
     if response.headers().keys().any(|name| rewrite_for(name).is_some()) {
-        rewrite_headers(response, target, client);
+        rewrite_headers(response, target, port, client);
     }
 }
 
-fn rewrite_headers(response: &mut Response, target: &Target, client: &Client) {
+fn rewrite_headers(response: &mut Response, target: &Target, port: &Port, client: &Client) {
     let mut headers = std::mem::take(response.headers_mut());
     let settings = client.settings();
     let own = settings.services.get(&*target.service().to_ascii_lowercase());
@@ -50,6 +46,7 @@ fn rewrite_headers(response: &mut Response, target: &Target, client: &Client) {
             instance,
             host: host.or_else(|| layers().find_map(|layer| layer.host.as_deref())),
             base_path: base_path.unwrap_or_default().trim_matches('/'),
+            maps_hosts: !port.is_for_gateway() && !target.preserves_host(),
             is_caller_forwarded: settings.sidecar.forwarded_headers,
         }
         .apply(&mut headers);
@@ -70,6 +67,9 @@ struct Mapping<'a> {
     host: Option<&'a str>,
     /// Without a slash at either end.
     base_path: &'a str,
+    /// Whether hosts are mapped as well as paths. A gateway passes URLs on to browsers, which can
+    /// neither reach the sidecar's port nor may learn of it.
+    maps_hosts: bool,
     /// Whether `X-Forwarded-Host` told the instance how the caller addressed it.
     is_caller_forwarded: bool,
 }
@@ -101,7 +101,7 @@ impl Mapping<'_> {
             Some("https") => true,
             Some(_) => return None,
         };
-        self.is_instance(is_secure, authority)
+        (self.maps_hosts && self.is_instance(is_secure, authority))
             .then(|| self.path(path))?
             .map(|path| self.full(&path))
     }
@@ -115,7 +115,10 @@ impl Mapping<'_> {
         }
         let path = self.path(reference).filter(|path| path != reference)?;
         // What follows two slashes would be taken for a host.
-        Some(if path[1..].starts_with(['/', '\\']) { self.full(&path) } else { path })
+        if path[1..].starts_with(['/', '\\']) {
+            return self.maps_hosts.then(|| self.full(&path));
+        }
+        Some(path)
     }
 
     fn full(&self, path: &str) -> String {
@@ -207,7 +210,8 @@ impl Mapping<'_> {
         for attribute in attributes.split(';') {
             let (name, value) = attribute.split_once('=').unwrap_or((attribute, ""));
             let is = |wanted: &str| name.trim().eq_ignore_ascii_case(wanted);
-            if is("domain") && self.is_instance_host(value.trim().trim_start_matches('.')) {
+            let domain = value.trim().trim_start_matches('.');
+            if is("domain") && self.maps_hosts && self.is_instance_host(domain) {
                 continue;
             }
             mapped.push(';');

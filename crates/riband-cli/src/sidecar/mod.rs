@@ -26,6 +26,7 @@ mod request_info;
 mod routing;
 mod shared;
 mod socket;
+mod spring;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -44,6 +45,7 @@ pub(crate) use error::SidecarError;
 pub(crate) use listener::bind_tcp;
 pub(crate) use port::Access;
 pub(crate) use relay::Relay;
+pub(crate) use spring::SpringCaller;
 
 use ports::{PortChanges, Ports};
 use shared::{Shared, limit};
@@ -59,6 +61,14 @@ pub(crate) struct Sidecar {
     workers: Workers,
 }
 
+/// The one program that a sidecar serves, under `riband run` or `riband proxy --spring`.
+#[derive(Default)]
+pub(crate) struct ServedProgram {
+    /// Only with a relay are other hosts than services reached.
+    pub(crate) relay: Option<Relay>,
+    pub(crate) spring: Option<SpringCaller>,
+}
+
 /// New settings that have been checked, with their ports bound but not yet served. Dropping this
 /// leaves the sidecar as it was.
 pub(crate) struct Reconfiguration {
@@ -72,8 +82,9 @@ impl Sidecar {
     pub(crate) fn start(
         client: Client,
         rejections: Option<RejectionReporter>,
-        relay: Option<Relay>,
+        program: Option<ServedProgram>,
     ) -> Result<Self, SidecarError> {
+        let ServedProgram { relay, spring } = program.unwrap_or_default();
         let settings = client.settings();
         let listen = &settings.sidecar.listen;
         if relay.is_some() && !listen.is_local() {
@@ -82,7 +93,7 @@ impl Sidecar {
         check_exposure(listen, &settings.sidecar)?;
         let workers = Workers::start(settings.sidecar.threads).map_err(SidecarError::Thread)?;
         let shared = Arc::new(Shared::new(client, rejections, relay));
-        let ports = Ports::new(shared.clone(), workers.all());
+        let ports = Ports::new(shared.clone(), workers.all(), spring);
         let address = ports.open_main(listen)?;
         let sidecar = Self { address, shared, ports, workers };
         sidecar.apply(sidecar.prepare(&settings)?);

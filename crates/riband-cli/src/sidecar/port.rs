@@ -1,23 +1,23 @@
 //! What a connection knows about the port on which it arrived.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use arc_swap::ArcSwap;
 use riband::ServiceName;
 use tokio::sync::Notify;
 
+use super::spring::SpringCaller;
+
 /// Whether a service's port keeps web pages out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     /// `Host` and `Origin` are checked, as for path routing.
     Checked,
-    /// For a gateway, which passes its own callers' `Host` and `Origin` on. The port's address must
-    /// then be one that a web page cannot guess.
+    /// For an application that passes its own callers' `Host` and `Origin` on. The port's address
+    /// must then be one that a web page cannot guess.
     Unchecked,
-    /// As `Unchecked`, for a gateway whose fallbacks answer I/O errors but not statuses. A call that
-    /// gets no response from an instance ends with a line that is not HTTP. Merely closing would
-    /// look like a stale connection, and have the request sent again.
-    Gateway,
 }
 
 pub(super) struct Port {
@@ -25,6 +25,8 @@ pub(super) struct Port {
     /// none, and each request names its own.
     pub(super) service: Option<ArcSwap<ServiceName>>,
     pub(super) access: Access,
+    /// The Spring application that this service's port is for, and the address that it calls.
+    pub(super) spring: Option<(Arc<SpringCaller>, SocketAddr)>,
     is_closing: AtomicBool,
     on_closing: Notify,
 }
@@ -32,7 +34,11 @@ pub(super) struct Port {
 impl Port {
     pub(super) fn new(service: Option<ServiceName>, access: Access) -> Self {
         let service = service.map(ArcSwap::from_pointee);
-        Self { service, access, is_closing: false.into(), on_closing: Notify::new() }
+        Self { service, access, spring: None, is_closing: false.into(), on_closing: Notify::new() }
+    }
+
+    pub(super) fn is_for_gateway(&self) -> bool {
+        self.spring.as_ref().is_some_and(|(caller, _)| caller.is_gateway)
     }
 
     /// Has the listener stop, and each connection close once its calls have finished.

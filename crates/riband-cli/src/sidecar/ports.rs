@@ -14,6 +14,7 @@ use super::error::SidecarError;
 use super::listener::Listener;
 use super::port::{Access, Port};
 use super::shared::Shared;
+use super::spring::SpringCaller;
 use super::workers::Worker;
 
 pub(super) struct Ports {
@@ -21,6 +22,7 @@ pub(super) struct Ports {
     acceptor: Arc<Acceptor>,
     /// The runtime on which all ports accept.
     runtime: Handle,
+    spring: Option<Arc<SpringCaller>>,
     open: Mutex<Vec<OpenPort>>,
 }
 
@@ -40,10 +42,14 @@ pub(super) struct PortChanges(Vec<((ServiceName, Listen), Option<Bound>)>);
 type Bound = (Listener, Listen);
 
 impl Ports {
-    pub(super) fn new(shared: Arc<Shared>, workers: Vec<Worker>) -> Self {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        workers: Vec<Worker>,
+        spring: Option<SpringCaller>,
+    ) -> Self {
         let runtime = workers[0].runtime.clone();
         let acceptor = Arc::new(Acceptor::new(workers, shared.clone()));
-        Self { shared, acceptor, runtime, open: Mutex::default() }
+        Self { shared, acceptor, runtime, spring: spring.map(Arc::new), open: Mutex::default() }
     }
 
     /// Opens the port on which requests name their service, and returns its address.
@@ -142,11 +148,18 @@ impl Ports {
         Listener::bind(address)
     }
 
-    fn serve(&self, bound: Bound, port: Port, setting: Option<(ServiceName, Listen)>) -> OpenPort {
-        let ((listener, address), port) = (bound, Arc::new(port));
-        if let (Some(relay), Listen::Tcp(address)) = (&self.shared.relay, &address) {
-            relay.note_own_address(*address);
+    fn serve(
+        &self,
+        bound: Bound,
+        mut port: Port,
+        setting: Option<(ServiceName, Listen)>,
+    ) -> OpenPort {
+        let (listener, address) = bound;
+        if let Listen::Tcp(address) = address {
+            self.shared.relay.iter().for_each(|relay| relay.add_own_address(address));
+            port.spring = self.spring.clone().zip(port.service.is_some().then_some(address));
         }
+        let port = Arc::new(port);
         let accepting = self.runtime.spawn(self.acceptor.clone().run(listener, port.clone()));
         OpenPort { port, address, setting, accepting }
     }

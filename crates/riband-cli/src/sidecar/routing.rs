@@ -4,11 +4,12 @@ use http::header::ORIGIN;
 use http::request::Parts;
 use http::uri::Scheme;
 use http::{HeaderMap, Uri};
-use riband::ServiceName;
+use riband::{PreserveHost, ServiceName};
 use riband_core::settings::SidecarSettings;
 
 use super::answer::Answer;
 use super::port::{Access, Port};
+use super::spring;
 use crate::hosts;
 
 /// Where a request goes, and how its caller addressed it.
@@ -17,6 +18,8 @@ pub(super) struct Target {
     authority: String,
     is_https: bool,
     named_by: NamedBy,
+    /// Whether the instance is sent this authority as its `Host`.
+    preserves_host: bool,
 }
 
 enum NamedBy {
@@ -34,7 +37,12 @@ impl Target {
     /// `authority` begins with `host`.
     pub(super) fn new(authority: &str, host: &str, uri: &Uri) -> Self {
         let is_https = uri.scheme() == Some(&Scheme::HTTPS);
-        Self { authority: authority.to_owned(), is_https, named_by: NamedBy::Host(host.len()) }
+        Self {
+            authority: authority.to_owned(),
+            is_https,
+            named_by: NamedBy::Host(host.len()),
+            preserves_host: false,
+        }
     }
 
     pub(super) fn service(&self) -> &str {
@@ -51,6 +59,10 @@ impl Target {
 
     pub(super) fn authority(&self) -> &str {
         &self.authority
+    }
+
+    pub(super) fn preserves_host(&self) -> bool {
+        self.preserves_host
     }
 
     /// The path segment that named the service, if one did.
@@ -78,6 +90,11 @@ impl Target {
                     .map_err(|answer| answer.about(service.as_str()))?;
             }
             self.named_by = NamedBy::Port(service);
+            self.preserves_host = (port.spring.as_ref())
+                .is_some_and(|(_, address)| spring::is_chosen_host(&self.authority, *address));
+            if self.preserves_host {
+                head.extensions.insert(PreserveHost);
+            }
         } else if settings.path_routing && is_own_name(settings, host) {
             check_origin(settings, &head.headers)?;
             self.named_by = take_first_segment(&mut head.uri)?;
@@ -122,7 +139,7 @@ fn check_origin(settings: &SidecarSettings, headers: &HeaderMap) -> Result<(), A
     } else {
         headers.get("sec-fetch-site").is_none_or(|site| site == "none" || site == "same-origin")
     };
-    if is_allowed {
+    if is_allowed || is_listed(b"*") {
         return Ok(());
     }
     Err(Answer::denied("the web page's origin is not allowed".into(), "allowed-origins"))

@@ -12,7 +12,7 @@ use riband_fleet::{Fleet, Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::{Access, Relay, Sidecar, bind_tcp};
+use super::{Access, Relay, ServedProgram, Sidecar, SpringCaller, bind_tcp};
 
 struct Running {
     sidecar: Sidecar,
@@ -23,6 +23,18 @@ struct Running {
 }
 
 fn start(settings: &str, environment: &[(&str, &str)]) -> Running {
+    start_for(None, settings, environment)
+}
+
+fn start_for_gateway(settings: &str) -> Running {
+    start_for(Some(SpringCaller { is_gateway: true, ..SpringCaller::default() }), settings, &[])
+}
+
+fn start_for(
+    spring: Option<SpringCaller>,
+    settings: &str,
+    environment: &[(&str, &str)],
+) -> Running {
     let hello = Fleet::start(1).unwrap();
     let instances = hello.list_of_servers();
     let text = format!(
@@ -32,7 +44,9 @@ fn start(settings: &str, environment: &[(&str, &str)]) -> Running {
     let loaded = Loader::new().text("test.properties", &*text, Format::Properties).load().unwrap();
     let client = Client::builder().settings(loaded.settings).build().unwrap();
     let relay = Relay::with_env(environment);
-    let sidecar = Sidecar::start(client, None, Some(relay.clone())).unwrap();
+    let sidecar =
+        Sidecar::start(client, None, Some(ServedProgram { relay: Some(relay.clone()), spring }))
+            .unwrap();
     let &Listen::Tcp(address) = sidecar.address() else { unreachable!() };
     let url = relay.proxy_url(address);
     let credentials = url.strip_prefix("http://").unwrap().split('@').next().unwrap();
@@ -247,31 +261,80 @@ async fn a_service_can_have_several_ports_which_reloads_leave_open() {
 
 #[tokio::test]
 async fn a_gateway_gets_an_instances_status_but_an_io_error_for_no_response() {
-    let run = start("", &[]);
-    let (port, post) = (run.add_port(Access::Gateway), "POST / HTTP/1.1\nHost: shop.test");
+    let run = start_for_gateway("");
+    let (port, post) = (run.add_port(Access::Unchecked), "POST / HTTP/1.1\nHost: shop.test");
     run.hello.script([Reply::status(502), Reply::reset()]);
     assert_eq!(status(&ask(port, post).await), "502");
     assert_eq!(ask(port, post).await, "HTTP/1.1 riband:connection_terminated No response\r\n\r\n");
 }
 
 #[tokio::test]
-async fn a_gateway_is_not_redirected_to_the_sidecars_port() {
-    let run = start("", &[]);
-    let written = run.hello[0].url("/me");
-    run.hello.always(Reply::status(302).header("location", written.as_str()));
-    let port = run.add_port(Access::Gateway);
-    let response = ask(port, &format!("GET / HTTP/1.1\nHost: {port}")).await;
-    assert!(response.contains(&format!(": {written}\r\n")), "{response}");
-    let response = ask(port, "GET / HTTP/1.1\nHost: shop.test").await;
-    assert!(response.contains(": http://shop.test/me\r\n"), "{response}");
+async fn a_gateway_gets_paths_mapped_but_no_url_that_names_the_sidecar() {
+    let run = start_for_gateway("riband.services.hello.base-path=/shop");
+    let port = run.add_port(Access::Unchecked);
+    let absolute = run.hello[0].url("/shop/me");
+    for host in [port.to_string(), "shop.test".to_owned()] {
+        for (written, passed_on) in [(absolute.as_str(), absolute.as_str()), ("/shop/me", "/me")] {
+            run.hello.always(Reply::status(302).header("location", written));
+            let response = ask(port, &format!("GET / HTTP/1.1\nHost: {host}")).await;
+            assert!(response.contains(&format!("location: {passed_on}\r\n")), "{response}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_host_that_a_spring_application_chose_reaches_the_instance() {
+    let run = start_for(Some(SpringCaller::default()), "", &[]);
+    let (port, instance) = (run.add_port(Access::Unchecked), run.hello.list_of_servers());
+    for (sent, received) in [
+        (port.to_string(), instance.as_str()),
+        (format!("localhost:{}", port.port()), &instance),
+        ("shop.test".to_owned(), "shop.test"),
+        ("127.0.0.1:1".to_owned(), "127.0.0.1:1"),
+    ] {
+        ask(port, &format!("GET / HTTP/1.1\nHost: {sent}")).await;
+        assert_eq!(run.hello.requests().last().unwrap().header("host"), Some(received));
+    }
+    let run = start_for_gateway("riband.services.hello.host=set.test");
+    ask(run.add_port(Access::Unchecked), "GET / HTTP/1.1\nHost: shop.test").await;
+    assert_eq!(run.hello.requests()[0].header("host"), Some("set.test"));
+}
+
+#[tokio::test]
+async fn a_spring_applications_websocket_outlasts_the_idle_timeout() {
+    let (instance, address) = server().await;
+    let run = start_for_gateway(&format!(
+        "riband.services.hello.instances={address}\nriband.sidecar.idle-timeout=200ms"
+    ));
+    let upgrade = "Connection: upgrade\nUpgrade: websocket";
+    let head = format!("GET / HTTP/1.1\nHost: shop.test\n{upgrade}");
+    let mut caller = send(run.add_port(Access::Unchecked), &head).await;
+    let (mut far, _) = instance.accept().await.unwrap();
+    read_head(&mut far).await;
+    write(&mut far, &format!("HTTP/1.1 101 Switching Protocols\n{upgrade}\n\n")).await;
+    assert_eq!(status(&read_head(&mut caller).await), "101");
+    tokio::time::sleep(Duration::from_millis(700)).await;
+    write(&mut far, "!").await;
+    assert_eq!(caller.read_u8().await.unwrap(), b'!');
+}
+
+#[tokio::test]
+async fn any_origin_can_be_allowed() {
+    let run = start("riband.sidecar.allowed-origins=*", &[]);
+    for header in ["Origin: https://shop.test", "Sec-Fetch-Site: cross-site"] {
+        let head = format!("GET / HTTP/1.1\nHost: localhost\n{header}");
+        assert_eq!(status(&ask(run.add_port(Access::Checked), &head).await), "200");
+    }
 }
 
 #[tokio::test]
 async fn a_gateways_callers_cannot_have_a_write_repeated() {
-    let run = start("riband.default.retry.same-instance=1\nriband.default.retry.statuses=503", &[]);
+    let run = start_for_gateway(
+        "riband.default.retry.same-instance=1\nriband.default.retry.statuses=503",
+    );
     run.hello.script([Reply::status(503), Reply::ok()]);
     let post = "POST / HTTP/1.1\nHost: shop.test\nriband-idempotent: true\nriband-other: 1";
-    assert_eq!(status(&ask(run.add_port(Access::Gateway), post).await), "503");
+    assert_eq!(status(&ask(run.add_port(Access::Unchecked), post).await), "503");
     let requests = run.hello.requests();
     assert_eq!(requests.len(), 1);
     assert!(requests.iter().all(|seen| seen.header("riband-idempotent").is_none()));

@@ -12,7 +12,7 @@ use super::caller::Busy;
 use super::shared::limit;
 
 /// Runs until both sides have closed, one fails, or nothing moves for a whole idle timeout. A
-/// tunnel to another host has no timeout.
+/// tunnel to another host has no timeout, and neither has a Spring application's.
 pub(super) async fn run(
     from_caller: OnUpgrade,
     mut far: impl AsyncRead + AsyncWrite + Unpin,
@@ -25,7 +25,8 @@ pub(super) async fn run(
         let moved = caller.moved.load(Relaxed);
         let idle_timeout = limit(caller.shared.settings.load().idle_timeout);
         let has_ended = timeout(idle_timeout, &mut copying).await.is_ok();
-        if has_ended || (caller.moved.load(Relaxed) == moved && !caller.is_relayed.load(Relaxed)) {
+        let may_be_quiet = caller.is_relayed.load(Relaxed) || caller.port.spring.is_some();
+        if has_ended || (caller.moved.load(Relaxed) == moved && !may_be_quiet) {
             return;
         }
     }

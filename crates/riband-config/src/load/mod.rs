@@ -160,6 +160,7 @@ impl Loader {
     #[must_use]
     #[doc(hidden)]
     pub fn spring(mut self, application: SpringApplication) -> Self {
+        self = self.env(application.variables.clone());
         self.spring = Some(application);
         self
     }
@@ -191,17 +192,18 @@ impl Loader {
         let ActiveDocuments { mut properties, files, profiles, remote, mut diagnostics } =
             self.active_documents(previous);
         let mut spring = SpringProperties::default();
-        if let Some(SpringApplication { libraries, .. }) = &self.spring {
+        if let Some(application) = &self.spring {
             spring = SpringProperties::new(&properties);
             properties.ignored =
-                spring::ignored_entries(&properties, libraries, &spring, &mut diagnostics);
+                spring::ignored_entries(&properties, application, &spring, &mut diagnostics);
         }
         let mut binder =
             apply::apply(Reader { properties: &properties, diagnostics: &mut diagnostics });
         keys::registration::finish(&mut binder);
         lint::check(&mut binder);
         let origins = Origins::new(&binder);
-        let settings = binder.settings;
+        let mut settings = binder.settings;
+        self.spring.iter().for_each(|it| it.remove_default_timeout(&spring, &mut settings));
         let (errors, warnings) = split_by_severity(diagnostics);
         (Loaded { settings, warnings, files, profiles, origins, remote, spring }, errors)
     }

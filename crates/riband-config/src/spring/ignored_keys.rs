@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::{Libraries, SpringProperties};
+use super::{Gateway, Libraries, SpringApplication, SpringProperties};
 use crate::diagnostic::{Diagnostic, quoted};
 use crate::entry::{Entry, Style};
 use crate::key;
@@ -28,6 +28,9 @@ const RIBBON_RETRY_KEYS: [&str; 3] =
     ["MaxAutoRetries", "MaxAutoRetriesNextServer", "OkToRetryOnAllOperations"];
 /// The keys that let a POST be sent again.
 const REPEATING_WRITES: [&str; 2] = ["OkToRetryOnAllOperations", "retry.retry-on-all-operations"];
+/// Feign's and Ribbon's timeouts. The first two are the read timeouts.
+const TIMEOUT_KEYS: [&str; 4] =
+    ["read-timeout", "ReadTimeout", "connect-timeout", "ConnectTimeout"];
 
 enum Reason {
     /// Java goes on applying it.
@@ -41,40 +44,50 @@ enum Reason {
 struct Application<'a> {
     libraries: &'a Libraries,
     properties: &'a SpringProperties,
+    gateway: Option<Gateway>,
+    /// The services for which riband gives a `@LoadBalanced` client a read timeout that it does not
+    /// have in Java. `None` stands for all.
+    new_timeouts: Vec<Option<String>>,
 }
 
 /// Finds those entries, and warns once of each cause for which Java ignores one.
 pub(crate) fn ignored_entries(
     all: &Properties,
-    libraries: &Libraries,
+    spring: &SpringApplication,
     properties: &SpringProperties,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> HashSet<*const Entry> {
-    let application = Application { libraries, properties };
+    let (libraries, gateway) = (&spring.libraries, spring.libraries.gateway(properties));
+    let mut application = Application { libraries, properties, gateway, new_timeouts: Vec::new() };
+    let entries = || {
+        all.documents.iter().flat_map(|document| {
+            let entries = document.entries.iter();
+            entries.map(|entry| (entry, document.is_environment && !entry.key.contains('.')))
+        })
+    };
+    if spring.has_load_balanced_client {
+        let timeouts = entries().filter_map(|(it, flag)| application.read_timeout(it, flag));
+        application.new_timeouts = timeouts.map(|found| found.name).collect();
+    }
     let (mut ignored, mut causes) = (HashSet::new(), HashSet::new());
-    for document in &all.documents {
-        for entry in &document.entries {
-            let is_variable = document.is_environment && !entry.key.contains('.');
-            let Some(reason) = application.judge(entry, is_variable) else { continue };
-            ignored.insert(Rc::as_ptr(entry));
-            let (effect, cause, help) = match reason {
-                Reason::AppliedByJava => continue,
-                Reason::IgnoredByJava(cause) => (
-                    "has no effect in Java, and so none here",
-                    cause,
-                    "riband's own keys always apply",
-                ),
-                Reason::MayRepeatWrites(cause) => (
-                    "has no effect here, since Java might not repeat every client's writes",
-                    cause.to_owned(),
-                    "if a POST may run twice, set `riband.services.NAME.retry.all-methods=true`",
-                ),
-            };
-            if causes.insert(cause.clone()) {
-                let message = format!("{} {effect}", quoted(entry));
-                let warning = Diagnostic::warning("ignored-in-java", message).at_key(entry);
-                diagnostics.push(warning.note(cause).help(help));
+    for (entry, is_variable) in entries() {
+        let Some(reason) = application.judge(entry, is_variable) else { continue };
+        ignored.insert(Rc::as_ptr(entry));
+        let (effect, cause, help) = match reason {
+            Reason::AppliedByJava => continue,
+            Reason::IgnoredByJava(cause) => {
+                ("has no effect in Java, and so none here", cause, "riband's own keys always apply")
             }
+            Reason::MayRepeatWrites(cause) => (
+                "has no effect here, since Java might not repeat every client's writes",
+                cause.to_owned(),
+                "if a POST may run twice, set `riband.services.NAME.retry.all-methods=true`",
+            ),
+        };
+        if causes.insert(cause.clone()) {
+            let message = format!("{} {effect}", quoted(entry));
+            let warning = Diagnostic::warning("ignored-in-java", message).at_key(entry);
+            diagnostics.push(warning.note(cause).help(help));
         }
     }
     ignored
@@ -84,7 +97,28 @@ fn ignored(cause: impl Into<String>) -> Option<Reason> {
     Some(Reason::IgnoredByJava(cause.into()))
 }
 
+fn find_key(entry: &Entry, is_variable: bool) -> Option<Found> {
+    if is_variable {
+        return lookup_variable(&entry.key).into_iter().next();
+    }
+    match lookup(&key::segments(&entry.key)) {
+        Lookup::Found(found) => Some(found),
+        _ => None,
+    }
+}
+
 impl Application<'_> {
+    /// The entry's key, if it is a read timeout of Feign or Ribbon that riband applies.
+    fn read_timeout(&self, entry: &Entry, is_variable: bool) -> Option<Found> {
+        let folded = key::fold(&entry.key);
+        if !folded.ends_with("readtimeout") || folded.starts_with("riband") {
+            return None;
+        }
+        let found = find_key(entry, is_variable)?;
+        (TIMEOUT_KEYS[..2].contains(&found.row.key) && self.judge(entry, is_variable).is_none())
+            .then_some(found)
+    }
+
     fn judge(&self, entry: &Entry, is_variable: bool) -> Option<Reason> {
         let dotted = if is_variable { &entry.key.replace('_', ".") } else { &entry.key };
         let relaxed = key::relaxed(dotted);
@@ -98,13 +132,11 @@ impl Application<'_> {
         } else if JAVA_PREFIXES.iter().any(is_under) {
             return Some(Reason::AppliedByJava);
         }
-        let found = if is_variable {
-            lookup_variable(&entry.key).into_iter().next()?
-        } else {
-            let Lookup::Found(found) = lookup(&key::segments(&entry.key)) else { return None };
-            found
-        };
-        if matches!(found.row.effect, Effect::JvmOnly) {
+        let found = find_key(entry, is_variable)?;
+        // Gateway's routes have timeouts of their own, and Feign's must not cut them short.
+        let stays_with_feign =
+            self.gateway == Some(Gateway::SpringCloud) && TIMEOUT_KEYS.contains(&found.row.key);
+        if stays_with_feign || matches!(found.row.effect, Effect::JvmOnly) {
             return Some(Reason::AppliedByJava);
         }
         let reason = match FAMILIES[found.family].scopes[0].text {
@@ -131,23 +163,28 @@ impl Application<'_> {
     /// writes of all of them, riband repeats nobody's.
     fn doubt_about_writes(&self, found: &Found) -> Option<&'static str> {
         let (libraries, properties) = (self.libraries, self.properties);
-        let gateways = [
-            "spring-cloud-gateway-core",
-            "spring-cloud-gateway-server",
-            "spring-cloud-gateway-server-mvc",
-        ];
+        let is_for_all = |name: &Option<String>| name.as_deref().is_none_or(|it| it == "default");
+        let is_same_service = |name: &Option<String>| {
+            let fold = |name: &Option<String>| name.as_deref().map(key::fold);
+            is_for_all(name) || is_for_all(&found.name) || fold(name) == fold(&found.name)
+        };
         let web_client_retries = libraries.uses_ribbon(properties) == Some(false)
             && properties.is("spring.cloud.loadbalancer.retry.enabled", "true");
         if !libraries.are_known() {
             Some("the application's libraries are unknown, so it may have no Spring Retry")
-        } else if gateways.iter().any(|it| libraries.has(it)) {
+        } else if self.gateway == Some(Gateway::SpringCloud) {
             Some("Spring Cloud Gateway's routes are retried only by its `Retry` filter")
-        } else if libraries.has("spring-cloud-netflix-zuul") && !self.zuul_retries(found) {
+        } else if self.gateway == Some(Gateway::Zuul) && !self.zuul_retries(found) {
             Some("Zuul retries a route only if its `retryable`, or else `zuul.retryable`, is true")
         } else if !libraries.has("spring-retry") {
             Some("RestTemplate is retried only with Spring Retry")
         } else if libraries.has("spring-webflux") && !web_client_retries {
             Some("WebClient is retried only on LoadBalancer, and only with retry.enabled=true")
+        } else if self.new_timeouts.iter().any(is_same_service) {
+            Some(
+                "Feign's or Ribbon's read timeout now covers the `@LoadBalanced` client too, and \
+                 would have a slow POST repeated that Java waits for",
+            )
         } else {
             None
         }

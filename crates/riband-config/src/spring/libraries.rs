@@ -7,6 +7,15 @@ use super::properties::SpringProperties;
 const OLD_FEIGN: &str = "feign.client.config";
 const NEW_FEIGN: &str = "spring.cloud.openfeign.client.config";
 
+/// An application that passes its own callers' requests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Gateway {
+    /// Netflix Zuul.
+    Zuul,
+    /// Spring Cloud Gateway.
+    SpringCloud,
+}
+
 /// An application's libraries. Unless Spring Boot is among them, the list is taken to be incomplete,
 /// and any library may be there.
 #[derive(Debug, Clone, Default)]
@@ -46,6 +55,23 @@ impl Libraries {
     pub fn uses_ribbon(&self, properties: &SpringProperties) -> Option<bool> {
         let is_off = properties.is("spring.cloud.loadbalancer.ribbon.enabled", "false");
         self.are_known().then(|| self.has("ribbon-loadbalancer") && !is_off)
+    }
+
+    /// The gateway that the application is. Its keys decide only if its libraries are unknown,
+    /// since they may be left over from an earlier one.
+    pub fn gateway(&self, properties: &SpringProperties) -> Option<Gateway> {
+        let has_keys = |prefix| !self.are_known() && properties.has_prefix(prefix);
+        let is_server = |artifact: &String| {
+            artifact.starts_with("spring-cloud-gateway-server")
+                || artifact == "spring-cloud-gateway-core"
+        };
+        if self.has("spring-cloud-netflix-zuul") {
+            Some(Gateway::Zuul)
+        } else if self.0.keys().any(is_server) || has_keys("spring.cloud.gateway") {
+            Some(Gateway::SpringCloud)
+        } else {
+            has_keys("zuul").then_some(Gateway::Zuul)
+        }
     }
 
     /// The prefixes under which Feign may read its clients' properties.

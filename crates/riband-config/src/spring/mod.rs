@@ -6,10 +6,13 @@ mod properties;
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, io};
 
+use riband_core::settings::Settings;
+
 pub(crate) use ignored_keys::ignored_entries;
-pub use libraries::Libraries;
+pub use libraries::{Gateway, Libraries};
 pub use properties::SpringProperties;
 
 use crate::entry::{Document, Entry, Source};
@@ -32,6 +35,8 @@ pub struct SpringApplication {
     pub class_path: Option<Arc<dyn ClassPath>>,
     /// The libraries, which decide what keys are read.
     pub libraries: Libraries,
+    /// The environment variables that its command sets, which beat the loader's.
+    pub variables: Vec<(String, String)>,
     /// The JVM's `-Dkey=value` options, which beat the environment.
     pub system_properties: Vec<(String, String)>,
     /// The application's `--key=value` arguments, which beat everything.
@@ -39,6 +44,11 @@ pub struct SpringApplication {
     /// Whether to read the files that Spring would, below the loader's own inputs: those on the
     /// class path and in the working folder, or else those in `spring.config.location`.
     pub searches_usual_places: bool,
+    /// Whether its clients keep their own read timeouts where no key sets one.
+    pub has_own_timeouts: bool,
+    /// Whether it has a `@LoadBalanced` RestTemplate, RestClient or WebClient. In Java, Feign's and
+    /// Ribbon's timeouts do not apply to those.
+    pub has_load_balanced_client: bool,
 }
 
 impl SpringApplication {
@@ -60,6 +70,18 @@ impl SpringApplication {
         let eureka = [("eureka.client.region".to_owned(), "us-east-1".to_owned())];
         let has_eureka = self.libraries.has("spring-cloud-netflix-eureka-client");
         document("Spring's defaults", if has_eureka { &eureka } else { &[] })
+    }
+
+    /// Takes riband's default read timeout away. Gateway, WebClient and RestTemplate have none, so
+    /// any default would cut off long calls and quiet streams that work today.
+    pub(crate) fn remove_default_timeout(
+        &self,
+        properties: &SpringProperties,
+        settings: &mut Settings,
+    ) {
+        if self.has_own_timeouts || self.libraries.gateway(properties).is_some() {
+            settings.default.call.read_timeout.get_or_insert(Duration::ZERO);
+        }
     }
 
     /// The names of Spring's files, without their endings, weakest first.

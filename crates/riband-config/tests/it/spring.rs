@@ -12,10 +12,14 @@ const NO_RETRY: &str = "spring-boot-2.3.12 ribbon-loadbalancer-2.3.0";
 const EUREKA: &str =
     "spring-boot-2.3.12 ribbon-loadbalancer-2.3.0 spring-cloud-netflix-eureka-client-2.2.9";
 
-fn load(libraries: &str, loader: Loader) -> Loaded {
+fn application(libraries: &str) -> SpringApplication {
     let mut application = SpringApplication::default();
     application.libraries = Libraries::new(libraries.split(' ').map(|it| format!("{it}.jar")));
-    loader.spring(application).load().unwrap()
+    application
+}
+
+fn load(libraries: &str, loader: Loader) -> Loaded {
+    loader.spring(application(libraries)).load().unwrap()
 }
 
 fn has_effect(libraries: &str, loader: Loader) -> bool {
@@ -132,4 +136,22 @@ fn writes_are_repeated_only_where_java_would_for_every_client() {
 fn a_key_that_java_ignores_does_not_hide_the_one_that_it_reads() {
     let loaded = load(UNKNOWN, properties("ribbon.ReadTimeout=1\nribbon.readTimeout=2"));
     assert_eq!(loaded.settings.default.call.read_timeout.unwrap().as_millis(), 1);
+}
+
+#[test]
+fn a_write_is_not_repeated_after_a_timeout_that_its_client_did_not_have() {
+    for (has_rest_template, timeout, repeats) in [
+        (true, "a.ribbon.ReadTimeout=1000", false),
+        (true, "ribbon.ReadTimeout=1000", false),
+        (true, "feign.client.config.default.read-timeout=1000", false),
+        (true, "b.ribbon.ReadTimeout=1000", true),
+        (true, "a.ribbon.readTimeout=1000", true),
+        (false, "a.ribbon.ReadTimeout=1000", true),
+    ] {
+        let mut application = application(HOXTON);
+        application.has_load_balanced_client = has_rest_template;
+        let text = format!("a.ribbon.OkToRetryOnAllOperations=true\n{timeout}");
+        let settings = properties(text).spring(application).load().unwrap().settings;
+        assert_eq!(settings.effective("a").call.retry_all_methods.is_some(), repeats, "{timeout}");
+    }
 }

@@ -21,7 +21,7 @@ section! {
         /// The `Host` names that path routing and services' ports answer to, besides loopback's.
         [into] allowed_hosts: Vec<String> = Vec::new(),
         /// The web origins, such as `https://app.example.com`, that may use path routing and
-        /// services' ports.
+        /// services' ports. `*` allows any.
         [into] allowed_origins: Vec<String> = Vec::new(),
         /// Whether `X-Forwarded-For`, `-Host` and `-Proto` are added. Defaults to `false`.
         forwarded_headers: bool = false,

@@ -18,6 +18,11 @@ use super::deadline::{self, TIME_LEFT};
 use crate::destination::Destination;
 use crate::{Body, Error, url};
 
+/// In a request's extensions, this has [`Client::forward`](crate::Client::forward) pass its `Host`
+/// on. The service's `host` setting still wins.
+#[derive(Debug, Clone, Copy)]
+pub struct PreserveHost;
+
 /// Applies a service's policy to heads.
 pub(crate) struct HeadRewriter<'a>(&'a HttpPolicy);
 
@@ -71,7 +76,8 @@ impl<'a> HeadRewriter<'a> {
         })
     }
 
-    /// One attempt's `Host`. A forwarded request's own named the service, and is replaced.
+    /// One attempt's `Host`. A forwarded request's own named the service, and is replaced unless
+    /// it is to be preserved.
     pub(super) fn host(
         &self,
         head: &'a Parts,
@@ -79,7 +85,9 @@ impl<'a> HeadRewriter<'a> {
         instance_host: &'a HeaderValue,
     ) -> &'a HeaderValue {
         let callers = if is_forwarded { None } else { head.headers.get(HOST) };
-        callers.or(self.0.host.as_ref()).unwrap_or(instance_host)
+        let preserved =
+            || head.extensions.get::<PreserveHost>().and_then(|_| head.headers.get(HOST));
+        callers.or(self.0.host.as_ref()).or_else(preserved).unwrap_or(instance_host)
     }
 
     /// Completes the head of the response that `instance` gave.

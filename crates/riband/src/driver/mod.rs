@@ -26,6 +26,7 @@ use std::time::{Duration, SystemTime};
 use riband_core::{Attempt, Call, CallRequest, Ending, Instant, Reply, Step, StopReason, grpc};
 
 pub(crate) use external_client::ExternalClient;
+pub use headers::PreserveHost;
 pub(crate) use headers::{HeadRewriter, strip_response};
 pub(crate) use prepare::{CallOptions, PreparedCall, total_timeout};
 

@@ -15,7 +15,9 @@ pub(crate) use signals::{SignalSet, Signals};
 
 use crate::config::ConfigArgs;
 use crate::failure::Failure;
+use crate::java::{self, SpringArgs};
 use crate::logging;
+use crate::sidecar::ServedProgram;
 
 /// Run the sidecar: programs in any language call services through it by name
 #[derive(Debug, Clone, clap::Args)]
@@ -45,28 +47,36 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     register: Option<u16>,
 
-    /// Serve a Spring application: as under `riband run`, keys that Java ignores or goes on applying
-    /// itself have no effect
-    #[arg(long)]
-    spring: bool,
+    #[command(flatten)]
+    spring: SpringArgs,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     logging::start();
-    let args = &Args { config: args.config.beside_spring(args.spring), ..args.clone() };
+    let spring = args.spring.inspect()?;
+    let args = &Args { config: args.config.for_spring(spring.clone()), ..args.clone() };
     let loaded = args.config.load()?;
+    let spring = spring.map(|spring| java::spring_caller(&spring.libraries, &loaded));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(serve(args, loaded));
+    let outcome = runtime.block_on(serve(args, loaded, ServedProgram { relay: None, spring }));
     // A reload that waits for a configuration server must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(args: &Args, loaded: riband_config::Loaded) -> Result<ExitCode, Failure> {
+async fn serve(
+    args: &Args,
+    loaded: riband_config::Loaded,
+    program: ServedProgram,
+) -> Result<ExitCode, Failure> {
     let mut signals = Signals::new()?;
     let flags = args.clone();
-    let server =
-        ProxyServer::start(args.config.loader(), loaded, move |all| flags.apply(all), None)?;
+    let server = ProxyServer::start(
+        args.config.loader(),
+        loaded,
+        move |all| flags.apply(all),
+        Some(program),
+    )?;
     let register = |port| server.client().register_neighbour(port);
     let registration = args.register.map(register).transpose()?;
     for (service, address) in server.service_addresses() {

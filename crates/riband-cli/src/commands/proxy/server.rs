@@ -15,7 +15,7 @@ use crate::admin::{Monitor, RunningMonitor};
 use crate::failure::Failure;
 use crate::format::count;
 use crate::logging;
-use crate::sidecar::{Access, Relay, Sidecar};
+use crate::sidecar::{Access, ServedProgram, Sidecar};
 
 /// Dropping it closes every connection at once, and writes out what the logs hold.
 pub(crate) struct ProxyServer {
@@ -28,12 +28,12 @@ pub(crate) struct ProxyServer {
 
 impl ProxyServer {
     /// Starts serving `loaded`, which `loader` gave. `adjust` is applied to the settings now and
-    /// after each reload. Without a `relay`, the sidecar reaches no host other than its services.
+    /// after each reload.
     pub(crate) fn start(
         loader: Loader,
         mut loaded: Loaded,
         adjust: impl Fn(&mut Settings) + Send + Sync + 'static,
-        relay: Option<Relay>,
+        program: Option<ServedProgram>,
     ) -> Result<Self, Failure> {
         logging::start();
         adjust(&mut loaded.settings);
@@ -42,7 +42,7 @@ impl ProxyServer {
         let client = builder.telemetry(monitor.telemetry()).build()?;
         // The sidecar starts before the admin port, so a readiness probe cannot pass before calls
         // are accepted.
-        let sidecar = Sidecar::start(client.clone(), monitor.rejections(), relay)?;
+        let sidecar = Sidecar::start(client.clone(), monitor.rejections(), program)?;
         let monitoring = monitor.start(&client)?;
         if let Some(address) = monitoring.address() {
             tracing::info!("admin port at http://{address}/");

@@ -1,6 +1,5 @@
 //! `riband run`: starts a program with the sidecar beside it, and points the program at it.
 
-mod java;
 mod ports;
 mod print_env;
 #[cfg_attr(not(unix), path = "process_without_signals.rs")]
@@ -17,16 +16,16 @@ use std::time::Duration;
 use riband::Registration;
 use riband::settings::{Listen, Settings};
 
-use process::{Event, Program, Role};
+use process::{Event, HelperArgs, Program};
 use services::{Registry, Selection};
-use spring::{Application, Injection};
+use spring::{Configured, Injection};
 use variables::Variables;
 
 use super::proxy::{ProxyServer, SignalSet, tcp_address};
 use crate::config::ConfigArgs;
 use crate::failure::Failure;
-use crate::logging;
-use crate::sidecar::{Access, Relay};
+use crate::sidecar::{Access, Relay, ServedProgram};
+use crate::{java, logging};
 
 /// Run a program whose calls to services go through riband
 #[derive(Debug, Clone, clap::Args)]
@@ -63,7 +62,7 @@ pub(crate) struct Args {
     print_env: Option<print_env::Format>,
 
     #[command(flatten)]
-    role: Role,
+    helper: HelperArgs,
 
     /// The program and its arguments
     #[arg(trailing_var_arg = true, required_unless_present = "print_env")]
@@ -78,7 +77,7 @@ struct Prepared {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    if let Some(outcome) = args.role.play(&args.command) {
+    if let Some(outcome) = args.helper.run_if_asked(&args.command) {
         return Ok(outcome?);
     }
     ports::reserve_descriptors();
@@ -86,8 +85,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = match args.print_env {
         Some(format) => {
-            let application = Application::read(args.command.clone(), &args.config)?;
-            runtime.block_on(print_env::print(format, &args.selection, application)).map(|()| 0)
+            let configured = Configured::read(args.command.clone(), &args.config)?;
+            runtime.block_on(print_env::print(format, &args.selection, configured)).map(|()| 0)
         }
         None => runtime.block_on(run_program(args)),
     };
@@ -125,39 +124,42 @@ async fn prepare(args: &Args) -> Result<Prepared, Failure> {
         check_unused(port)?;
     }
     let (command, config) = (args.command.clone(), args.config.clone());
-    let reading = tokio::task::spawn_blocking(move || Application::read(command, &config));
-    let mut application = reading.await.map_err(Failure::new)??;
-    let registry = Registry::ask(&application.loaded.settings).await?;
-    let match_java = application.match_java(&registry);
-    let Application { loader, loaded, inspected } = application;
-    let (services, left_out) = args.selection.apply(&loaded.settings, registry).await?;
+    let reading = tokio::task::spawn_blocking(move || Configured::read(command, &config));
+    let mut configured = reading.await.map_err(Failure::new)??;
+    let registry = Registry::query(&configured.loaded.settings).await?;
+    let align_with_java = configured.align_with_java(&registry);
+    let Configured { loader, loaded, application } = configured;
+    let (services, _) = args.selection.apply(&loaded.settings, registry).await?;
 
     let has_address = loaded.origins.get("", "sidecar.listen").is_some();
-    let (is_java, threads, admin) = (inspected.is_java, args.threads, args.admin);
+    let (threads, admin) = (args.threads, args.admin);
     let adjust = move |settings: &mut Settings| {
         let sidecar = &mut settings.sidecar;
         if !has_address {
             sidecar.listen = Listen::Tcp((Ipv4Addr::LOCALHOST, 0).into());
         }
         (sidecar.threads, sidecar.admin) = (threads.or(sidecar.threads), admin.or(sidecar.admin));
-        match_java(settings);
+        align_with_java(settings);
     };
-    // The JVM does not read `http_proxy`.
-    let relay = (!is_java).then(Relay::from_env).transpose()?;
-    let server = ProxyServer::start(loader, loaded, adjust, relay.clone())?;
+    // The JVM does not read `http_proxy`, but a script's other programs may.
+    let line = &application.command.line;
+    let selection = args.selection.clone();
+    let relay = (!line.is_java || line.is_script)
+        .then(|| Relay::from_env(move |name| selection.leaves_out(name)))
+        .transpose()?;
+    let spring =
+        application.is_java().then(|| java::spring_caller(application.libraries(), &loaded));
+    let program = ServedProgram { relay: relay.clone(), spring };
+    let server = ProxyServer::start(loader, loaded, adjust, Some(program))?;
 
     // Spring applications often pass their own callers' `Origin` on, and gateways always do.
-    let access = match (is_java, inspected.is_gateway()) {
-        (_, true) => Access::Gateway,
-        (true, false) => Access::Unchecked,
-        (false, false) => Access::Checked,
-    };
+    let access = if application.is_java() { Access::Unchecked } else { Access::Checked };
     let addresses = ports::open(&server, &services, access)?;
-    let injection = spring::configure(&inspected, &services, &addresses)?;
+    let injection = spring::configure(&application, &services, &addresses)?;
     let mut variables = variables::service_urls(&addresses);
     variables.extend(injection.variable.clone());
     if let Some((relay, address)) = relay.zip(print_env::reachable(server.address())) {
-        variables.extend(variables::proxy(&relay.proxy_url(address), &addresses, &left_out));
+        variables.extend(variables::proxy(&relay.proxy_url(address), &addresses, &[]));
     }
     Ok(Prepared { server, injection, variables })
 }

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
 use riband::settings::Listen;
 
 use super::ports::Addresses;
 use super::services::{Registry, Selection};
-use super::spring::{self, Application};
+use super::spring::{self, Configured};
 use super::variables;
 use crate::failure::Failure;
 
@@ -22,11 +23,13 @@ pub(super) enum Format {
 pub(super) async fn print(
     format: Format,
     selection: &Selection,
-    mut application: Application,
+    mut configured: Configured,
 ) -> Result<(), Failure> {
-    let registry = Registry::ask(&application.loaded.settings).await?;
-    _ = application.match_java(&registry);
-    let (settings, application) = (&application.loaded.settings, &application.inspected);
+    // `riband proxy --spring` has no default read timeout, whatever the command is.
+    configured.loaded.settings.default.call.read_timeout.get_or_insert(Duration::ZERO);
+    let registry = Registry::query(&configured.loaded.settings).await?;
+    _ = configured.align_with_java(&registry);
+    let (settings, application) = (&configured.loaded.settings, &configured.application);
     let (services, left_out) = selection.apply(settings, registry).await?;
     let mut addresses = Addresses::new();
     let mut unserved = Vec::new();
@@ -51,7 +54,7 @@ pub(super) async fn print(
     }
     let mut variables = variables::service_urls(&addresses);
     variables.extend(injection.variable);
-    if let Some(address) = reachable(&settings.sidecar.listen).filter(|_| !application.is_java) {
+    if let Some(address) = reachable(&settings.sidecar.listen).filter(|_| !application.is_java()) {
         variables.extend(variables::proxy(&format!("http://{address}"), &addresses, &left_out));
         tracing::info!("`riband proxy` reaches only services, so add other hosts to no_proxy");
     }

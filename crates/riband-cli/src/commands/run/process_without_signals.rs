@@ -59,10 +59,10 @@ pub(super) fn status_after(signal: Signal) -> u8 {
 
 /// There is no supervisor, so every process is the sidecar.
 #[derive(Debug, Clone, clap::Args)]
-pub(super) struct Role {}
+pub(super) struct HelperArgs {}
 
-impl Role {
-    pub(super) fn play(&self, _: &[OsString]) -> Option<std::io::Result<ExitCode>> {
+impl HelperArgs {
+    pub(super) fn run_if_asked(&self, _: &[OsString]) -> Option<std::io::Result<ExitCode>> {
         None
     }
 }

@@ -23,8 +23,11 @@ pub(super) struct Service {
     /// Zero if that is not known.
     pub(super) instances: usize,
     pub(super) uses_tls: bool,
+    pub(super) has_read_timeout: bool,
+    pub(super) has_retry_statuses: bool,
+    pub(super) retries_all_methods: bool,
     /// Whether `--only` names it, which overrules riband's own reasons for leaving it alone.
-    pub(super) is_asked_for: bool,
+    pub(super) is_named_in_only: bool,
 }
 
 pub(super) type Services = BTreeMap<ServiceName, Service>;
@@ -52,6 +55,12 @@ fn service_name(text: &str) -> Result<ServiceName, String> {
 }
 
 impl Selection {
+    pub(super) fn leaves_out(&self, name: &str) -> bool {
+        let is_in =
+            |list: &[ServiceName]| list.iter().any(|it| it.as_str().eq_ignore_ascii_case(name));
+        is_in(&self.except) || !(self.only.is_empty() || is_in(&self.only))
+    }
+
     /// The chosen services, and the names of the others.
     pub(super) async fn apply(
         &self,
@@ -65,27 +74,27 @@ impl Selection {
             service.is_registered = true;
             service.spellings.insert(spelling);
         }
-        for name in self.only.iter().chain(&self.except) {
-            if !services.contains_key(name) {
-                tracing::warn!("neither the configuration nor the registry has \"{name}\" yet");
-            }
-            services.entry(name.clone()).or_default().is_asked_for = self.only.contains(name);
+        let named = || self.only.iter().chain(&self.except);
+        let unknown: BTreeSet<_> = named().filter(|it| !services.contains_key(*it)).collect();
+        for name in named() {
+            services.entry(name.clone()).or_default().is_named_in_only = self.only.contains(name);
         }
-        let allowed = &settings.sidecar.allowed_services;
         let is_left_out = |name: &&ServiceName| {
-            let is_in = |list: &[ServiceName]| list.is_empty() || list.contains(name);
-            !is_in(&self.only) || !is_in(allowed) || self.except.contains(name)
+            self.leaves_out(name.as_str()) || !settings.sidecar.allows(name.as_str())
         };
         let left_out: Vec<_> = services.keys().filter(is_left_out).cloned().collect();
         services.retain(|name, _| left_out.binary_search(name).is_err());
 
         for (name, service) in &mut services {
             service.read_settings(name, settings);
-            if service.is_asked_for && !service.has_static_list && service.source.is_none() {
+            if service.is_named_in_only && !service.has_static_list && service.source.is_none() {
                 return Err(Failure::usage(format!("there is no service named \"{name}\"")).hint(
                     format!("check the spelling, or list it in `riband.services.{name}.instances`"),
                 ));
             }
+        }
+        for name in unknown {
+            tracing::warn!("neither the configuration nor the registry has \"{name}\" yet");
         }
         count_instances(&mut services, &registry.client).await;
         Ok((services, left_out))
@@ -99,6 +108,9 @@ impl Service {
         self.spellings.extend(settings.source_name.clone().filter(is_spelling));
         self.spellings.remove(name.as_str());
         self.uses_tls = settings.secure == Some(true);
+        self.has_read_timeout = settings.call.read_timeout.is_none_or(|it| !it.is_zero());
+        self.has_retry_statuses = settings.call.retry_statuses.is_some();
+        self.retries_all_methods = settings.call.retry_all_methods == Some(true);
         match settings.instances.as_deref() {
             Some(instances @ [_, ..]) => {
                 self.has_static_list = true;
@@ -116,7 +128,7 @@ impl Service {
 
 impl Registry {
     /// A registry that fails counts as empty.
-    pub(super) async fn ask(settings: &Settings) -> Result<Self, Failure> {
+    pub(super) async fn query(settings: &Settings) -> Result<Self, Failure> {
         let mut bare = Settings::default();
         bare.discovery = settings.discovery.clone();
         bare.discovery.cache_file = None;

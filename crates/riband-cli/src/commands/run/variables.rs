@@ -31,19 +31,20 @@ pub(super) fn service_urls(addresses: &Addresses) -> Variables {
 }
 
 /// Sends plain HTTP to `proxy_url`, except for the services' own addresses and the services that
-/// are `left_out`. Clients differ in the case they read, so both are set.
+/// are `left_out`, which only a sidecar without a relay needs. Clients differ in the case they read, so both are set.
 pub(super) fn proxy(proxy_url: &str, addresses: &Addresses, left_out: &[ServiceName]) -> Variables {
     let mut direct: Vec<_> = either_case("no_proxy").into_iter().collect();
     if direct.iter().any(|list| list.trim() == "*") {
         tracing::warn!("no_proxy is `*`, so only the RIBAND_URL_ variables lead to riband");
         return Vec::new();
     }
-    // With a proxy of the user's, these went to it, and the relay sees that they still do.
+    // An entry also exempts the domain of that name from `https_proxy`. So with a proxy of the
+    // user's, nothing is added that would have gone to it.
     if ["http_proxy", "https_proxy", "all_proxy"].into_iter().all(|it| either_case(it).is_none()) {
         direct.extend(["localhost", "127.0.0.1"].map(str::to_owned));
+        direct.extend(left_out.iter().map(ToString::to_string));
     }
     direct.extend(addresses.values().map(|list| list[0].ip().to_string()));
-    direct.extend(left_out.iter().map(ToString::to_string));
     direct.dedup();
     let direct = direct.join(",");
     let both = |name: &str, value: &str| {

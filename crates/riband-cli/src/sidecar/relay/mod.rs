@@ -48,6 +48,8 @@ pub(crate) struct Relay(Arc<Inner>);
 struct Inner {
     password: String,
     upstream: UpstreamProxies,
+    /// Whether `--only` or `--except` leaves a name to the program.
+    is_left_out: Box<dyn Fn(&str) -> bool + Send + Sync>,
     /// The sidecar's own ports, which no other proxy could reach.
     own_addresses: Mutex<HashSet<SocketAddr>>,
 }
@@ -58,12 +60,18 @@ struct Inner {
 pub(super) struct LastConnection(Mutex<Option<(Destination, SendRequest<Incoming>)>>);
 
 impl Relay {
-    /// Makes up a password, and reads which proxies this process was told to use.
-    pub(crate) fn from_env() -> Result<Self, Failure> {
-        Self::new(|name| std::env::var(name).ok())
+    /// Makes up a password, and reads which proxies this process was told to use. A name that
+    /// `is_left_out` is relayed even if it is a service's.
+    pub(crate) fn from_env(
+        is_left_out: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<Self, Failure> {
+        Self::new(|name| std::env::var(name).ok(), is_left_out)
     }
 
-    fn new(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Failure> {
+    fn new(
+        variable: impl Fn(&str) -> Option<String>,
+        is_left_out: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<Self, Failure> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(|cause| {
             Failure::new(format!("the system gives no random numbers: {cause}"))
@@ -71,6 +79,7 @@ impl Relay {
         Ok(Self(Arc::new(Inner {
             password: format!("{:032x}", u128::from_ne_bytes(random)),
             upstream: UpstreamProxies::read(variable),
+            is_left_out: Box::new(is_left_out),
             own_addresses: Mutex::default(),
         })))
     }
@@ -80,7 +89,7 @@ impl Relay {
         format!("http://{USER}:{}@{address}", self.0.password)
     }
 
-    pub(super) fn note_own_address(&self, address: SocketAddr) {
+    pub(super) fn add_own_address(&self, address: SocketAddr) {
         self.0.own_addresses.lock().insert(address);
     }
 
@@ -90,7 +99,8 @@ impl Relay {
         let Some(host) = head.uri.host().filter(|_| head.version != Version::HTTP_2) else {
             return false;
         };
-        if !client.settings().sidecar.allows(host) && self.has_password(&head.headers) {
+        let is_no_service = (self.0.is_left_out)(host) || !client.settings().sidecar.allows(host);
+        if is_no_service && self.has_password(&head.headers) {
             return true;
         }
         // A registry that is down must not cut the program off from hosts such as `minio`.
@@ -129,7 +139,7 @@ impl Relay {
             let stream = route.open(&destination).await.map_err(unreachable)?;
             return Ok((Response::new(Body::empty()), Some(stream)));
         }
-        address(&mut request, &route);
+        prepare_for_next_hop(&mut request, &route);
 
         let broken = |cause: hyper::Error| Answer::no_response_from_host(&destination, &cause);
         let mut sender = match last.take(&destination).await {
@@ -182,7 +192,7 @@ impl LastConnection {
 }
 
 /// Takes out what was meant for riband, and gives the target the form that the next hop expects.
-fn address(request: &mut Request<Incoming>, route: &Route) {
+fn prepare_for_next_hop(request: &mut Request<Incoming>, route: &Route) {
     let (uri, headers) = (request.uri().clone(), request.headers_mut());
     headers.remove(PROXY_AUTHORIZATION);
     headers.remove("proxy-connection");
@@ -214,6 +224,6 @@ impl Relay {
     /// A relay for a process with these environment variables.
     pub(super) fn with_env(variables: &[(&str, &str)]) -> Self {
         let find = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        Self::new(find).unwrap()
+        Self::new(find, |_| false).unwrap()
     }
 }

@@ -2,5 +2,6 @@
 
 mod process;
 mod programs;
+mod scripts;
 mod spring;
 mod support;

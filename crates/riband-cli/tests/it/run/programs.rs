@@ -1,7 +1,11 @@
 //! What programs in other languages are given.
 
 use std::collections::HashSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use http::Method;
 use riband_fleet::Fleet;
 
@@ -34,13 +38,29 @@ fn only_and_except_choose_the_services() {
         ("--except b", "A ORDER_SERVICE"),
     ] {
         let given = project.start(&format!("{options} -- sh report.sh")).given();
-        let names: Vec<_> =
-            given.0.keys().filter_map(|it| it.strip_prefix("RIBAND_URL_")).collect();
-        assert_eq!(names.join(" "), expected);
+        assert_eq!(given.services(), expected);
         let is_left_out = options == "--except b";
         assert_eq!(given.instances("b").is_empty(), is_left_out);
-        assert_eq!(given.0["no_proxy"].ends_with(",b"), is_left_out);
     }
+}
+
+#[tokio::test]
+async fn a_service_that_is_left_out_goes_through_the_users_proxy_and_exempts_no_domain() {
+    let (service, proxy) = (Fleet::start(1).unwrap(), Fleet::start(1).unwrap());
+    let project = Project::new(&format!("app.ribbon.listOfServers={}", service.list_of_servers()));
+    let mut command = project.command("--except app -- sh report.sh");
+    let mut running = Running::start(command.env("http_proxy", proxy[0].url("")));
+    let given = running.given();
+    assert!(!given.0["no_proxy"].contains("app"));
+
+    let (credentials, address) = given.0["http_proxy"]["http://".len()..].split_once('@').unwrap();
+    let password = BASE64_STANDARD.encode(credentials);
+    let mut stream = TcpStream::connect(address).unwrap();
+    let headers =
+        format!("Host: app\r\nConnection: close\r\nProxy-Authorization: Basic {password}");
+    write!(stream, "GET http://app/ HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    stream.read_to_end(&mut Vec::new()).unwrap();
+    assert_eq!((service[0].received(), proxy[0].received()), (0, 1));
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! What is read from a Spring application, and what it is told.
 
+use std::time::Duration;
+
 use http::Method;
 use riband_fleet::{Fleet, Reply};
 
-use super::support::{Project, Running};
+use super::support::{BOOT_3, Project, Running, service, stderr};
 
-const BOOT_3: &[&str] =
-    &["spring-boot-3.5.6", "spring-cloud-openfeign-core-4.3.0", "spring-retry-2.0.1"];
 const HOXTON: &[&str] = &[
     "spring-boot-2.3.12.RELEASE",
     "spring-cloud-openfeign-core-2.2.9.RELEASE",
@@ -14,11 +14,8 @@ const HOXTON: &[&str] = &[
     "spring-retry-1.2.5.RELEASE",
 ];
 const HELLO: &str = "riband.services.hello.instances=127.0.0.1:1\n";
+const TIMEOUT: &str = "riband.default.read-timeout=1s\n";
 const JAR: &str = "-- ./java -jar app.jar";
-
-fn service(name: &str) -> String {
-    format!("riband.services.{name}.instances=127.0.0.1:1\n")
-}
 
 #[test]
 fn files_are_found_where_spring_finds_them_under_the_profiles_that_it_would_use() {
@@ -54,15 +51,13 @@ fn files_are_found_where_spring_finds_them_under_the_profiles_that_it_would_use(
     ] {
         let given =
             Running::start(project.command(command).env("SPRING_PROFILES_ACTIVE", "a")).given();
-        let names: Vec<_> =
-            given.0.keys().filter_map(|it| it.strip_prefix("RIBAND_URL_")).collect();
-        assert_eq!(names.join(" "), expected, "{command}");
+        assert_eq!(given.services(), expected, "{command}");
     }
 }
 
 #[test]
 fn each_stack_is_told_only_in_its_own_keys() {
-    let project = Project::new(HELLO);
+    let project = Project::new(&format!("{HELLO}{TIMEOUT}"));
     project.jar(BOOT_3, &[]);
     let spring = project.start(JAR).given().spring();
     let retry = "spring.cloud.loadbalancer.clients.hello.retry";
@@ -82,7 +77,7 @@ fn each_stack_is_told_only_in_its_own_keys() {
 fn zuul_keeps_its_limit_for_a_whole_call() {
     let hystrix = "hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds=9000";
     for (keys, read_timeout) in [("", "3000"), (hystrix, "8000")] {
-        let project = Project::new(&format!("{HELLO}zuul.retryable=true\n{keys}"));
+        let project = Project::new(&format!("{HELLO}{TIMEOUT}zuul.retryable=true\n{keys}"));
         let spring = project.start("-- ./java Main").given().spring();
         assert_eq!(spring["hello.ribbon.ReadTimeout"], read_timeout);
     }
@@ -113,8 +108,8 @@ fn the_users_json_is_kept_and_nothing_of_theirs_beats_ribands_properties() {
 
 #[test]
 fn properties_that_are_too_many_for_a_variable_go_into_a_file_that_is_removed() {
-    let project =
-        Project::new(&(0..300).map(|it| service(&format!("service-{it}"))).collect::<String>());
+    let services: String = (0..300).map(|it| service(&format!("service-{it}"))).collect();
+    let project = Project::new(&format!("{services}{TIMEOUT}"));
     let mut command =
         project.command("-- ./java Main --spring.config.additional-location=optional:mine/");
     let mut running = Running::start(command.env("SPRING_APPLICATION_JSON", r#"{"a":1}"#));
@@ -168,25 +163,75 @@ fn a_service_that_riband_could_break_is_left_to_spring_unless_it_is_asked_for() 
 }
 
 #[test]
-fn a_gateway_that_preserves_the_host_is_warned() {
-    for (keys, is_warned) in [
-        ("zuul.add-host-header=true", true),
-        ("spring.cloud.gateway.default-filters[0]=PreserveHostHeader", true),
-        ("zuul.add-host-header=false", false),
+fn without_a_read_timeout_java_keeps_its_own_and_the_retries_that_cannot_multiply() {
+    for (keys, keeps_retries) in [
+        ("", true),
+        ("hello.ribbon.retryableStatusCodes=502", false),
+        ("hello.ribbon.OkToRetryOnAllOperations=true", false),
     ] {
         let project = Project::new(&format!("{HELLO}{keys}"));
         project.jar(HOXTON, &[]);
         let mut running = project.start(JAR);
-        assert!(!running.given().spring().is_empty(), "{keys}");
-        assert_eq!(running.finish().contains("replaces the Host"), is_warned, "{keys}");
+        let spring = running.given().spring();
+        assert!(spring.contains_key("hello.ribbon.listOfServers"), "{keys}");
+        assert!(spring.keys().all(|key| !key.to_lowercase().contains("timeout")), "{keys}");
+        assert_eq!(!spring.contains_key("hello.ribbon.MaxAutoRetries"), keeps_retries, "{keys}");
+        assert!(running.finish().contains("Java keeps its own timeouts"), "{keys}");
     }
+}
+
+#[tokio::test]
+async fn feigns_timeout_cuts_off_neither_a_stream_nor_a_gateways_route() {
+    const FEIGN: &str = "spring.cloud.openfeign.client.config.default.read-timeout=100";
+    const OWN: &str = "riband.services.hello.read-timeout=100ms";
+    let gateway = [BOOT_3, &["spring-cloud-gateway-server-4.3.0"]].concat();
+    for (libraries, key, accept, status) in [
+        (BOOT_3, FEIGN, "text/event-stream", 200),
+        (BOOT_3, FEIGN, "*/*", 504),
+        (BOOT_3, OWN, "text/event-stream", 504),
+        (&gateway, FEIGN, "*/*", 200),
+    ] {
+        let fleet = Fleet::start(1).unwrap();
+        fleet.always(if status == 200 {
+            Reply::ok().delay(Duration::from_millis(400))
+        } else {
+            Reply::hang()
+        });
+        let instances = fleet.list_of_servers();
+        let project = Project::new(&format!("riband.services.hello.instances={instances}\n{key}"));
+        project.jar(libraries, &[]);
+        let mut running = project.start(JAR);
+        let answer = running.given().call_with(Method::GET, ("accept", accept)).await;
+        assert_eq!(answer, status, "{key}, {accept}");
+        assert!(status != 200 || fleet.requests().len() == 1);
+    }
+}
+
+#[test]
+fn keys_that_are_left_over_from_zuul_do_not_make_an_application_a_gateway() {
+    let project = Project::new(&format!("{HELLO}zuul.routes.hello.path=/hello/**"));
+    project.jar(BOOT_3, &[]);
+    assert!(!project.start(JAR).given().instances("hello").is_empty());
+}
+
+#[test]
+fn check_can_read_the_configuration_as_run_does() {
+    let project = Project::new("");
+    let keys = format!("{HELLO}ribbon.ReadTimeout=123");
+    project.jar(BOOT_3, &[("application.properties", &keys)]);
+    let output = project.riband("check --spring -- java -jar app.jar").output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.starts_with("hello\n"), "{report}");
+    let read_timeout = report.lines().find(|line| line.contains("read-timeout")).unwrap();
+    assert!(read_timeout.contains("none"), "{report}");
+    assert!(stderr(&output).contains("`ribbon.ReadTimeout` has no effect in Java"));
 }
 
 #[test]
 fn a_feign_client_with_a_url_keeps_its_timeouts() {
     let feign = "spring.cloud.openfeign.client.config";
     let project = Project::new(&format!(
-        "{HELLO}{feign}.hello.url=http://127.0.0.1:2\n{feign}.partner.read-timeout=100"
+        "{HELLO}{TIMEOUT}{feign}.hello.url=http://127.0.0.1:2\n{feign}.partner.read-timeout=100"
     ));
     project.jar(BOOT_3, &[]);
     let given = project.start(JAR).given();

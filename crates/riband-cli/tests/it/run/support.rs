@@ -15,6 +15,14 @@ use zip::write::SimpleFileOptions;
 /// Prints its arguments and its environment, and lives until its input closes.
 const REPORTER: &str = "echo \"ARGUMENTS=$*\"; env; echo END; cat >/dev/null\n";
 
+pub(super) const BOOT_3: &[&str] =
+    &["spring-boot-3.5.6", "spring-cloud-openfeign-core-4.3.0", "spring-retry-2.0.1"];
+
+/// The line that lists a service.
+pub(super) fn service(name: &str) -> String {
+    format!("riband.services.{name}.instances=127.0.0.1:1\n")
+}
+
 pub(super) struct Project(TempDir);
 
 impl Project {
@@ -52,9 +60,13 @@ impl Project {
 
     /// `riband run` with these arguments, quoted as for a shell.
     pub(super) fn command(&self, arguments: &str) -> Command {
+        self.riband(&format!("run --threads=1 {arguments}"))
+    }
+
+    pub(super) fn riband(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_riband"));
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(&self.0);
-        command.args(["run", "--threads=1"]).args(shlex::split(arguments).unwrap());
+        command.args(shlex::split(arguments).unwrap());
         command
     }
 
@@ -142,6 +154,12 @@ impl Given {
         flat
     }
 
+    /// The services that have a URL, in capitals and separated by blanks.
+    pub(super) fn services(&self) -> String {
+        let names: Vec<_> = self.0.keys().filter_map(|it| it.strip_prefix("RIBAND_URL_")).collect();
+        names.join(" ")
+    }
+
     /// The URLs that Spring Cloud LoadBalancer is given for a service.
     pub(super) fn instances(&self, name: &str) -> Vec<String> {
         let start = format!("spring.cloud.discovery.client.simple.instances.{name}[");
@@ -154,7 +172,12 @@ impl Given {
 
     /// Makes a call to the port of the service `hello`, and returns the status.
     pub(super) async fn call(&self, method: http::Method) -> u16 {
+        self.call_with(method, ("accept", "*/*")).await
+    }
+
+    pub(super) async fn call_with(&self, method: http::Method, header: (&str, &str)) -> u16 {
         let request = riband::Client::new().request(method, &self.0["RIBAND_URL_HELLO"]);
+        let request = request.header(header.0, header.1);
         let once = request.settings(riband::CallSettings::new().retry_enabled(false));
         once.send().await.unwrap().status().as_u16()
     }

@@ -12,14 +12,13 @@ mod signals;
 mod supervisor;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::unix::process::CommandExt;
 
 use rustix::process::{Pid, Resource, getpid, getrlimit, kill_process};
 use tokio::sync::mpsc;
 
 pub(super) use rustix::process::Signal;
-pub(super) use supervisor::Role;
+pub(super) use supervisor::HelperArgs;
 
 use crate::failure::Failure;
 use descendants::Exit;
@@ -55,11 +54,11 @@ impl Program {
         variables: &[(String, String)],
     ) -> Result<(), Failure> {
         descendants::adopt_orphans();
-        let mut command = Role::command(Some(getpid()), self.open_files, words)?;
+        let mut command = HelperArgs::command(Some(getpid()), self.open_files, words)?;
         command.envs(variables.iter().map(|(name, value)| (name, value)));
         // Only riband's own process group may use its terminal. Without one, a separate group keeps
         // a signal to riband's group from reaching the program twice, or before the drain.
-        if File::open("/dev/tty").is_err() {
+        if !signals::has_terminal() {
             command.process_group(0);
         }
         let child = command.spawn().map_err(|cause| {

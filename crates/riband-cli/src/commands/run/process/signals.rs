@@ -37,6 +37,11 @@ pub(super) fn listen(deliver: impl Fn(Received) -> bool + Send + 'static) -> io:
     thread::Builder::new().name("signals".into()).spawn(forward).map(drop)
 }
 
+/// Whether this process has a controlling terminal that has not hung up.
+pub(super) fn has_terminal() -> bool {
+    fs::File::open("/dev/tty").is_ok()
+}
+
 fn describe(origin: &Origin) -> Option<Received> {
     let signal = Signal::from_named_raw(origin.signal)?;
     let sender = origin.process.map(|process| process.pid);

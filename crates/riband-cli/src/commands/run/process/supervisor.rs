@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getppid, getrlimit, kill_process, setrlimit};
 
@@ -18,10 +18,12 @@ const POLL: Duration = Duration::from_millis(200);
 /// The time that descendants get after an orderly stop. A wrapper script often dies of the signal
 /// at once, and leaves the real program to finish its requests.
 const LONG_GRACE: Duration = Duration::from_secs(30);
+/// For this long after the terminal's hang-up, the sidecar's `SIGHUP` is taken for a copy of it.
+const HANG_UP_WINDOW: Duration = Duration::from_secs(1);
 
 /// The hidden options with which `riband run` starts copies of itself.
 #[derive(Debug, Clone, clap::Args)]
-pub(in crate::commands::run) struct Role {
+pub(crate) struct HelperArgs {
     /// Supervise the program for the sidecar with this process id
     #[arg(long, hide = true, requires = "command")]
     supervise: Option<i32>,
@@ -31,15 +33,12 @@ pub(in crate::commands::run) struct Role {
     open_files: Option<u64>,
 }
 
-impl Role {
-    /// `None` if this process is the sidecar.
-    pub(in crate::commands::run) fn play(
-        &self,
-        words: &[OsString],
-    ) -> Option<io::Result<ExitCode>> {
+impl HelperArgs {
+    /// Acts as the supervisor or becomes the program. Returns `None` if this process is the sidecar.
+    pub(crate) fn run_if_asked(&self, words: &[OsString]) -> Option<io::Result<ExitCode>> {
         match (self.supervise, self.open_files?) {
             (Some(sidecar), open_files) => Some(supervise(sidecar, open_files, words)),
-            (None, open_files) => Some(become_program(open_files, words)),
+            (None, open_files) => Some(exec_program(open_files, words)),
         }
     }
 
@@ -61,17 +60,24 @@ fn supervise(sidecar: i32, open_files: u64, words: &[OsString]) -> io::Result<Ex
     let (sender, signals) = mpsc::sync_channel(16);
     signals::listen(move |received| sender.send(received).is_ok())?;
     descendants::adopt_orphans();
-    let program = Pid::from_child(&Role::command(None, open_files, words)?.spawn()?);
+    let had_terminal = signals::has_terminal();
+    let program = Pid::from_child(&HelperArgs::command(None, open_files, words)?.spawn()?);
 
     let has_sidecar = || Pid::as_raw(getppid()) == sidecar;
     let mut grace = SHORT_GRACE;
+    let mut hung_up_at: Option<Instant> = None;
     while has_sidecar() {
         if let Ok(received) = signals.recv_timeout(POLL) {
             if matches!(received.signal, Signal::TERM | Signal::INT) {
                 grace = LONG_GRACE;
             }
-            // A signal from anyone else went to the whole process group.
-            if received.sender == Some(sidecar) {
+            // A signal from anyone else went to the whole process group, so the program has it.
+            let is_hang_up = received.signal == Signal::HUP;
+            if received.sender != Some(sidecar) {
+                if is_hang_up && had_terminal && !signals::has_terminal() {
+                    hung_up_at = Some(Instant::now());
+                }
+            } else if !is_hang_up || hung_up_at.is_none_or(|at| at.elapsed() > HANG_UP_WINDOW) {
                 _ = kill_process(program, received.signal);
             }
         }
@@ -86,7 +92,7 @@ fn supervise(sidecar: i32, open_files: u64, words: &[OsString]) -> io::Result<Ex
 }
 
 /// Sets up what only the program's own process can, and replaces this process with the program.
-fn become_program(open_files: u64, words: &[OsString]) -> io::Result<ExitCode> {
+fn exec_program(open_files: u64, words: &[OsString]) -> io::Result<ExitCode> {
     // For when the sidecar and the supervisor are killed together, as by their common name.
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;

@@ -1,143 +1,163 @@
 //! The application as its command, its class path and its configuration describe it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::sync::Arc;
 use std::time::Duration;
 
 use riband::ServiceName;
 use riband::settings::Settings;
-use riband_config::{Libraries, Loaded, Loader, SpringApplication, SpringProperties};
+use riband_config::{Gateway, Libraries, Loaded, Loader, SpringProperties};
 
-use crate::commands::run::java::{ClassPath, Classes, CommandLine};
 use crate::commands::run::services::Registry;
 use crate::config::ConfigArgs;
 use crate::failure::{self, Failure};
 use crate::inputs;
+use crate::java::{self, InspectedCommand};
 
-/// Feign's default, and the longest that any Spring client has. riband's own is shorter, and would
-/// cut calls off that work today.
-const DEFAULT_READ_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// A program that may be a Spring application.
-pub(in crate::commands::run) struct Application {
-    pub(in crate::commands::run) loader: Loader,
-    pub(in crate::commands::run) loaded: Loaded,
-    pub(in crate::commands::run) inspected: Inspected,
+/// A program that may be a Spring application, with its configuration.
+pub(crate) struct Configured {
+    pub(crate) loader: Loader,
+    pub(crate) loaded: Loaded,
+    pub(crate) application: Application,
 }
 
-pub(in crate::commands::run) struct Inspected {
-    /// Whether the command is known to start Java.
-    pub(in crate::commands::run) is_java: bool,
-    pub(super) command: Vec<OsString>,
-    pub(super) line: CommandLine,
-    pub(super) libraries: Libraries,
+pub(crate) struct Application {
+    pub(crate) command: InspectedCommand,
     pub(super) properties: SpringProperties,
-    pub(super) classes: Classes,
     /// The libraries whose timeout keys riband applies.
-    pub(super) timeout_owners: Vec<&'static str>,
-    /// Whether any key sets a read timeout.
-    pub(super) has_read_timeout: bool,
+    pub(super) timeout_libraries: BTreeSet<&'static str>,
     /// Whether riband has been given certificates of its own to call services with.
     pub(super) has_tls_settings: bool,
     /// Services with a list in simple discovery that Spring passes over, as the registry has them.
     pub(super) unused_lists: Vec<ServiceName>,
 }
 
-impl Application {
+impl Configured {
     /// Reads all that the program would, and prints the configuration's warnings.
-    pub(in crate::commands::run) fn read(
-        command: Vec<OsString>,
-        config: &ConfigArgs,
-    ) -> Result<Self, Failure> {
-        let line = CommandLine::parse(&command, |name| std::env::var(name).ok());
-        let class_path = Arc::new(ClassPath::open(&line)?);
-        if line.is_java && class_path.is_empty() {
-            tracing::warn!(
-                "cannot find the application's jar or module; use --config for its files"
-            );
-        }
-        let libraries = Libraries::new(class_path.libraries.iter().cloned());
-        let mut spring = SpringApplication::default();
-        spring.class_path = Some(class_path.clone());
-        spring.libraries = libraries.clone();
-        spring.system_properties.clone_from(&line.system_properties);
-        spring.arguments.clone_from(&line.arguments);
-        spring.searches_usual_places = line.is_java || config.files().is_empty();
-        let loader = config.spring_loader(spring).env(line.variables.iter().cloned());
-
-        let (loaded, classes) = std::thread::scope(|scope| {
-            let search = scope.spawn(|| Classes::search(&class_path));
-            (loader.load().and_then(Loaded::with_overrides), search.join().unwrap_or_default())
-        });
-        let loaded = loaded?;
+    pub(crate) fn read(words: Vec<OsString>, config: &ConfigArgs) -> Result<Self, Failure> {
+        let mut command = InspectedCommand::new(words)?;
+        let load = |command: &InspectedCommand| {
+            let loader = config.for_spring(Some(command.spring.clone())).loader();
+            loader.load().and_then(Loaded::with_overrides).map(|loaded| (loader, loaded))
+        };
+        let (loader, loaded) = match load(&command) {
+            Ok(both) => both,
+            // The script may set a variable that the jar's files need, in a way that is not visible.
+            Err(error) if command.line.is_script => {
+                command.spring.class_path = None;
+                let Ok(both) = load(&command) else { return Err(error.into()) };
+                let cause = error.errors.first().map_or("", |it| &it.message).escape_debug();
+                tracing::warn!("cannot use the application's packaged files: {cause}");
+                command.line.uncertainty.get_or_insert("some of the configuration".to_owned());
+                both
+            }
+            Err(error) => return Err(error.into()),
+        };
         failure::print_diagnostics(&loaded.warnings);
         inputs::check_outputs(&loaded)?;
-        let inspected = Inspected {
-            is_java: line.is_java,
+        let default = &loaded.settings.default;
+        let application = Application {
             command,
-            line,
-            libraries,
             properties: loaded.spring.clone(),
-            classes,
-            timeout_owners: timeout_owners(&loaded),
-            has_read_timeout: (loaded.settings.services.values().chain([&loaded.settings.default]))
-                .any(|service| service.call.read_timeout.is_some()),
-            has_tls_settings: loaded.settings.default.tls_ca_file.is_some()
-                || loaded.settings.default.tls_cert_file.is_some(),
+            timeout_libraries: timeout_libraries(&loaded),
+            has_tls_settings: default.tls_ca_file.is_some() || default.tls_cert_file.is_some(),
             unused_lists: Vec::new(),
         };
-        Ok(Self { loader, loaded, inspected })
+        Ok(Self { loader, loaded, application })
     }
 
-    /// Returns what makes settings agree with Java where only the registry's names can tell, or where
-    /// the configuration is silent. It has been applied to the loaded settings.
-    pub(in crate::commands::run) fn match_java(
+    /// Makes the settings agree with Java where that takes the registry's names or the application's
+    /// classes. Returns the same change, to be made again after each reload.
+    pub(crate) fn align_with_java(
         &mut self,
         registry: &Registry,
     ) -> impl Fn(&mut Settings) + Send + Sync + use<> {
-        let (is_java, loaded) = (self.inspected.is_java, &self.loaded);
-        let order = loaded.spring.get("spring.cloud.discovery.client.simple.order");
-        let registry_is_first = is_java && !order.is_some_and(|it| it.starts_with('-'));
-        let is_unused = |name: &&ServiceName| {
-            let origin = loaded.origins.get(name.as_str(), "instances");
-            let is_simple = origin.is_some_and(|it| it.key.to_lowercase().starts_with("spring"));
-            registry_is_first && is_simple && registry.lists(name)
-        };
-        let unused: Vec<_> = loaded.settings.services.keys().filter(is_unused).cloned().collect();
-        self.inspected.unused_lists.clone_from(&unused);
-        let adjust = move |settings: &mut Settings| {
-            for name in &unused {
+        let unused_lists = self.unused_lists(registry);
+        self.application.unused_lists.clone_from(&unused_lists);
+        let context_ids = self.feign_context_ids();
+        let align = move |settings: &mut Settings| {
+            for name in &unused_lists {
                 settings.services.entry(name.clone()).or_default().instances = None;
             }
-            if is_java {
-                settings.default.call.read_timeout.get_or_insert(DEFAULT_READ_TIMEOUT);
+            for (name, ids) in &context_ids {
+                lengthen_read_timeout(settings, name, ids);
             }
         };
-        adjust(&mut self.loaded.settings);
-        adjust
+        align(&mut self.loaded.settings);
+        align
+    }
+
+    /// Spring asks the registry before simple discovery, unless that has been ordered first.
+    fn unused_lists(&self, registry: &Registry) -> Vec<ServiceName> {
+        let loaded = &self.loaded;
+        let order = loaded.spring.get("spring.cloud.discovery.client.simple.order");
+        if !self.application.is_java() || order.is_some_and(|it| it.starts_with('-')) {
+            return Vec::new();
+        }
+        let is_unused = |name: &&ServiceName| {
+            let origin = loaded.origins.get(name.as_str(), "instances");
+            origin.is_some_and(|it| it.key.to_lowercase().starts_with("spring"))
+                && registry.lists(name)
+        };
+        loaded.settings.services.keys().filter(is_unused).cloned().collect()
+    }
+
+    /// The `contextId`s of the Feign clients of each service whose read timeout is Java's.
+    fn feign_context_ids(&self) -> BTreeMap<ServiceName, Vec<String>> {
+        let application = &self.application;
+        let mut ids = BTreeMap::<ServiceName, Vec<_>>::new();
+        for client in application.feign_clients().filter(|it| !it.has_url) {
+            let Ok(name) = client.service.parse::<ServiceName>() else { continue };
+            let origin = self.loaded.origins.get(name.as_str(), "read-timeout");
+            if origin.is_some_and(|it| java::library_of(&it.key).is_some()) {
+                ids.entry(name).or_default().push(client.id.to_ascii_lowercase());
+            }
+        }
+        ids
     }
 }
 
-impl Inspected {
-    pub(super) fn is_zuul(&self) -> bool {
-        self.libraries.has("spring-cloud-netflix-zuul") || self.properties.has_prefix("zuul")
+/// riband cannot tell a service's Feign clients apart, so all get the longest of their timeouts.
+fn lengthen_read_timeout(settings: &mut Settings, name: &ServiceName, context_ids: &[String]) {
+    let of_client = |id: &String| settings.services.get(id.as_str())?.call.read_timeout;
+    let current = settings.effective(name.as_str()).call.read_timeout;
+    let length = |timeout: &Duration| if timeout.is_zero() { Duration::MAX } else { *timeout };
+    let longest = context_ids.iter().filter_map(of_client).chain(current).max_by_key(length);
+    if longest != current {
+        settings.services.entry(name.clone()).or_default().call.read_timeout = longest;
+    }
+}
+
+/// A `@FeignClient` annotation with its placeholders filled in.
+pub(super) struct FeignClient {
+    pub(super) service: String,
+    /// The name that its properties are under.
+    pub(super) id: String,
+    /// With a URL, its calls pass neither a load balancer nor riband.
+    pub(super) has_url: bool,
+}
+
+impl Application {
+    /// Whether the command is known to start Java. A gateway's keys are proof too.
+    pub(crate) fn is_java(&self) -> bool {
+        self.command.line.is_java || self.gateway().is_some()
     }
 
-    /// Whether it is Zuul or Spring Cloud Gateway.
-    pub(in crate::commands::run) fn is_gateway(&self) -> bool {
-        self.is_zuul()
-            || self.properties.has_prefix("spring.cloud.gateway")
-            || ["server", "core"]
-                .iter()
-                .any(|it| self.libraries.has(&format!("spring-cloud-gateway-{it}")))
+    pub(crate) fn libraries(&self) -> &Libraries {
+        &self.command.spring.libraries
+    }
+
+    pub(super) fn gateway(&self) -> Option<Gateway> {
+        self.libraries().gateway(&self.properties)
     }
 
     pub(super) fn may_use_ribbon(&self) -> bool {
-        self.libraries.uses_ribbon(&self.properties) != Some(false)
+        self.libraries().uses_ribbon(&self.properties) != Some(false)
     }
 
     pub(super) fn may_use_load_balancer(&self) -> bool {
-        self.libraries.uses_ribbon(&self.properties) != Some(true) && !self.is_zuul()
+        self.libraries().uses_ribbon(&self.properties) != Some(true)
+            && self.gateway() != Some(Gateway::Zuul)
     }
 
     /// A property of the part of Spring Cloud Gateway that makes a route of every service.
@@ -150,15 +170,30 @@ impl Inspected {
         };
         get("enabled").filter(|value| value.eq_ignore_ascii_case("true")).and(get(key))
     }
+
+    pub(super) fn feign_clients(&self) -> impl Iterator<Item = FeignClient> {
+        self.command.classes.feign_clients.iter().map(|client| FeignClient {
+            service: self.fill_placeholder(&client.service),
+            id: self.fill_placeholder(&client.id),
+            has_url: client.url.as_deref().is_some_and(|it| !self.fill_placeholder(it).is_empty()),
+        })
+    }
+
+    /// The value of an annotation's text, which may be one placeholder, or a name after `http://`.
+    fn fill_placeholder(&self, text: &str) -> String {
+        let inner = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        let value = inner.map_or(text, |inner| {
+            let (key, default) = inner.split_once(':').unwrap_or((inner, text));
+            self.properties.get(key).unwrap_or(default)
+        });
+        value.trim_start_matches("http://").to_owned()
+    }
 }
 
-fn timeout_owners(loaded: &Loaded) -> Vec<&'static str> {
+fn timeout_libraries(loaded: &Loaded) -> BTreeSet<&'static str> {
     let names = loaded.settings.services.keys().map(|name| name.as_str()).chain([""]);
     let origins = names.flat_map(|name| {
         ["read-timeout", "connect-timeout"].map(|it| loaded.origins.get(name, it))
     });
-    let keys: Vec<_> = origins.flatten().map(|origin| origin.key.to_ascii_lowercase()).collect();
-    let owners = [("feign", "Feign's"), ("ribbon", "Ribbon's")].into_iter();
-    let used = owners.filter(|(word, _)| keys.iter().any(|key| key.contains(word)));
-    used.map(|(_, owner)| owner).collect()
+    origins.flatten().filter_map(|origin| java::library_of(&origin.key)).collect()
 }

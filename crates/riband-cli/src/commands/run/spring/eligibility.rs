@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use riband::ServiceName;
 
-use super::application::Inspected;
+use super::application::Application;
 use crate::commands::run::ports::Addresses;
 use crate::commands::run::services::{Service, Services};
 
@@ -23,13 +23,17 @@ const RIBBON_PARTS: [&str; 4] = [
 ];
 
 /// Keeps the services that Spring is to call through riband, and says why others are not.
-pub(super) fn retain(addresses: &mut Addresses, services: &Services, application: &Inspected) {
+pub(super) fn keep_eligible(
+    addresses: &mut Addresses,
+    services: &Services,
+    application: &Application,
+) {
     let for_all = reason_for_all(application);
     let https_hosts = https_hosts(application);
     let mut by_reason = BTreeMap::<String, Vec<ServiceName>>::new();
     addresses.retain(|name, _| {
         let service = &services[name];
-        if service.is_asked_for {
+        if service.is_named_in_only {
             return true;
         }
         if !is_callable(name, service, application) {
@@ -38,16 +42,18 @@ pub(super) fn retain(addresses: &mut Addresses, services: &Services, application
         let is_https = https_hosts.iter().any(|host| host == name.as_str());
         let reason = is_https.then(|| "the application writes https:// before the name".to_owned());
         let reason = for_all.clone().or(reason).or_else(|| reason_for(name, service, application));
-        reason.map(|reason| by_reason.entry(reason).or_default().push(name.clone())).is_none()
+        let Some(reason) = reason else { return true };
+        by_reason.entry(reason).or_default().push(name.clone());
+        false
     });
-    for (reason, names) in by_reason.into_iter().filter(|_| application.is_java) {
-        let (names, reason) = (list(names.iter()), reason.escape_debug());
+    for (reason, names) in by_reason.into_iter().filter(|_| application.is_java()) {
+        let (names, reason) = (first_names(names.iter()), reason.replace(char::is_control, " "));
         tracing::info!("leaving {names} to Spring unless named in --only: {reason}");
     }
 }
 
-/// The first few names.
-pub(super) fn list<'a>(names: impl ExactSizeIterator<Item = &'a ServiceName>) -> String {
+/// The first few names, for a line of the log.
+pub(super) fn first_names<'a>(names: impl ExactSizeIterator<Item = &'a ServiceName>) -> String {
     const SHOWN: usize = 10;
     let more = names.len().saturating_sub(SHOWN);
     let shown = names.take(SHOWN).map(ServiceName::as_str).collect::<Vec<_>>().join(", ");
@@ -56,7 +62,7 @@ pub(super) fn list<'a>(names: impl ExactSizeIterator<Item = &'a ServiceName>) ->
 
 /// Whether the name is a service that riband can find instances of. A name under Feign's keys
 /// alone may as well be a `contextId`, or a client with a `url`.
-fn is_callable(name: &ServiceName, service: &Service, application: &Inspected) -> bool {
+fn is_callable(name: &ServiceName, service: &Service, application: &Application) -> bool {
     let prefixes = [
         format!("riband.services.{name}"),
         format!("{name}.ribbon"),
@@ -66,11 +72,17 @@ fn is_callable(name: &ServiceName, service: &Service, application: &Inspected) -
     service.has_static_list || service.source.is_some() && (service.is_registered || is_named())
 }
 
-fn reason_for_all(application: &Inspected) -> Option<String> {
-    if let Some(class) = &application.classes.balancer {
+fn reason_for_all(application: &Application) -> Option<String> {
+    if let Some(what) = &application.command.line.uncertainty {
+        return Some(format!(
+            "the script works out {what} as it runs, so riband may have read the wrong \
+             configuration; check it with `riband check --spring -- COMMAND`"
+        ));
+    }
+    if let Some(class) = &application.command.classes.balancer {
         return Some(format!("{class} is a load balancer that may need the real instances"));
     }
-    if let Some(library) = MONITORS.iter().find(|it| application.libraries.has(it)) {
+    if let Some(library) = MONITORS.iter().find(|it| application.libraries().has(it)) {
         return Some(format!("{library} needs the real instances"));
     }
     let mut expressions = ["include-expression", "url-expression"].into_iter();
@@ -78,7 +90,7 @@ fn reason_for_all(application: &Inspected) -> Option<String> {
     Some(format!("the {key} of the discovery locator needs the real instances"))
 }
 
-fn reason_for(name: &ServiceName, service: &Service, application: &Inspected) -> Option<String> {
+fn reason_for(name: &ServiceName, service: &Service, application: &Application) -> Option<String> {
     let properties = &application.properties;
     let is_value_of =
         |key| properties.get(key).is_some_and(|it| it.eq_ignore_ascii_case(name.as_str()));
@@ -101,8 +113,8 @@ fn reason_for(name: &ServiceName, service: &Service, application: &Inspected) ->
 }
 
 /// Spring keeps a URL's scheme when it fills in an instance, and would speak TLS to riband.
-fn https_hosts(application: &Inspected) -> Vec<String> {
+fn https_hosts(application: &Application) -> Vec<String> {
     let urls = application.properties.values().flat_map(|value| value.split("https://").skip(1));
     let host = |rest: &str| rest.split(['/', '?', ',', ' ']).next().unwrap_or(rest).to_lowercase();
-    urls.map(host).chain(application.classes.https_hosts.iter().cloned()).collect()
+    urls.map(host).chain(application.command.classes.https_hosts.iter().cloned()).collect()
 }

@@ -8,7 +8,7 @@ use riband_config::relaxed_key;
 use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 
-use super::application::Inspected;
+use super::application::Application;
 use crate::failure::Failure;
 
 const VARIABLE: &str = "SPRING_APPLICATION_JSON";
@@ -18,25 +18,34 @@ const MORE_FILES: &str = "spring.config.additional-location";
 /// Linux allows 128 KiB for one variable, and Windows 32 KiB.
 const MAX_VARIABLE_BYTES: usize = if cfg!(windows) { 31 << 10 } else { 127 << 10 };
 
-pub(in crate::commands::run) struct Injection {
+pub(crate) struct Injection {
     /// The variable, unless there is nothing to say.
-    pub(in crate::commands::run) variable: Option<(String, String)>,
+    pub(crate) variable: Option<(String, String)>,
     /// The command, without the arguments that would beat the variable.
-    pub(in crate::commands::run) command: Vec<OsString>,
+    pub(crate) command: Vec<OsString>,
     /// Holds the properties if they are too many for a variable. It is removed when dropped.
-    pub(in crate::commands::run) file: Option<NamedTempFile>,
+    pub(crate) file: Option<NamedTempFile>,
 }
 
 impl Injection {
-    pub(super) fn new(application: &Inspected, ours: &Map<String, Value>) -> Result<Self, Failure> {
-        let mut command = application.command.clone();
+    pub(super) fn new(
+        application: &Application,
+        ours: &Map<String, Value>,
+    ) -> Result<Self, Failure> {
+        let mut command = application.command.words.clone();
         if ours.is_empty() {
             return Ok(Self { variable: None, command, file: None });
+        }
+        if application.command.line.variables.iter().any(|(name, _)| name == VARIABLE) {
+            tracing::warn!(
+                "the command sets {VARIABLE}, which may replace what riband tells Spring; set it \
+                 for riband instead"
+            );
         }
         let mut tree = users_json(application)?;
         let mut keys = OverriddenKeys([PROPERTY.to_owned()].into());
         // With hundreds of services this takes a good part of the start, and is seldom needed.
-        if !tree.is_empty() || !application.line.arguments.is_empty() {
+        if !tree.is_empty() || !application.command.line.arguments.is_empty() {
             visit_leaves("", ours, &mut |key| _ = keys.0.insert(relaxed_key(key)));
         }
         keys.remove_from("", &mut tree);
@@ -80,8 +89,8 @@ impl OverriddenKeys {
     }
 
     /// An argument beats the variable. riband has read these, and applies them itself.
-    fn remove_arguments(&self, command: &mut Vec<OsString>, application: &Inspected) {
-        let line = &application.line;
+    fn remove_arguments(&self, command: &mut Vec<OsString>, application: &Application) {
+        let line = &application.command.line;
         let arguments = line.arguments.iter().filter(|(key, _)| self.covers(key));
         let json = line.system_properties.iter().filter(|(key, _)| key == PROPERTY);
         let starts = arguments.map(|(key, _)| format!("--{key}="));
@@ -96,7 +105,7 @@ impl OverriddenKeys {
     }
 }
 
-fn users_json(application: &Inspected) -> Result<Map<String, Value>, Failure> {
+fn users_json(application: &Application) -> Result<Map<String, Value>, Failure> {
     let Some(text) = application.properties.get(PROPERTY).filter(|it| !it.is_empty()) else {
         return Ok(Map::new());
     };

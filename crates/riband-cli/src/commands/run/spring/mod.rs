@@ -5,8 +5,8 @@ mod eligibility;
 mod injection;
 mod overrides;
 
-pub(super) use application::Application;
-use application::Inspected;
+use application::Application;
+pub(super) use application::Configured;
 pub(super) use injection::Injection;
 
 use super::ports::{self, Addresses};
@@ -16,50 +16,45 @@ use crate::format::count;
 
 /// Works out what to tell `application`, and says what will change for it.
 pub(super) fn configure(
-    application: &Inspected,
+    application: &Application,
     services: &Services,
     addresses: &Addresses,
 ) -> Result<Injection, Failure> {
     let mut addresses = addresses.clone();
-    eligibility::retain(&mut addresses, services, application);
-    if application.is_java {
-        announce(application, &addresses);
+    eligibility::keep_eligible(&mut addresses, services, application);
+    if application.is_java() {
+        announce(application, services, &addresses);
     }
     Injection::new(application, &overrides::build(application, services, &addresses))
 }
 
-fn announce(application: &Inspected, addresses: &Addresses) {
+fn announce(application: &Application, services: &Services, addresses: &Addresses) {
     if addresses.is_empty() {
         return tracing::warn!("Spring calls no service through riband; name some with --only");
     }
     let total = count(addresses.len(), "service");
-    tracing::info!("Spring calls {total} through riband: {}", eligibility::list(addresses.keys()));
-    if !application.timeout_owners.is_empty() {
-        let owners = application.timeout_owners.join(" and ");
+    tracing::info!(
+        "Spring calls {total} through riband: {}",
+        eligibility::first_names(addresses.keys())
+    );
+    for library in &application.timeout_libraries {
         tracing::info!(
-            "{owners} timeouts now apply to each attempt, for every client of a service"
+            "{library}'s timeouts now apply to each attempt, for every client of a service"
         );
     }
-    if !application.has_read_timeout && !application.may_use_load_balancer() {
+    let unlimited: Vec<_> = addresses.keys().filter(|it| !services[*it].has_read_timeout).collect();
+    if !unlimited.is_empty() {
         tracing::info!(
-            "no key sets a read timeout, so an attempt may wait 60 s where Ribbon gave Feign and \
-             Zuul 1 s; set `riband.default.read-timeout`"
+            "no key gives riband a read timeout for {}, so Java keeps its own timeouts; set \
+             `riband.default.read-timeout` to have riband retry a call that hangs",
+            eligibility::first_names(unlimited.into_iter())
         );
     }
-    if let Some(class) = &application.classes.discovery_reader {
+    if let Some(class) = &application.command.classes.discovery_reader {
         tracing::warn!(
             "{} asks DiscoveryClient for instances, and may get riband's ports; \
              name the services whose real instances it needs in --except",
             class.escape_debug()
-        );
-    }
-    let properties = &application.properties;
-    if properties.is("zuul.add-host-header", "true")
-        || properties.values().any(|value| value.contains("PreserveHostHeader"))
-    {
-        tracing::warn!(
-            "riband replaces the Host that the gateway passes on; \
-             name the services that need each caller's own in --except"
         );
     }
     if ports::share_a_host(addresses) {

@@ -1,15 +1,17 @@
 //! The properties that list riband in place of each service's instances, and that take Spring's own
 //! retries and per-attempt timeouts out of the way.
+//!
+//! Where riband has no read timeout for a service, Spring keeps its own, and the retries after them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 
 use riband::ServiceName;
 use riband::settings::Source;
-use riband_config::relaxed_key;
+use riband_config::{Gateway, relaxed_key};
 use serde_json::{Map, Value, json};
 
-use super::application::Inspected;
+use super::application::{Application, FeignClient};
 use crate::commands::run::ports::Addresses;
 use crate::commands::run::services::{Service, Services};
 
@@ -19,17 +21,19 @@ const SIMPLE_DISCOVERY: &str = "spring.cloud.discovery.client.simple";
 const HYSTRIX_TIMEOUT: &str = "execution.isolation.thread.timeoutInMilliseconds";
 
 struct Overrides<'a> {
-    application: &'a Inspected,
+    application: &'a Application,
+    feign_clients: Vec<FeignClient>,
     /// Nested under common prefixes, since a variable's size is limited.
     tree: Map<String, Value>,
 }
 
 pub(super) fn build(
-    application: &Inspected,
+    application: &Application,
     services: &Services,
     addresses: &Addresses,
 ) -> Map<String, Value> {
-    let mut overrides = Overrides { application, tree: Map::new() };
+    let feign_clients = application.feign_clients().collect();
+    let mut overrides = Overrides { application, feign_clients, tree: Map::new() };
     let mut alike = HashMap::<String, usize>::new();
     for name in addresses.keys() {
         *alike.entry(relaxed_key(name.as_str())).or_default() += 1;
@@ -37,16 +41,19 @@ pub(super) fn build(
     for (name, addresses) in addresses {
         // Without brackets, Spring would take `order-service` and `order_service` for one key.
         let is_ambiguous = alike[&relaxed_key(name.as_str())] > 1;
-        let spellings = overrides.spellings(name, &services[name]);
+        let service = &services[name];
+        let spellings = overrides.spellings(name, service);
         for spelling in &spellings {
             if application.may_use_load_balancer() {
-                overrides.add_load_balancer(spelling, is_ambiguous, addresses);
+                overrides.add_load_balancer(spelling, service, is_ambiguous, addresses);
             }
             if application.may_use_ribbon() {
-                overrides.add_ribbon(spelling, addresses);
+                overrides.add_ribbon(spelling, service, addresses);
             }
         }
-        overrides.add_feign(name, spellings);
+        if service.has_read_timeout {
+            overrides.add_feign(name, spellings);
+        }
     }
     // With simple discovery first, these lists would come to life for services left to Spring.
     if overrides.tree.contains_key(&format!("{SIMPLE_DISCOVERY}.order")) {
@@ -63,9 +70,8 @@ impl Overrides<'_> {
     fn spellings(&self, name: &ServiceName, service: &Service) -> BTreeSet<String> {
         let mut spellings = service.spellings.clone();
         spellings.insert(name.to_string());
-        let clients =
-            self.application.classes.feign_clients.iter().map(|it| self.fill(&it.service));
-        spellings.extend(clients.filter(|it| it.eq_ignore_ascii_case(name.as_str())));
+        let in_classes = self.feign_clients.iter().map(|client| &client.service);
+        spellings.extend(in_classes.filter(|it| it.eq_ignore_ascii_case(name.as_str())).cloned());
         if service.source == Some(Source::Eureka) {
             // The discovery locator makes a route of every spelling. A new path to a service could
             // get round the gateway's access rules.
@@ -79,7 +85,13 @@ impl Overrides<'_> {
         spellings
     }
 
-    fn add_load_balancer(&mut self, name: &str, is_ambiguous: bool, addresses: &[SocketAddr]) {
+    fn add_load_balancer(
+        &mut self,
+        name: &str,
+        service: &Service,
+        is_ambiguous: bool,
+        addresses: &[SocketAddr],
+    ) {
         let application = self.application;
         let is_set = |key: &str| {
             let own = format!("spring.cloud.loadbalancer.clients.{name}.{key}");
@@ -99,11 +111,14 @@ impl Overrides<'_> {
         self.insert(&format!("{SIMPLE_DISCOVERY}.instances"), listed_as, instances.collect());
         self.tree.insert(format!("{SIMPLE_DISCOVERY}.order"), json!(-1));
 
-        // `retry.enabled=false` for one client would make Feign throw a NullPointerException.
-        let mut client = json!({ "retry": {
-            "max-retries-on-same-service-instance": 0,
-            "max-retries-on-next-service-instance": 0,
-        }});
+        let mut client = json!({});
+        if !keeps_retries(service) {
+            // `retry.enabled=false` for one client would make Feign throw a NullPointerException.
+            client["retry"] = json!({
+                "max-retries-on-same-service-instance": 0,
+                "max-retries-on-next-service-instance": 0,
+            });
+        }
         if is_set("configurations") {
             // Health checks, zones, subsets and sticky sessions are riband's work now.
             client["configurations"] = "default".into();
@@ -111,18 +126,24 @@ impl Overrides<'_> {
         if is_set("sticky-session.add-service-instance-cookie") {
             client["sticky-session.add-service-instance-cookie"] = false.into();
         }
-        self.insert("spring.cloud.loadbalancer.clients", map_key(name), client);
+        if client != json!({}) {
+            self.insert("spring.cloud.loadbalancer.clients", map_key(name), client);
+        }
     }
 
-    fn add_ribbon(&mut self, name: &str, addresses: &[SocketAddr]) {
+    fn add_ribbon(&mut self, name: &str, service: &Service, addresses: &[SocketAddr]) {
         let servers: Vec<_> = addresses.iter().map(ToString::to_string).collect();
         let mut client = json!({
             "NIWSServerListClassName": "com.netflix.loadbalancer.ConfigurationBasedServerList",
             "listOfServers": servers.join(","),
-            "MaxAutoRetries": 0,
-            "MaxAutoRetriesNextServer": 0,
-            "ReadTimeout": self.ribbon_read_timeout(name),
         });
+        if !keeps_retries(service) {
+            client["MaxAutoRetries"] = 0.into();
+            client["MaxAutoRetriesNextServer"] = 0.into();
+        }
+        if service.has_read_timeout {
+            client["ReadTimeout"] = self.ribbon_read_timeout(name).into();
+        }
         for (key, neutral) in [
             ("IsSecure", "false"),
             ("EnableZoneExclusivity", "false"),
@@ -144,7 +165,8 @@ impl Overrides<'_> {
             let get = |it| self.application.properties.get(&format!("hystrix.command.{it}.{key}"));
             get(name).or_else(|| get("default"))
         };
-        if !self.application.is_zuul() || hystrix("execution.timeout.enabled") == Some("false") {
+        let is_zuul = self.application.gateway() == Some(Gateway::Zuul);
+        if !is_zuul || hystrix("execution.timeout.enabled") == Some("false") {
             return NO_TIMEOUT;
         }
         let number = |text: Option<&str>| text?.parse::<u32>().ok().map(u64::from);
@@ -165,15 +187,14 @@ impl Overrides<'_> {
     /// `ids` are the names that Feign's properties for the service may be under.
     fn add_feign(&mut self, name: &ServiceName, mut ids: BTreeSet<String>) {
         let application = self.application;
-        for client in &application.classes.feign_clients {
-            let id = self.fill(&client.id);
-            if client.url.as_deref().is_some_and(|url| !self.fill(url).is_empty()) {
-                ids.remove(&id);
-            } else if self.fill(&client.service).eq_ignore_ascii_case(name.as_str()) {
-                ids.insert(id);
+        for client in &self.feign_clients {
+            if client.has_url {
+                ids.remove(&client.id);
+            } else if client.service.eq_ignore_ascii_case(name.as_str()) {
+                ids.insert(client.id.clone());
             }
         }
-        for prefix in application.libraries.feign_prefixes() {
+        for prefix in application.libraries().feign_prefixes() {
             // A client with a URL does not pass riband, and keeps its timeouts.
             let has_url = |id| application.properties.get(&format!("{prefix}.{id}.url")).is_some();
             for id in ids.iter().filter(|id| !has_url(*id)) {
@@ -187,21 +208,19 @@ impl Overrides<'_> {
         }
     }
 
-    /// The value of an annotation's text, which may be one placeholder, or a name after `http://`.
-    fn fill(&self, text: &str) -> String {
-        let inner = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-        let value = inner.map_or(text, |inner| {
-            let (key, default) = inner.split_once(':').unwrap_or((inner, text));
-            self.application.properties.get(key).unwrap_or(default)
-        });
-        value.trim_start_matches("http://").to_owned()
-    }
-
     fn insert(&mut self, prefix: &str, key: String, value: Value) {
         self.tree.entry(prefix).or_insert_with(|| json!({}))[key] = value;
     }
 }
 
+/// riband answers every failure but a timeout with a status. So if it has no read timeout, and no
+/// status is to be retried, Spring retries only after its own timeouts, and nothing is done twice.
+/// Writes that may be repeated are left to riband alone, since a gateway does see I/O errors.
+fn keeps_retries(service: &Service) -> bool {
+    !service.has_read_timeout && !service.has_retry_statuses && !service.retries_all_methods
+}
+
+/// Without brackets, Spring would split a name at its dots.
 fn map_key(name: &str) -> String {
     if name.contains('.') { format!("[{name}]") } else { name.to_owned() }
 }

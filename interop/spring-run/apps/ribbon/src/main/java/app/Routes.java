@@ -6,6 +6,7 @@ import org.springframework.cloud.openfeign.FeignClient;
 import org.springframework.stereotype.Component;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.PathVariable;
+import org.springframework.web.bind.annotation.PostMapping;
 import org.springframework.web.bind.annotation.RestController;
 import org.springframework.web.client.RestTemplate;
 
@@ -37,6 +38,11 @@ public class Routes {
   @HystrixCommand(fallbackMethod = "fallback")
   public String restTemplate(@PathVariable String path) {
     return template.getForObject("http://hello-service/" + path, String.class);
+  }
+
+  @PostMapping("/post/{path}")
+  public String post(@PathVariable String path) {
+    return template.postForObject("http://hello-service/" + path, null, String.class);
   }
 
   public String fallback(String path) {

@@ -1,71 +1,98 @@
 //! Finds the class path and the Spring properties in a command that starts Java.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+
+use super::launcher::Launcher;
+use super::script::{JavaStart, MAX_TEXT_BYTES, read_start};
 
 /// A module's resources, below its folder.
 const RESOURCES: &str = "src/main/resources";
+/// Where Maven and Gradle put a module's classes, below its folder.
+const CLASS_FOLDERS: [&str; 3] =
+    ["target/classes", "build/classes/java/main", "build/classes/kotlin/main"];
+const BUILD_FILES: [&str; 3] = ["pom.xml", "build.gradle", "build.gradle.kts"];
 /// The options of `java` whose value is the next word.
 const OPTIONS_WITH_VALUE: &str = "-p --module-path --upgrade-module-path --add-modules --add-opens \
     --add-exports --add-reads --patch-module --limit-modules --enable-native-access --source";
 
 /// What a command tells Spring. Later properties win.
 #[derive(Debug, Default, PartialEq)]
-pub(in crate::commands::run) struct CommandLine {
-    /// Whether it is known to start Java. Any other command may still be a script that does.
-    pub(in crate::commands::run) is_java: bool,
-    /// The jar after `-jar`, unless a shell has yet to work out its name.
-    pub(in crate::commands::run) main_jar: Option<PathBuf>,
+pub(crate) struct CommandLine {
+    /// Whether it is known to start Java. Any other command may still do so indirectly.
+    pub(crate) is_java: bool,
+    /// The jar after `-jar`, unless a script starts Java and may yet build it.
+    pub(crate) main_jar: Option<PathBuf>,
     /// Jars and folders, which may be missing.
-    pub(in crate::commands::run) class_path: Vec<PathBuf>,
-    pub(in crate::commands::run) variables: Vec<(String, String)>,
-    pub(in crate::commands::run) system_properties: Vec<(String, String)>,
-    pub(in crate::commands::run) arguments: Vec<(String, String)>,
+    pub(crate) class_path: Vec<PathBuf>,
+    /// A module's classes from its last build. Its files are read from its sources instead.
+    pub(crate) compiled_classes: Vec<PathBuf>,
+    /// The text of a module's build file.
+    pub(crate) build_file: String,
+    /// Whether a shell script starts Java.
+    pub(crate) is_script: bool,
+    /// What the script works out as it runs, if that could change the configuration.
+    pub(crate) uncertainty: Option<String>,
+    /// The environment variables that the command itself sets.
+    pub(crate) variables: Vec<(String, String)>,
+    pub(crate) system_properties: Vec<(String, String)>,
+    pub(crate) arguments: Vec<(String, String)>,
 }
 
 impl CommandLine {
     /// `variable` looks into the environment that the command will have.
-    pub(in crate::commands::run) fn parse(
-        command: &[OsString],
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> Self {
+    pub(crate) fn parse(command: &[OsString], variable: impl Fn(&str) -> Option<String>) -> Self {
         let words: Vec<_> = command.iter().map(|it| it.to_string_lossy().into_owned()).collect();
-        let script = shell_script(&words).map(|script| expand(script, &variable));
-        let words = script.as_ref().unwrap_or(&words);
-        let options_in = |name| variable(name).map(|text| split(&text)).unwrap_or_default();
+        // A fully executable jar begins with a script, which has nothing to tell.
+        let is_archive = |word: &&String| word.ends_with(".jar") || word.ends_with(".war");
+        let may_be_script =
+            Launcher::find(&words).is_none() && words.first().filter(is_archive).is_none();
+        let script = may_be_script.then(|| JavaStart::find(&words, &variable)).flatten();
+        let words = script.as_ref().map_or(&words, |script| &script.command);
+        let launcher = Launcher::find(words);
 
         let mut line = Self::default();
+        let before_launcher = &words[..launcher.map_or(0, |(at, _)| at)];
+        let assignments = script.iter().flat_map(|it| &it.variables).chain(before_launcher);
+        let variables: Vec<_> = assignments.filter_map(|word| assignment(word, "")).collect();
+        let variable = |name: &str| {
+            let own = variables.iter().rfind(|(own, _)| own == name);
+            own.map(|(_, value)| value.clone()).or_else(|| variable(name))
+        };
+        let options_in = |name| variable(name).map(|text| split(&text)).unwrap_or_default();
+
         line.add_system_properties(&options_in("JAVA_TOOL_OPTIONS"));
         line.add_system_properties(&options_in("JDK_JAVA_OPTIONS"));
-        if let Some(at) = launcher_position(words) {
-            line.is_java = true;
-            line.variables = words[..at].iter().filter_map(|word| assignment(word, "")).collect();
-            let rest = &words[at + 1..];
-            match program_name(&words[at]) {
-                "mvn" | "mvnw" => line.read_maven(rest),
-                "gradle" | "gradlew" => line.read_gradle(rest),
-                _ => line.read_java(rest, variable("CLASSPATH")),
+        line.is_java = launcher.is_some();
+        match launcher {
+            Some((at, Launcher::Java)) => line.read_java(&words[at + 1..], variable("CLASSPATH")),
+            Some((at, Launcher::Maven)) => line.read_maven(&words[at + 1..]),
+            Some((at, Launcher::Gradle)) => line.read_gradle(&words[at + 1..]),
+            None => {
+                // By convention, a wrapper hands these to the JVM and its arguments to Spring.
+                line.add_system_properties(&options_in("JAVA_OPTS"));
+                line.add_arguments(words);
+                let archive = words.iter().find(is_archive).filter(|it| Path::new(it).is_file());
+                line.is_java = archive.is_some();
+                line.class_path.push(archive.map_or(RESOURCES, String::as_str).into());
             }
-        } else {
-            // By convention, a start script hands these to the JVM and its arguments to Spring.
-            line.add_system_properties(&options_in("JAVA_OPTS"));
-            line.add_arguments(words);
-            let is_archive = |word: &&String| word.ends_with(".jar") || word.ends_with(".war");
-            let archive = words.iter().find(is_archive).filter(|it| Path::new(it).is_file());
-            line.is_java = archive.is_some();
-            line.class_path.push(archive.map_or(RESOURCES, String::as_str).into());
         }
         line.add_system_properties(&options_in("_JAVA_OPTIONS"));
-        if script.is_some() {
-            line.main_jar = None;
+        line.variables = variables;
+        if let Some(script) = script {
+            let locate = |path: &PathBuf| script.locate(path.to_str()?);
+            line.class_path = line.class_path.iter().filter_map(locate).collect();
+            (line.main_jar, line.is_script, line.uncertainty) = (None, true, script.uncertainty);
         }
         line
     }
 
     fn read_java(&mut self, words: &[String], mut class_path: Option<String>) {
-        let from_file = |word: &String| match word.strip_prefix('@').map(fs::read_to_string) {
-            Some(Ok(text)) => split(&text.replace('\r', "\n")),
+        let from_file = |word: &String| match word.strip_prefix('@').map(Path::new) {
+            Some(file) if file.is_file() => {
+                split(&read_start(file, MAX_TEXT_BYTES).replace('\r', "\n"))
+            }
             _ => vec![word.clone()],
         };
         let mut words = words.iter().flat_map(from_file);
@@ -100,7 +127,7 @@ impl CommandLine {
         let project = option_value(words, &["-f", "--file"]).unwrap_or_default();
         let project = Path::new(project.strip_suffix("pom.xml").unwrap_or(project));
         let module = option_value(words, &["-pl", "--projects"]).unwrap_or_default();
-        self.class_path.push(project.join(module.trim_start_matches(':')).join(RESOURCES));
+        self.add_module(&project.join(module.trim_start_matches(':')));
         for (key, value) in words.iter().filter_map(|it| assignment(it, "-Dspring-boot.run.")) {
             match key.as_str() {
                 "profiles" => self.arguments.push(("spring.profiles.active".into(), value)),
@@ -116,8 +143,14 @@ impl CommandLine {
         let module =
             words.iter().find_map(|word| word.strip_suffix(":bootRun")).unwrap_or_default();
         let module: PathBuf = module.split(':').collect();
-        self.class_path.push(project.join(module).join(RESOURCES));
+        self.add_module(&project.join(module));
         self.add_arguments(&split(option_value(words, &["--args"]).unwrap_or_default()));
+    }
+
+    fn add_module(&mut self, folder: &Path) {
+        self.class_path.push(folder.join(RESOURCES));
+        self.compiled_classes.extend(CLASS_FOLDERS.map(|name| folder.join(name)));
+        self.build_file.extend(BUILD_FILES.map(|it| read_start(&folder.join(it), MAX_TEXT_BYTES)));
     }
 
     fn add_system_properties(&mut self, words: &[String]) {
@@ -135,53 +168,8 @@ impl CommandLine {
     }
 }
 
-/// Where `java`, Maven or Gradle is in the command. After a wrapper such as `env` or `exec`, the word
-/// must be followed by one of the launcher's own, or it could be any program's argument.
-fn launcher_position(words: &[String]) -> Option<usize> {
-    (0..words.len()).find(|&at| {
-        let own_words: &[&str] = match program_name(&words[at]) {
-            "java" | "javaw" => &["-jar", "-cp", "-classpath", "-class-path"],
-            "mvn" | "mvnw" => &["spring-boot:run"],
-            "gradle" | "gradlew" => &["bootRun"],
-            _ => return false,
-        };
-        at == 0 || words[at..].iter().any(|word| own_words.iter().any(|own| word.ends_with(own)))
-    })
-}
-
-/// The script in `sh -c SCRIPT`.
-fn shell_script(words: &[String]) -> Option<&str> {
-    let at =
-        words.iter().position(|it| matches!(program_name(it), "sh" | "bash" | "dash" | "ash"))?;
-    match &words[at + 1..] {
-        [flags, script, ..] if flags.starts_with('-') && flags.ends_with('c') => Some(script),
-        _ => None,
-    }
-}
-
-/// A script's words, with those that are one variable, such as `$JAVA_OPTS`, replaced.
-fn expand(script: &str, variable: impl Fn(&str) -> Option<String>) -> Vec<String> {
-    let value_of = |word: &str| {
-        let name = word.strip_prefix('$')?.trim_matches(['{', '}']);
-        Some(variable(name).unwrap_or_default())
-    };
-    let replace = |word: String| match (value_of(&word), word.split_once('=')) {
-        (Some(value), _) => split(&value),
-        (None, Some((key, value))) => {
-            vec![format!("{key}={}", value_of(value).as_deref().unwrap_or(value))]
-        }
-        (None, None) => vec![word],
-    };
-    split(script).into_iter().flat_map(replace).collect()
-}
-
 fn split(text: &str) -> Vec<String> {
     shlex::split(text).unwrap_or_default()
-}
-
-fn program_name(word: &str) -> &str {
-    let name = word.rsplit(['/', '\\']).next().unwrap_or(word);
-    [".exe", ".cmd", ".bat"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name)
 }
 
 fn assignment(word: &str, prefix: &str) -> Option<(String, String)> {
@@ -199,6 +187,8 @@ fn option_value<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     /// The first entry of the class path, and the profiles as a system property and an argument.
@@ -213,7 +203,7 @@ mod tests {
             let found = properties.iter().rfind(|(key, _)| key == "spring.profiles.active");
             found.map(|(_, value)| value.clone()).unwrap_or_default()
         };
-        let first = line.class_path[0].display().to_string();
+        let first = line.class_path.first().map(|it| it.display().to_string()).unwrap_or_default();
         [first, profiles(&line.system_properties), profiles(&line.arguments)]
     }
 
@@ -235,8 +225,8 @@ mod tests {
             (format!("java -jar app.jar -D{KEY}=too-late"), ["app.jar", "", ""]),
             (format!("java --add-opens a/b=c -cp classes Main --{KEY}=b"), ["classes", "", "b"]),
             (
-                format!("sh -c 'exec java $OPTS -jar a.jar --{KEY}=$STAGE'"),
-                ["a.jar", "opts", "stage"],
+                format!("sh -c 'exec java $OPTS -jar Cargo.toml --{KEY}=$STAGE'"),
+                ["Cargo.toml", "opts", "stage"],
             ),
             (
                 "./mvnw -pl shop spring-boot:run -Dspring-boot.run.profiles=b".into(),

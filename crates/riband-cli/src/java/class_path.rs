@@ -17,11 +17,20 @@ const BOOT_FOLDERS: [&str; 2] = ["BOOT-INF", "WEB-INF"];
 /// The most files that are looked at for classes. A jar with more has its libraries unpacked in it.
 const MAX_SEARCHED_FILES: usize = 10_000;
 
+/// Of what a build file names, only these tell something that the application's keys do not: the
+/// starters of the two gateways, each with a jar that it brings.
+const GATEWAY_STARTERS: [(&str, &str); 2] = [
+    ("spring-cloud-starter-gateway", "spring-cloud-gateway-server-0.jar"),
+    ("spring-cloud-starter-netflix-zuul", "spring-cloud-netflix-zuul-0.jar"),
+];
+
 #[derive(Default)]
-pub(in crate::commands::run) struct ClassPath {
+pub(crate) struct ClassPath {
     roots: Vec<Root>,
+    /// Further folders, which are searched for classes only.
+    compiled: Vec<Root>,
     /// The file names of the jars.
-    pub(in crate::commands::run) libraries: Vec<String>,
+    pub(crate) libraries: Vec<String>,
 }
 
 enum Root {
@@ -31,7 +40,7 @@ enum Root {
 }
 
 impl ClassPath {
-    pub(in crate::commands::run) fn open(line: &CommandLine) -> Result<Self, Failure> {
+    pub(crate) fn open(line: &CommandLine) -> Result<Self, Failure> {
         let mut class_path = Self::default();
         if let Some(jar) = &line.main_jar {
             class_path.add_jar(jar).map_err(|cause| {
@@ -44,6 +53,9 @@ impl ClassPath {
             })?;
             return Ok(class_path);
         }
+        class_path.compiled.extend(line.compiled_classes.iter().cloned().map(Root::Folder));
+        let starters = GATEWAY_STARTERS.iter().filter(|(it, _)| line.build_file.contains(it));
+        class_path.libraries.extend(starters.map(|&(_, jar)| jar.to_owned()));
         for path in &line.class_path {
             if path.ends_with("*") {
                 class_path.add_libraries_in(path.parent().unwrap_or(path));
@@ -60,7 +72,7 @@ impl ClassPath {
         Ok(class_path)
     }
 
-    pub(in crate::commands::run) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.roots.is_empty()
     }
 
@@ -103,7 +115,7 @@ impl ClassPath {
 
     /// The application's own classes, each read when it is asked for.
     pub(super) fn classes(&self) -> impl Iterator<Item = Vec<u8>> {
-        self.roots.iter().flat_map(|root| {
+        self.roots.iter().chain(&self.compiled).flat_map(|root| {
             let names = root.file_names().into_iter().filter(|name| name.ends_with(".class"));
             names.filter_map(|name| root.read(&name)?.ok())
         })

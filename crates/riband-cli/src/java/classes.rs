@@ -27,31 +27,33 @@ const BALANCER_TYPES: [&str; 12] = [
 ];
 
 #[derive(Default)]
-pub(in crate::commands::run) struct Classes {
-    pub(in crate::commands::run) feign_clients: Vec<FeignClient>,
+pub(crate) struct Classes {
+    pub(crate) feign_clients: Vec<FeignAnnotation>,
     /// The hosts of `https://` URLs, in lower case.
-    pub(in crate::commands::run) https_hosts: BTreeSet<String>,
+    pub(crate) https_hosts: BTreeSet<String>,
     /// A class that is a load balancer, or part of one.
-    pub(in crate::commands::run) balancer: Option<String>,
+    pub(crate) balancer: Option<String>,
+    /// Whether a RestTemplate, a RestClient or a WebClient is marked `@LoadBalanced`.
+    pub(crate) has_load_balanced_client: bool,
     /// A class that asks `DiscoveryClient` for instances.
-    pub(in crate::commands::run) discovery_reader: Option<String>,
+    pub(crate) discovery_reader: Option<String>,
 }
 
 /// A `@FeignClient` annotation. Its values may hold placeholders.
-pub(in crate::commands::run) struct FeignClient {
-    pub(in crate::commands::run) service: String,
+pub(crate) struct FeignAnnotation {
+    pub(crate) service: String,
     /// The name that its properties are under: the `contextId`, or else the service.
-    pub(in crate::commands::run) id: String,
+    pub(crate) id: String,
     /// With a `url`, its calls pass no load balancer.
-    pub(in crate::commands::run) url: Option<String>,
+    pub(crate) url: Option<String>,
 }
 
 impl Classes {
-    pub(in crate::commands::run) fn search(class_path: &ClassPath) -> Self {
+    pub(crate) fn search(class_path: &ClassPath) -> Self {
         let mut found = Self::default();
         let https = Finder::new("https://");
         // Few classes mention any of these, and only those are parsed.
-        let markers = ["FeignClient;", "loadbalancer/", "LoadBalancer", "DiscoveryClient"];
+        let markers = ["FeignClient;", "loadbalancer/", "LoadBalancer", "client/discovery/"];
         let markers = markers.map(Finder::new);
         let mut total = 0;
         for bytes in class_path.classes() {
@@ -88,11 +90,12 @@ impl Classes {
         if mentions("org/springframework/cloud/client/discovery/") && mentions("getInstances") {
             self.discovery_reader = name();
         }
-        self.feign_clients.extend(annotations(&class).filter_map(FeignClient::of));
+        self.has_load_balanced_client |= mentions("/loadbalancer/LoadBalanced;");
+        self.feign_clients.extend(annotations(&class).filter_map(FeignAnnotation::of));
     }
 }
 
-impl FeignClient {
+impl FeignAnnotation {
     fn of(annotation: &Annotation<'_>) -> Option<Self> {
         let text = |name: &str| match &annotation.elements.iter().find(|it| it.name == name)?.value
         {

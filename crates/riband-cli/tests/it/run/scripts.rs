@@ -1,0 +1,141 @@
+//! Applications that a script, Maven or Gradle starts.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use http::Method;
+use riband_fleet::Fleet;
+
+use super::support::{BOOT_3, Given, Project, service, stderr};
+
+/// `lib/app-1.0.jar`, which has the service `base`, and `prod` under that profile.
+fn project() -> Project {
+    let project = Project::new("");
+    let with_port = |name, port| format!("{}riband.services.{name}.listen={port}", service(name));
+    let (base, prod) = (with_port("base", 7001), with_port("prod", 7002));
+    project
+        .jar(BOOT_3, &[("application.properties", &base), ("application-prod.properties", &prod)]);
+    fs::create_dir(project.path("lib")).unwrap();
+    fs::rename(project.path("app.jar"), project.path("lib/app-1.0.jar")).unwrap();
+    project.write("bin/settings.sh", "STAGE=prod\n");
+    project
+}
+
+/// What Spring would be told if `command` ran with `script` in `bin/start`, and the log.
+fn inspect(project: &Project, script: &str, command: &str) -> (Given, String) {
+    project.write("bin/start", &format!("#!/usr/bin/env sh\n{script}\n"));
+    fs::set_permissions(project.path("bin/start"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut command = project.command(&format!("--print-env -- {command}"));
+    let output = command.env("SHOP_OPTS", "-Dspring.profiles.active=prod").output().unwrap();
+    assert!(output.status.success(), "{}", stderr(&output));
+    (Given::parse(&String::from_utf8_lossy(&output.stdout)), stderr(&output))
+}
+
+#[test]
+fn the_jar_and_the_profiles_are_found_in_a_start_script() {
+    const GENERATED: &str = r#"
+APP_HOME=$( cd "${0%/*}/.." && pwd -P ) || exit
+CLASSPATH=$APP_HOME/lib/app-1.0.jar:$APP_HOME/lib/other-2.jar
+if [ -n "$JAVA_HOME" ]; then JAVACMD=$JAVA_HOME/bin/java; else JAVACMD=java; fi
+if "$cygwin"; then CLASSPATH=$( cygpath --path "$CLASSPATH" ); fi
+DEFAULT_JVM_OPTS='"-Xmx1g"'
+set -- -classpath "$CLASSPATH" shop.Main "$@"
+eval "set -- $( echo "$DEFAULT_JVM_OPTS $JAVA_OPTS $SHOP_OPTS" | xargs -n1 )" '"$@"'
+exec "$JAVACMD" "$@""#;
+    const WITH_FUNCTIONS: &str = r#"
+usage() {
+    cat <<'END'
+Don't run java -jar other.jar --spring.profiles.active=dev yourself.
+END
+}
+OPTIONS="-Xms1g"  # It's enough.
+[ -n "$DEBUG" ] && OPTIONS="$OPTIONS -Xdebug"
+start() {
+    $(which java) -version 2>&1
+    nohup $(which java) $OPTIONS -Deureka.instance.hostname=`hostname` \
+        -jar ../lib/app-*.jar --spring.profiles.active=${STAGE:-prod} >> app.log 2>&1 &
+}
+cd "$(dirname "$0")"
+case "$1" in start) start ;; *) usage ;; esac"#;
+    let project = project();
+    let passing_on = "exec java -jar lib/app-1.0.jar \"$@\"";
+    for (script, command, expected) in [
+        (passing_on, "bin/start", "BASE"),
+        (passing_on, "bin/start --spring.profiles.active=prod", "BASE PROD"),
+        (passing_on, "env SPRING_PROFILES_ACTIVE=prod bin/start", "BASE PROD"),
+        (passing_on, "sh -c 'export SPRING_PROFILES_ACTIVE=prod; exec bin/start'", "BASE PROD"),
+        (
+            "exec java $SHOP_OPTS -jar \"$(dirname \"$0\")/../lib/app-1.0.jar\"",
+            "bash bin/start",
+            "BASE PROD",
+        ),
+        (
+            ". $(dirname $0)/settings.sh\njava -jar lib/*.jar --spring.profiles.active=$STAGE",
+            "bin/start",
+            "BASE PROD",
+        ),
+        ("exec \"$@\"", "bin/start java -jar lib/app-1.0.jar", "BASE"),
+        (GENERATED, "bin/start", "BASE PROD"),
+        (WITH_FUNCTIONS, "bin/start start", "BASE PROD"),
+    ] {
+        let (given, log) = inspect(&project, script, command);
+        assert_eq!(given.services(), expected, "{script}\n{command}\n{log}");
+        assert!(!given.instances("base").is_empty(), "{script}\n{log}");
+        // Only the jar tells that there is no Ribbon.
+        assert!(given.spring().keys().all(|key| !key.contains("ribbon")), "{script}");
+    }
+}
+
+#[test]
+fn a_script_that_may_choose_other_configuration_leaves_every_service_to_spring() {
+    const JAVA: &str = "java -jar lib/app-1.0.jar";
+    let project = project();
+    project.write("lib/config/application.yml", "");
+    for script in [
+        format!("{JAVA} --spring.profiles.active=$(cat stage)"),
+        format!("if test -f x; then S=a; else S=b; fi; {JAVA} --spring.profiles.active=$S"),
+        format!("if test -f x; then {JAVA} --spring.profiles.active=a; else {JAVA}; fi"),
+        format!("test -f x && O=--spring.profiles.active=a\n{JAVA} $O"),
+        format!("export EUREKA_URL=`cat url`; {JAVA}"),
+        format!("export $(cat .env); {JAVA}"),
+        "java $(cat options) -jar lib/app-1.0.jar".to_owned(),
+        "cd lib; java -jar app-1.0.jar".to_owned(),
+    ] {
+        let (given, log) = inspect(&project, &script, "bin/start");
+        assert!(given.spring().is_empty() && log.contains("as it runs"), "{script}\n{log}");
+    }
+}
+
+#[test]
+fn a_variable_that_only_the_script_knows_does_not_keep_the_application_from_starting() {
+    let project = Project::new("");
+    project.jar(BOOT_3, &[("application.properties", "riband.services.a.instances=${HOSTS}")]);
+    let (given, log) =
+        inspect(&project, "export HOSTS=$(cat hosts); java -jar app.jar", "bin/start");
+    assert!(given.spring().is_empty() && log.contains("needs ${HOSTS}"), "{log}");
+}
+
+#[tokio::test]
+async fn a_forwarded_origin_is_refused_only_if_the_script_does_not_start_java() {
+    let fleet = Fleet::start(1).unwrap();
+    let project = Project::new(&format!("hello.ribbon.listOfServers={}", fleet.list_of_servers()));
+    project.jar(BOOT_3, &[]);
+    for (script, status) in [("exec ./java -jar app.jar", 200), ("exec sh report.sh", 403)] {
+        project.write("start.sh", script);
+        let mut running = project.start("-- sh start.sh");
+        let origin = ("origin", "https://shop.test");
+        assert_eq!(running.given().call_with(Method::GET, origin).await, status, "{script}");
+    }
+}
+
+#[tokio::test]
+async fn a_modules_build_file_tells_that_it_is_a_gateway() {
+    let fleet = Fleet::start(1).unwrap();
+    let project = Project::new(&format!("hello.ribbon.listOfServers={}", fleet.list_of_servers()));
+    for (starter, status) in [("gateway", 200), ("openfeign", 400)] {
+        project.write("shop/pom.xml", &format!("<artifactId>spring-cloud-starter-{starter}"));
+        let mut running = project.start("-- sh report.sh mvn -pl shop spring-boot:run");
+        let control_header = ("riband-retries", "many");
+        assert_eq!(running.given().call_with(Method::GET, control_header).await, status);
+    }
+}
