@@ -109,8 +109,7 @@ impl PlanProgress {
         let wait = pause.max(resend.asked_wait(stay || !has_untried));
         self.waited = self.waited.saturating_add(wait);
         // A third party asks for a long wait, and no total timeout says that the caller has the time.
-        let is_unwanted =
-            context.policy.is_ordinary_url && context.policy.total_timeout.is_none();
+        let is_unwanted = context.policy.is_ordinary_url && context.policy.total_timeout.is_none();
         if is_unwanted && wait > pause && self.waited > CallPolicy::MAX_DEFAULT_WAIT {
             return Err(WaitTooLong);
         }

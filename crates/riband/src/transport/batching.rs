@@ -74,6 +74,8 @@ mod tests {
                 ready
             })
             .await;
+            // Stands for the wait for an answer.
+            tokio::task::yield_now().await;
         }
         yields
     }
