@@ -24,7 +24,7 @@ pub(super) struct Caller {
     ended: AtomicU64,
     /// The bytes that the caller has sent and taken.
     pub(super) moved: AtomicU64,
-    /// Whether the last write found the socket full.
+    /// Whether the last write had to wait, for room in the socket or for its thread's batch.
     pub(super) write_blocked: AtomicBool,
     /// Whether hyper must write out what it holds of an HTTP/1 response before it is given more.
     pub(super) has_unflushed_piece: AtomicBool,
@@ -32,6 +32,8 @@ pub(super) struct Caller {
     pub(super) held_up: AtomicUsize,
     /// Whether a request body was left unread, so that more of it may be on its way.
     pub(super) still_sending: AtomicBool,
+    /// Whether the caller had already closed its side when its request was read.
+    pub(super) has_left: AtomicBool,
     /// Whether the response under way ends with the connection, as HTTP/1.0's can.
     pub(super) close_ends_body: AtomicBool,
     /// What was read since the last request began, up to the size of a head.
@@ -66,6 +68,7 @@ impl Caller {
             has_unflushed_piece: AtomicBool::new(false),
             held_up: AtomicUsize::new(0),
             still_sending: AtomicBool::new(false),
+            has_left: AtomicBool::new(false),
             close_ends_body: AtomicBool::new(false),
             head: Mutex::default(),
             is_tunnel: AtomicBool::new(false),

@@ -269,3 +269,68 @@ impl Watch {
         State::Working
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::IoSlice;
+    use std::sync::Arc;
+
+    use futures_util::FutureExt;
+    use riband::Client;
+    use riband_fleet::Fleet;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::{TcpListener, TcpStream};
+
+    use super::super::port::{Access, Port};
+    use super::super::shared::Shared;
+    use super::super::stream::Stream;
+    use super::*;
+
+    /// The two ends of a connection to the port of the service `hello`.
+    async fn connect(client: &Client) -> (TcpStream, Socket) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let program = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (stream, peer) = listener.accept().await.unwrap();
+        let shared = Arc::new(Shared::new(client.clone(), None, None));
+        let port = Arc::new(Port::new(Some("hello".parse().unwrap()), Access::Unchecked));
+        (
+            program,
+            Socket::new(Stream::Tcp(stream), Caller::new(shared, port, Some(peer.ip()), None)),
+        )
+    }
+
+    #[tokio::test]
+    async fn a_connection_whose_write_waits_for_a_batch_is_not_idle() {
+        let (_program, mut socket) = connect(&Client::new()).await;
+        socket.begin_http1(1024);
+        socket.write_all(b"head").await.unwrap();
+        let tail = [IoSlice::new(b"tail")];
+        assert!((0..100).any(|_| socket.write_vectored(&tail).now_or_never().is_none()));
+
+        let mut watch = Watch::new();
+        assert!(watch.look(&socket.caller) == State::Working);
+        assert_eq!(socket.write_vectored(&tail).await.unwrap(), 4);
+        assert!(watch.look(&socket.caller) == State::Quiet);
+    }
+
+    #[tokio::test]
+    async fn a_request_whose_caller_left_before_it_was_read_is_not_sent() {
+        const POST: &[u8] = b"POST / HTTP/1.1\r\nhost: hello\r\ncontent-length: 2\r\n\r\nhi";
+        let fleet = Fleet::start(1).unwrap();
+        let client = Client::builder().instances("hello", fleet.addresses()).build().unwrap();
+        let call =
+            async || client.get("http://hello/").send().await.unwrap().bytes().await.unwrap();
+        call().await;
+
+        let (mut program, socket) = connect(&client).await;
+        program.write_all(POST).await.unwrap();
+        program.shutdown().await.unwrap();
+        // The runtime sees both the request and the close before the connection is served.
+        sleep(Duration::from_millis(50)).await;
+        serve(socket).await;
+        assert_eq!(program.read(&mut [0]).await.unwrap(), 0);
+
+        call().await;
+        assert_eq!((fleet[0].received(), fleet.accepted_connections()), (2, 1));
+    }
+}

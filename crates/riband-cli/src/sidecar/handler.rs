@@ -31,6 +31,10 @@ pub(super) async fn handle(
     caller: Busy,
     request: Request<Incoming>,
 ) -> Result<Response<Download>, NoResponse> {
+    if caller.has_left.load(Relaxed) {
+        // Nothing is sent for it. The socket fails hyper's next flush, which drops this future.
+        std::future::pending::<()>().await;
+    }
     let (mut head, incoming) = request.into_parts();
     let mut info = RequestInfo::new(&head);
     if let Some(relay) = caller.relay() {

@@ -191,6 +191,12 @@ impl AsyncRead for Socket {
             ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         }
         self.note_read(&buffer.filled()[before..]);
+        // After a read that fills the buffer, more is likely to wait, and asking costs a system call.
+        let is_short_read = buffer.filled().len() > before && buffer.remaining() > 0;
+        let is_new_request = self.is_http1 && !self.caller.is_busy();
+        if is_new_request && is_short_read && self.stream.peek_eof() == Some(true) {
+            self.caller.has_left.store(true, Relaxed);
+        }
         Poll::Ready(Ok(()))
     }
 }
@@ -211,8 +217,9 @@ impl AsyncWrite for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_WRITE {
-            if self.is_http1 {
-                ready!(self.batching.poll_ready(cx));
+            if self.is_http1 && self.batching.poll_ready(cx).is_pending() {
+                // A connection that seemed idle would be taken from hyper, with these bytes unsent.
+                return self.note_write(Poll::Pending);
             }
             let mut joined = SmallVec::<[u8; SMALL_WRITE]>::new();
             slices.iter().for_each(|slice| joined.extend_from_slice(slice));

@@ -48,16 +48,24 @@ impl Stream {
     /// Whether the caller has closed its sending side, and all that it sent has been read. Unless
     /// input is waiting, the task is woken when that changes.
     pub(super) fn has_hung_up(&self, cx: &mut Context<'_>) -> bool {
-        either!(self, stream => {
-            while stream.poll_read_ready(cx).is_ready() {
-                let peek = || SockRef::from(stream).peek(&mut [MaybeUninit::uninit()]);
-                match stream.try_io(Interest::READABLE, peek) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                    peeked => return !matches!(peeked, Ok(1..)),
-                }
+        while let Poll::Ready(ready) = either!(self, stream => stream.poll_read_ready(cx)) {
+            if let Some(is_eof) = ready.map_or(Some(true), |()| self.peek_eof()) {
+                return is_eof;
             }
-            false
-        })
+        }
+        false
+    }
+
+    /// Whether the next read would give the end of the stream or an error, or `None` if it would
+    /// have to wait. This makes a system call only if tokio has seen the socket become readable.
+    pub(super) fn peek_eof(&self) -> Option<bool> {
+        let peeked = either!(self, stream => stream.try_io(Interest::READABLE, || {
+            SockRef::from(stream).peek(&mut [MaybeUninit::uninit()])
+        }));
+        match peeked {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
+            peeked => Some(!matches!(peeked, Ok(1..))),
+        }
     }
 
     /// Makes closing reset the connection, so that the caller cannot take it for a clean end.

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Wake};
 
 use futures_util::future::{join_all, try_join};
 use futures_util::{FutureExt, poll};
@@ -59,6 +61,39 @@ async fn an_answer_that_waits_for_a_busy_task_is_no_timeout() {
 
     use_up_turn().await;
     assert_eq!(outcomes(&call.await), "200");
+}
+
+#[tokio::test]
+async fn the_wait_for_a_batch_of_writes_is_no_part_of_the_read_timeout() {
+    #[derive(Default)]
+    struct Woken(AtomicBool);
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    let fleet = Fleet::start(1).unwrap();
+    let client = client(&fleet, in_turn().read_timeout(ms(1000)));
+    client.post(URL).send().await.unwrap().bytes().await.unwrap();
+    for _ in 0..100 {
+        tokio::task::yield_now().await;
+        let (mut call, woken) = (pin!(client.post(URL).send()), Arc::<Woken>::default());
+        assert!(call.as_mut().poll(&mut Context::from_waker(&woken.clone().into())).is_pending());
+        let has_yielded = woken.0.load(Relaxed);
+        if has_yielded {
+            fleet.always(Reply::ok().delay(ms(300)));
+            // Other tasks hold the thread for nearly all of the timeout.
+            std::thread::sleep(ms(900));
+        }
+        let result = call.await;
+        assert_eq!(outcomes(&result), "200");
+        if has_yielded {
+            return;
+        }
+        result.unwrap().bytes().await.unwrap();
+    }
+    panic!("no call waited for a batch");
 }
 
 #[tokio::test]

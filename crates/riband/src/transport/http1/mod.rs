@@ -125,11 +125,21 @@ impl Connection {
         let relay = self.relay.as_ref().map(|it| (it.origin.as_str(), it.credentials.as_ref()));
         self.writer.begin(head, body, relay, &mut timeout);
         let mut batching = WriteBatching::default();
-        poll_fn(|cx| batching.poll_ready(cx)).await;
+        poll_fn(|cx| {
+            let ready = batching.poll_ready(cx);
+            if ready.is_pending() {
+                // The time that this thread spends on other tasks is not the instance's.
+                timeout.reset();
+            }
+            ready
+        })
+        .await;
+        let since = timeout.since().unwrap_or_else(clock::now);
+        timeout.start(since);
         sent.store(true, Ordering::Relaxed);
 
         let mut decoder = HeadDecoder::new(head.method);
-        let mut unanswered = Unanswered { pool, since: timeout.since().filter(|_| self.reused) };
+        let mut unanswered = Unanswered { pool, since: self.reused.then_some(since) };
 
         let mut keeps_alive = true;
         let mut response = loop {
