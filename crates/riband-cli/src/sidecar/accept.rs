@@ -8,17 +8,17 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::answer::Answer;
 use super::caller::Caller;
 use super::connection;
 use super::listener::{Accepted, Listener};
+use super::local_reply::LocalReply;
 use super::port::Port;
 use super::shared::Shared;
 use super::socket::Socket;
 use super::workers::Worker;
 
 /// How long to wait for a file descriptor. Callers queue in the system meanwhile.
-const PAUSE: Duration = Duration::from_millis(20);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(20);
 
 /// The least time between two warnings.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -27,17 +27,24 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) struct Acceptor {
     workers: Vec<Worker>,
     shared: Arc<Shared>,
-    /// The most connections that leave descriptors for those to instances.
+    /// The most connections from callers. The rest of the file descriptors are for connections to
+    /// instances.
     descriptor_share: usize,
-    /// Breaks ties, so that short connections take turns too.
-    turn: AtomicUsize,
+    /// Breaks ties in round-robin order, so that short connections are spread too.
+    next_worker: AtomicUsize,
     last_warning: Mutex<Option<Instant>>,
 }
 
 impl Acceptor {
     pub(super) fn new(workers: Vec<Worker>, shared: Arc<Shared>) -> Self {
         let descriptor_share = descriptor_limit() / 4 * 3;
-        Self { workers, shared, descriptor_share, turn: 0.into(), last_warning: Mutex::default() }
+        Self {
+            workers,
+            shared,
+            descriptor_share,
+            next_worker: 0.into(),
+            last_warning: Mutex::default(),
+        }
     }
 
     /// Accepts on `listener` until `port` closes.
@@ -50,20 +57,20 @@ impl Acceptor {
                 accepted = listener.accept() => accepted,
             };
             match accepted {
-                Ok(accepted) => self.place(accepted, &port),
+                Ok(accepted) => self.dispatch(accepted, &port),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                // Idle connections to instances make way for callers.
+                // Most likely the process is out of file descriptors, so free some and try again.
                 Err(_) if riband::close_idle_connections() > 0 => {}
                 Err(error) => {
                     self.warn(format_args!("callers must wait to be accepted: {error}"));
-                    tokio::time::sleep(PAUSE).await;
+                    tokio::time::sleep(ACCEPT_BACKOFF).await;
                 }
             }
         }
-        listener.close().into_iter().flatten().for_each(|accepted| self.place(accepted, &port));
+        listener.close().into_iter().flatten().for_each(|accepted| self.dispatch(accepted, &port));
     }
 
-    fn place(&self, (stream, peer): Accepted, port: &Arc<Port>) {
+    fn dispatch(&self, (stream, peer): Accepted, port: &Arc<Port>) {
         let allowed =
             self.descriptor_share.min(self.shared.settings.load().max_connections as usize);
         let is_full = self.workers.iter().map(Worker::connections).sum::<usize>() >= allowed;
@@ -74,9 +81,9 @@ impl Acceptor {
         tracing::trace!(?peer, thread = index, "accepted a connection");
 
         if is_full {
-            let answer = Answer::too_many_connections(allowed);
-            self.warn(format_args!("refusing callers: {}", answer.text()));
-            tokio::spawn(Socket::new(stream, caller).refuse(answer));
+            let reply = LocalReply::too_many_connections(allowed);
+            self.warn(format_args!("refusing callers: {}", reply.text()));
+            tokio::spawn(Socket::new(stream, caller).refuse(reply));
         } else if index == 0 {
             tokio::spawn(connection::serve(Socket::new(stream, caller)));
         } else if let Ok(stream) = stream.detach() {
@@ -90,9 +97,9 @@ impl Acceptor {
 
     fn least_busy(&self) -> usize {
         let count = self.workers.len();
-        let first = self.turn.fetch_add(1, Relaxed) % count + 1;
-        let in_turn = (0..count).map(|step| (first + step) % count);
-        in_turn.min_by_key(|&index| self.workers[index].connections()).unwrap_or(0)
+        let first = self.next_worker.fetch_add(1, Relaxed) % count + 1;
+        let rotation = (0..count).map(|step| (first + step) % count);
+        rotation.min_by_key(|&index| self.workers[index].connections()).unwrap_or(0)
     }
 
     fn warn(&self, message: std::fmt::Arguments<'_>) {

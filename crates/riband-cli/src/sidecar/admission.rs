@@ -7,9 +7,9 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 use riband_core::grpc::is_grpc_type;
 
-use super::answer::Answer;
 use super::caller::Caller;
 use super::control;
+use super::local_reply::LocalReply;
 use super::request_info::RequestInfo;
 use super::routing::Target;
 use super::via::words;
@@ -38,7 +38,7 @@ pub(super) fn admit(
     caller: &Caller,
     head: &mut Parts,
     info: &mut RequestInfo,
-) -> Result<Target, Answer> {
+) -> Result<Target, LocalReply> {
     let settings = caller.shared.settings.load();
     let seen = Seen::in_headers(&head.headers);
     info.is_grpc = seen.is_grpc && info.is_http2();
@@ -48,13 +48,13 @@ pub(super) fn admit(
     }
     caller.head.lock().clear();
     if head.method == Method::CONNECT {
-        return Err(Answer::no_tunnels());
+        return Err(LocalReply::no_tunnels());
     }
     if head.headers.len() > settings.max_headers as usize {
-        return Err(Answer::too_many_headers(settings.max_headers));
+        return Err(LocalReply::too_many_headers(settings.max_headers));
     }
     if seen.via && caller.shared.via.is_in(&head.headers) {
-        return Err(Answer::looped());
+        return Err(LocalReply::looped());
     }
     let (authority, host) = authority(head, &seen)?;
     let mut target = Target::new(authority, host, &head.uri);
@@ -65,7 +65,9 @@ pub(super) fn admit(
     }
     target.route(&settings, &caller.port, head)?;
     if riband::buffered_bytes() > settings.max_buffered_bytes as usize {
-        return Err(Answer::buffers_full(settings.max_buffered_bytes).about(target.service()));
+        return Err(
+            LocalReply::buffers_full(settings.max_buffered_bytes).for_service(target.service())
+        );
     }
     if control && caller.port.is_for_gateway() {
         // A gateway passes strangers' headers on, and they must not decide what is sent again.
@@ -94,7 +96,7 @@ pub(super) fn admit(
 }
 
 /// Refuses a request whose end is in doubt. [`admit`] includes this check.
-pub(super) fn check_framing(caller: &Caller, headers: &HeaderMap) -> Result<(), Answer> {
+pub(super) fn check_framing(caller: &Caller, headers: &HeaderMap) -> Result<(), LocalReply> {
     let written = std::mem::take(&mut *caller.head.lock());
     if headers.contains_key(TRANSFER_ENCODING) {
         check_transfer_encoding(headers, &written)?;
@@ -114,7 +116,7 @@ impl<'a> Seen<'a> {
                 EXPECT => seen.expect = true,
                 MAX_FORWARDS => seen.max_forwards = true,
                 VIA => seen.via = true,
-                _ => seen.control |= control::is_ours(name),
+                _ => seen.control |= control::is_control_header(name),
             }
         }
         seen
@@ -123,24 +125,24 @@ impl<'a> Seen<'a> {
 
 /// The request's authority without credentials, and the host in it. An absolute target beats `Host`,
 /// which HTTP/1.1 needs all the same (RFC 9112, 3.2).
-fn authority<'a>(head: &'a Parts, seen: &Seen<'a>) -> Result<(&'a str, &'a str), Answer> {
+fn authority<'a>(head: &'a Parts, seen: &Seen<'a>) -> Result<(&'a str, &'a str), LocalReply> {
     if seen.hosts > 1 {
-        return Err(Answer::malformed("the request has more than one Host header"));
+        return Err(LocalReply::malformed("the request has more than one Host header"));
     }
     let stated = seen.host.map(|stated| {
         (stated.to_str().ok().and_then(|authority| Some((authority, host_in(authority)?))))
-            .ok_or_else(|| Answer::malformed("the Host header is not a host and a port"))
+            .ok_or_else(|| LocalReply::malformed("the Host header is not a host and a port"))
     });
     let Some(target) = head.uri.authority() else {
-        return stated.unwrap_or_else(|| Err(Answer::no_host()));
+        return stated.unwrap_or_else(|| Err(LocalReply::no_host()));
     };
     if !matches!(head.uri.scheme_str(), Some("http" | "https" | "ws")) {
-        return Err(Answer::malformed("the target is neither a path nor an http or https URL"));
+        return Err(LocalReply::malformed("the target is neither a path nor an http or https URL"));
     }
     match (head.version, stated.transpose()?) {
-        (Version::HTTP_11, None) => Err(Answer::no_host()),
+        (Version::HTTP_11, None) => Err(LocalReply::no_host()),
         (Version::HTTP_2, Some((stated, _))) if *target != *stated => {
-            Err(Answer::malformed("Host and :authority differ"))
+            Err(LocalReply::malformed("Host and :authority differ"))
         }
         _ => {
             let authority = target.as_str().rsplit('@').next().unwrap_or_default();
@@ -152,26 +154,28 @@ fn authority<'a>(head: &'a Parts, seen: &Seen<'a>) -> Result<(&'a str, &'a str),
 /// `written` is the head as it came, since hyper hides a length that stands beside chunked coding.
 /// A pipelined head may be missing from it; hyper then reads the chunks and closes the connection,
 /// which RFC 9112, 6.1 allows as well.
-fn check_transfer_encoding(headers: &HeaderMap, written: &[u8]) -> Result<(), Answer> {
+fn check_transfer_encoding(headers: &HeaderMap, written: &[u8]) -> Result<(), LocalReply> {
     let mut fields = vec![httparse::EMPTY_HEADER; 2 * headers.len() + 8];
     let mut request = httparse::Request::new(&mut fields);
     let is_length =
         |field: &httparse::Header<'_>| field.name.eq_ignore_ascii_case("content-length");
     if request.parse(written).is_ok() && request.headers.iter().any(is_length) {
-        return Err(Answer::malformed("the request has both Content-Length and Transfer-Encoding"));
+        return Err(LocalReply::malformed(
+            "the request has both Content-Length and Transfer-Encoding",
+        ));
     }
     let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
     match (codings.next(), codings.next()) {
         (Some(only), None) if only.as_bytes().eq_ignore_ascii_case(b"chunked") => Ok(()),
-        _ => Err(Answer::unknown_coding()),
+        _ => Err(LocalReply::unknown_coding()),
     }
 }
 
 /// Only `100 Continue` may be expected, and an HTTP/1.0 caller cannot wait for it (RFC 9110, 10.1.1).
-fn check_expect(head: &mut Parts) -> Result<(), Answer> {
+fn check_expect(head: &mut Parts) -> Result<(), LocalReply> {
     let is_continue = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"100-continue");
     if !head.headers.get_all(EXPECT).iter().all(is_continue) {
-        return Err(Answer::unknown_expectation());
+        return Err(LocalReply::unknown_expectation());
     }
     if head.version == Version::HTTP_10 {
         head.headers.remove(EXPECT);
@@ -180,13 +184,14 @@ fn check_expect(head: &mut Parts) -> Result<(), Answer> {
 }
 
 /// RFC 9110, 7.6.2.
-fn count_hop(head: &mut Parts) -> Result<(), Answer> {
+fn count_hop(head: &mut Parts) -> Result<(), LocalReply> {
     let text = head.headers[MAX_FORWARDS].to_str().unwrap_or("");
     if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(Answer::malformed("Max-Forwards is not a number"));
+        return Err(LocalReply::malformed("Max-Forwards is not a number"));
     }
     let left = text.parse().unwrap_or(u32::MAX).checked_sub(1);
-    head.headers.insert(MAX_FORWARDS, left.ok_or_else(|| Answer::last_hop(&head.method))?.into());
+    head.headers
+        .insert(MAX_FORWARDS, left.ok_or_else(|| LocalReply::last_hop(&head.method))?.into());
     Ok(())
 }
 
@@ -199,11 +204,11 @@ fn join_cookies(headers: &mut HeaderMap) {
     }
 }
 
-fn add_forwarded(headers: &mut HeaderMap, caller: &Caller, host: &str) -> Result<(), Answer> {
+fn add_forwarded(headers: &mut HeaderMap, caller: &Caller, host: &str) -> Result<(), LocalReply> {
     // The next hop's view of the caller must not be the caller's to remove.
     if words(headers, CONNECTION).any(|word| word.to_ascii_lowercase().starts_with(b"x-forwarded-"))
     {
-        return Err(Answer::malformed("Connection names an X-Forwarded header"));
+        return Err(LocalReply::malformed("Connection names an X-Forwarded header"));
     }
     if let Some(peer) = caller.peer {
         let peer = peer.to_canonical().to_string();

@@ -1,51 +1,51 @@
 //! Has a busy thread finish the calls that are under way before it begins many more.
 //!
-//! tokio runs tasks in the order they became ready. If a thousand requests come at once, the first
-//! response would so wait behind them all, each of them would need a connection of its own, and
-//! none would still be in the processor's cache when its turn came again.
+//! tokio runs tasks in the order in which they became ready. If a thousand requests arrive at once,
+//! the first response would wait behind all of them, each would need a connection of its own, and
+//! its state would have left the CPU cache by the time that its response came.
 //!
-//! This is no limit on calls in flight: a batch is let in every time the thread has looked for news,
-//! whether or not there was any.
+//! This does not limit the calls in flight: another batch may begin each time that tokio has polled
+//! its sockets, whether or not a response has come.
 
 use tokio::sync::{Notify, Semaphore};
 
-/// The most calls that begin before the thread next looks for responses.
+/// The most calls that begin before tokio next polls its sockets.
 const BATCH: usize = 64;
 
-/// One thread's.
+/// Each worker thread has one.
 pub(super) struct BatchGate {
-    places: Semaphore,
+    permits: Semaphore,
     running_low: Notify,
 }
 
 impl BatchGate {
     pub(super) fn new() -> Self {
-        Self { places: Semaphore::new(BATCH), running_low: Notify::new() }
+        Self { permits: Semaphore::new(BATCH), running_low: Notify::new() }
     }
 
     /// Waits, first come first served, until a call may begin.
-    pub(super) async fn pass(&self) {
-        // Asking early spares a thread that keeps up any wait.
-        if self.places.available_permits() <= BATCH / 2 {
+    pub(super) async fn acquire(&self) {
+        // Ask for a refill early, so that calls on a thread that keeps up never wait.
+        if self.permits.available_permits() <= BATCH / 2 {
             self.running_low.notify_one();
         }
-        let place = match self.places.try_acquire() {
-            Ok(place) => Ok(place),
-            Err(_) => Box::pin(self.places.acquire()).await,
+        let permit = match self.permits.try_acquire() {
+            Ok(permit) => Ok(permit),
+            Err(_) => Box::pin(self.permits.acquire()).await,
         };
-        place.expect("it is never closed").forget();
+        permit.expect("it is never closed").forget();
     }
 
-    /// Lets batches in, for as long as the thread runs.
-    pub(super) async fn turn(&self) {
+    /// Adds permits for each new batch, for as long as the thread runs.
+    pub(super) async fn refill(&self) {
         loop {
             self.running_low.notified().await;
-            // If a batch leaves no place free, more calls may be waiting.
+            // If waiting calls take all the new permits, more may be waiting.
             loop {
                 // tokio polls its sockets before it resumes a task that has yielded.
                 tokio::task::yield_now().await;
-                self.places.add_permits(BATCH.saturating_sub(self.places.available_permits()));
-                if self.places.available_permits() > 0 {
+                self.permits.add_permits(BATCH.saturating_sub(self.permits.available_permits()));
+                if self.permits.available_permits() > 0 {
                     break;
                 }
             }
@@ -63,21 +63,21 @@ mod tests {
     use super::*;
 
     /// Sends `count` calls at `batch_gate` at once. Each notes its number when it has passed.
-    fn crowd(batch_gate: &Arc<BatchGate>, count: usize) -> (JoinSet<()>, Arc<Mutex<Vec<usize>>>) {
+    fn burst(batch_gate: &Arc<BatchGate>, count: usize) -> (JoinSet<()>, Arc<Mutex<Vec<usize>>>) {
         let (mut calls, passed) = (JoinSet::new(), Arc::new(Mutex::new(Vec::new())));
         for number in 0..count {
             let (batch_gate, passed) = (batch_gate.clone(), passed.clone());
             calls.spawn(async move {
-                batch_gate.pass().await;
+                batch_gate.acquire().await;
                 passed.lock().push(number);
             });
         }
         (calls, passed)
     }
 
-    fn start_turning(batch_gate: &Arc<BatchGate>) {
+    fn start_refilling(batch_gate: &Arc<BatchGate>) {
         let batch_gate = batch_gate.clone();
-        tokio::spawn(async move { batch_gate.turn().await });
+        tokio::spawn(async move { batch_gate.refill().await });
     }
 
     /// Returns once all the tasks that were spawned before have had a turn.
@@ -88,11 +88,11 @@ mod tests {
     #[tokio::test]
     async fn a_crowd_passes_in_batches_and_in_order_though_no_call_ends() {
         let batch_gate = Arc::new(BatchGate::new());
-        let (calls, passed) = crowd(&batch_gate, 1000);
+        let (calls, passed) = burst(&batch_gate, 1000);
         settle().await;
         assert_eq!(passed.lock().len(), BATCH);
 
-        start_turning(&batch_gate);
+        start_refilling(&batch_gate);
         calls.join_all().await;
         assert_eq!(*passed.lock(), Vec::from_iter(0..1000));
     }
@@ -100,13 +100,13 @@ mod tests {
     #[tokio::test]
     async fn callers_that_hang_up_hold_nobody_back() {
         let batch_gate = Arc::new(BatchGate::new());
-        start_turning(&batch_gate);
+        start_refilling(&batch_gate);
         for _ in 0..3 {
-            let (mut impatient, _) = crowd(&batch_gate, 500);
+            let (mut impatient, _) = burst(&batch_gate, 500);
             settle().await;
             impatient.shutdown().await;
         }
-        let (calls, passed) = crowd(&batch_gate, 500);
+        let (calls, passed) = burst(&batch_gate, 500);
         calls.join_all().await;
         assert_eq!(passed.lock().len(), 500);
     }

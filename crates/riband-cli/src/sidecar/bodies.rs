@@ -1,4 +1,4 @@
-//! Bodies on their way from the caller and to it.
+//! Wrappers for the caller's request body and for the response body that it is sent.
 
 use std::io;
 use std::pin::Pin;
@@ -13,10 +13,10 @@ use hyper::body::Incoming;
 use riband::{Body, BoxError};
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::answer::Answer;
-use super::caller::Busy;
+use super::caller::ActiveRequest;
+use super::local_reply::LocalReply;
 use super::request_info::RequestInfo;
-use super::shared::limit;
+use super::shared::timeout_or_never;
 
 type PollFrame<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
 
@@ -37,14 +37,14 @@ pub(super) struct Upload {
     is_waiting: bool,
     /// Whether it counts among the sidecar's long uploads.
     is_long: bool,
-    caller: Busy,
+    caller: ActiveRequest,
 }
 
 impl Upload {
     /// A body that is not `wanted` is left unread.
     pub(super) fn begin(
         incoming: Incoming,
-        caller: &Busy,
+        caller: &ActiveRequest,
         info: &RequestInfo,
         wanted: bool,
     ) -> Body {
@@ -62,7 +62,7 @@ impl Upload {
             incoming,
             is_long,
             has_ended: false,
-            timeout: limit(if info.is_grpc { Duration::ZERO } else { timeout }),
+            timeout: timeout_or_never(if info.is_grpc { Duration::ZERO } else { timeout }),
             timer: None,
             is_waiting: false,
             caller: caller.clone(),
@@ -110,7 +110,7 @@ impl Drop for Upload {
             self.caller.shared.long_uploads.fetch_sub(1, Relaxed);
         }
         if !self.is_end_stream() {
-            self.caller.still_sending.store(true, Relaxed);
+            self.caller.has_unread_body.store(true, Relaxed);
         }
     }
 }
@@ -118,11 +118,11 @@ impl Drop for Upload {
 /// A response body. If it is cut off, so is the caller's.
 pub(super) struct Download {
     body: Body,
-    caller: Busy,
+    caller: ActiveRequest,
     is_grpc: bool,
     is_http2: bool,
     /// Whether this body counts among those that wait for the caller.
-    is_held_up: bool,
+    is_blocked: bool,
     is_cut_off: bool,
 }
 
@@ -133,7 +133,7 @@ pub(super) struct Download {
 pub(super) struct CutOff;
 
 impl Download {
-    pub(super) fn new(body: Body, caller: Busy, info: &RequestInfo) -> Self {
+    pub(super) fn new(body: Body, caller: ActiveRequest, info: &RequestInfo) -> Self {
         if info.version == Version::HTTP_10 && body.size_hint().exact().is_none() {
             caller.close_ends_body.store(true, Relaxed);
         }
@@ -142,15 +142,15 @@ impl Download {
             caller,
             is_grpc: info.is_grpc,
             is_http2: info.is_http2(),
-            is_held_up: false,
+            is_blocked: false,
             is_cut_off: false,
         }
     }
 
-    fn hold_up(&mut self, is_held_up: bool) {
-        match (std::mem::replace(&mut self.is_held_up, is_held_up), is_held_up) {
-            (false, true) => self.caller.held_up.fetch_add(1, Relaxed),
-            (true, false) => self.caller.held_up.fetch_sub(1, Relaxed),
+    fn set_blocked(&mut self, is_blocked: bool) {
+        match (std::mem::replace(&mut self.is_blocked, is_blocked), is_blocked) {
+            (false, true) => self.caller.blocked_bodies.fetch_add(1, Relaxed),
+            (true, false) => self.caller.blocked_bodies.fetch_sub(1, Relaxed),
             _ => 0,
         };
     }
@@ -161,11 +161,12 @@ impl http_body::Body for Download {
     type Error = CutOff;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> PollFrame<CutOff> {
-        // hyper would queue another piece behind it. The socket wakes the task when it is written.
+        // Give hyper no more until it has written the last frame. `Socket::poll_flush` then wakes
+        // the task.
         if self.caller.has_unflushed_piece.load(Relaxed) {
             return Poll::Pending;
         }
-        self.hold_up(false);
+        self.set_blocked(false);
         if self.is_cut_off {
             return Poll::Ready(Some(Err(CutOff)));
         }
@@ -173,10 +174,10 @@ impl http_body::Body for Download {
             Ok(frame) => frame,
             Err(error) if self.is_grpc => {
                 self.body = Body::empty();
-                Some(Frame::trailers(Answer::of_error(&error).grpc_status()))
+                Some(Frame::trailers(LocalReply::of_error(&error).grpc_status()))
             }
-            // hyper drops what it has not written when a body fails. Without the head, the caller
-            // might take this for a stale connection and send the request again.
+            // hyper discards its unwritten bytes when a body fails, so let it flush first. A caller
+            // that got no head might take this for a stale connection, and send the request again.
             Err(_) => {
                 self.is_cut_off = true;
                 self.caller.has_unflushed_piece.store(!self.is_http2, Relaxed);
@@ -185,7 +186,7 @@ impl http_body::Body for Download {
             }
         };
         let has_more = frame.as_ref().is_some_and(Frame::is_data) && !self.body.is_end_stream();
-        self.hold_up(has_more);
+        self.set_blocked(has_more);
         let length = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
         if !has_more {
             self.caller.close_ends_body.store(false, Relaxed);
@@ -206,6 +207,6 @@ impl http_body::Body for Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
-        self.hold_up(false);
+        self.set_blocked(false);
     }
 }

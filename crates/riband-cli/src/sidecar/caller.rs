@@ -1,7 +1,7 @@
-//! What the parts of one connection know about it.
+//! The state that one caller's connection shares among its socket, its requests and their bodies.
 //!
-//! Requests only count here. The connection's one timer looks at the counts now and then, so a
-//! request costs neither a timer nor a reading of the clock.
+//! Requests only update counters. The connection's one timer samples them, so a request needs no
+//! timer of its own and does not read the clock.
 
 use std::net::IpAddr;
 use std::ops::Deref;
@@ -19,24 +19,26 @@ pub(super) struct Caller {
     pub(super) shared: Arc<Shared>,
     pub(super) port: Arc<Port>,
     pub(super) peer: Option<IpAddr>,
-    /// How many [`Busy`] guards were made, and how many dropped.
+    /// How many [`ActiveRequest`] guards were made, and how many dropped.
     begun: AtomicU64,
     ended: AtomicU64,
-    /// The bytes that the caller has sent and taken.
-    pub(super) moved: AtomicU64,
+    /// The bytes that were read and written.
+    pub(super) bytes_transferred: AtomicU64,
     /// Whether the last write had to wait, for room in the socket or for its thread's batch.
     pub(super) write_blocked: AtomicBool,
     /// Whether hyper must write out what it holds of an HTTP/1 response before it is given more.
     pub(super) has_unflushed_piece: AtomicBool,
-    /// The response bodies whose last piece the caller has yet to make room for.
-    pub(super) held_up: AtomicUsize,
+    /// How many response bodies hyper has not polled again since their last frame, for lack of room
+    /// to write.
+    pub(super) blocked_bodies: AtomicUsize,
     /// Whether a request body was left unread, so that more of it may be on its way.
-    pub(super) still_sending: AtomicBool,
+    pub(super) has_unread_body: AtomicBool,
     /// Whether the caller had already closed its side when its request was read.
     pub(super) has_left: AtomicBool,
     /// Whether the response under way ends with the connection, as HTTP/1.0's can.
     pub(super) close_ends_body: AtomicBool,
-    /// What was read since the last request began, up to the size of a head.
+    /// The raw bytes of the next request's head, for the framing checks that hyper's parsed head
+    /// does not allow.
     pub(super) head: Mutex<Vec<u8>>,
     /// Whether the connection has been upgraded, and no longer speaks HTTP.
     pub(super) is_tunnel: AtomicBool,
@@ -47,8 +49,9 @@ pub(super) struct Caller {
     guard: Option<ConnectionGuard>,
 }
 
-/// Held by whatever is still at work on a request: its call, its bodies or its tunnel.
-pub(super) struct Busy(Arc<Caller>);
+/// A guard that marks the connection as active. A request's call, its bodies and its tunnel each
+/// hold one.
+pub(super) struct ActiveRequest(Arc<Caller>);
 
 impl Caller {
     pub(super) fn new(
@@ -63,11 +66,11 @@ impl Caller {
             peer,
             begun: AtomicU64::new(0),
             ended: AtomicU64::new(0),
-            moved: AtomicU64::new(0),
+            bytes_transferred: AtomicU64::new(0),
             write_blocked: AtomicBool::new(false),
             has_unflushed_piece: AtomicBool::new(false),
-            held_up: AtomicUsize::new(0),
-            still_sending: AtomicBool::new(false),
+            blocked_bodies: AtomicUsize::new(0),
+            has_unread_body: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
             close_ends_body: AtomicBool::new(false),
             head: Mutex::default(),
@@ -83,10 +86,11 @@ impl Caller {
         self.shared.relay.as_ref().filter(|_| self.port.service.is_none())
     }
 
-    /// Waits until the connection's thread is ready to begin another call.
-    pub(super) async fn await_turn(&self) {
+    /// Waits until the thread's [`BatchGate`](super::batch_gate::BatchGate) lets another call
+    /// begin.
+    pub(super) async fn wait_for_batch(&self) {
         if let Some(guard) = &self.guard {
-            guard.batch_gate().pass().await;
+            guard.batch_gate().acquire().await;
         }
     }
 
@@ -95,30 +99,30 @@ impl Caller {
         self.begun.load(Relaxed) + self.ended.load(Relaxed)
     }
 
-    pub(super) fn is_busy(&self) -> bool {
+    pub(super) fn has_active_request(&self) -> bool {
         self.begun.load(Relaxed) != self.ended.load(Relaxed)
     }
 
     /// Whether a response waits for the caller to read.
-    pub(super) fn is_behind(&self) -> bool {
-        self.write_blocked.load(Relaxed) || self.held_up.load(Relaxed) > 0
+    pub(super) fn is_backpressured(&self) -> bool {
+        self.write_blocked.load(Relaxed) || self.blocked_bodies.load(Relaxed) > 0
     }
 }
 
-impl Busy {
+impl ActiveRequest {
     pub(super) fn new(caller: &Arc<Caller>) -> Self {
         caller.begun.fetch_add(1, Relaxed);
         Self(caller.clone())
     }
 }
 
-impl Clone for Busy {
+impl Clone for ActiveRequest {
     fn clone(&self) -> Self {
         Self::new(&self.0)
     }
 }
 
-impl Deref for Busy {
+impl Deref for ActiveRequest {
     type Target = Caller;
 
     fn deref(&self) -> &Caller {
@@ -126,7 +130,7 @@ impl Deref for Busy {
     }
 }
 
-impl Drop for Busy {
+impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.0.ended.fetch_add(1, Relaxed);
     }

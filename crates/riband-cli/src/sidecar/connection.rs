@@ -1,7 +1,7 @@
 //! One caller's connection, from its first byte to its close.
 //!
-//! An HTTP/1 connection that falls quiet is taken from hyper, which frees its buffers, and is given
-//! back when the next request comes.
+//! An idle HTTP/1 connection is taken away from hyper, which frees hyper's buffers. It is given
+//! back when the next request arrives.
 
 use std::error::Error as _;
 use std::future::poll_fn;
@@ -17,16 +17,16 @@ use riband_core::settings::SidecarSettings;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::answer::Answer;
-use super::caller::{Busy, Caller};
+use super::caller::{ActiveRequest, Caller};
 use super::handler::{self, NoResponse};
-use super::shared::limit;
+use super::local_reply::LocalReply;
+use super::shared::timeout_or_never;
 use super::socket::{LINGER_SILENCE, Socket};
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 
-/// How often a connection in use is looked at.
-const TICK: Duration = Duration::from_millis(500);
+/// How often a connection is checked for being idle or stalled.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long an unused connection stays open on shutdown, for a request that is already on its way.
 const SHUTDOWN_IDLE_WAIT: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ const SHUTDOWN_IDLE_WAIT: Duration = Duration::from_millis(500);
 const GOAWAY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Fewer bytes than this in a whole body timeout are a stall. It leaves room for HTTP/2's pings.
-const PROGRESS: u64 = 256;
+const MIN_PROGRESS: u64 = 256;
 
 /// The most that an HTTP/1 connection or an HTTP/2 stream buffers in each direction.
 const BUFFER: usize = 64 * 1024;
@@ -53,29 +53,29 @@ const CONNECTION_WINDOW: u32 = 512 * STREAM_WINDOW;
 pub(super) async fn serve(mut socket: Socket) {
     let caller = socket.caller.clone();
     let settings = || caller.shared.settings.load();
-    let mut watch = Watch::new();
+    let mut monitor = ActivityMonitor::new();
 
-    let deadline = watch.quiet_since + limit(settings().header_timeout);
+    let deadline = monitor.idle_since + timeout_or_never(settings().header_timeout);
     while HTTP2_PREFACE.starts_with(socket.ahead()) && socket.ahead() != HTTP2_PREFACE {
         if !await_input(&mut socket, deadline).await {
             return;
         }
     }
     if socket.ahead().starts_with(HTTP2_PREFACE) {
-        return Box::pin(serve_http2(socket, watch)).await;
+        return Box::pin(serve_http2(socket, monitor)).await;
     }
 
-    while let Some(quiet) = Box::pin(serve_http1(socket, &mut watch)).await {
-        socket = quiet;
+    while let Some(idle) = Box::pin(serve_http1(socket, &mut monitor)).await {
+        socket = idle;
         if socket.ahead().is_empty() {
-            let deadline = watch.quiet_since + limit(settings().idle_timeout);
+            let deadline = monitor.idle_since + timeout_or_never(settings().idle_timeout);
             if !await_input(&mut socket, deadline).await {
                 // The end of the last response may still be on its way out.
                 return Box::pin(socket.linger(Duration::ZERO)).await;
             }
-            watch.head_since = Instant::now();
-        } else if watch.head_since.elapsed() >= limit(settings().header_timeout) {
-            return Box::pin(socket.refuse(Answer::slow_head())).await;
+            monitor.head_since = Instant::now();
+        } else if monitor.head_since.elapsed() >= timeout_or_never(settings().header_timeout) {
+            return Box::pin(socket.refuse(LocalReply::slow_head())).await;
         }
     }
 }
@@ -91,29 +91,31 @@ async fn await_input(socket: &mut Socket, deadline: Instant) -> bool {
     }
 }
 
-/// Serves requests until the connection falls quiet, and then returns it.
-async fn serve_http1(mut socket: Socket, watch: &mut Watch) -> Option<Socket> {
+/// Serves requests until the connection is idle, and then returns its socket. `None` means that it
+/// has closed or become a tunnel.
+async fn serve_http1(mut socket: Socket, monitor: &mut ActivityMonitor) -> Option<Socket> {
     let caller = socket.caller.clone();
     let builder = http1_builder(&caller.shared.settings.load(), &mut socket);
-    let service = service_fn(|request| handler::handle(Busy::new(&caller), request));
+    let service = service_fn(|request| handler::handle(ActiveRequest::new(&caller), request));
     let mut connection = builder.serve_connection(TokioIo::new(socket), service).with_upgrades();
 
-    let mut tick = pin!(sleep(TICK));
-    let mut is_set = false;
+    let mut tick = pin!(sleep(CHECK_INTERVAL));
+    let mut is_armed = false;
     let ended = poll_fn(|cx| {
         if let Poll::Ready(result) = Pin::new(&mut connection).poll(cx) {
             return Poll::Ready(Ok(result));
         }
-        // A task's waker never changes, so a timer that is set need not be polled again. In a task
-        // that has used up its coop budget, only an unconstrained one takes the waker.
-        while !is_set || tick.is_elapsed() {
-            is_set = pin!(unconstrained(tick.as_mut())).poll(cx).is_pending();
-            if is_set {
+        // A task's waker never changes, so a timer that has it need not be polled again.
+        // `unconstrained` makes the timer register the waker even if the task has used up tokio's
+        // coop budget.
+        while !is_armed || tick.is_elapsed() {
+            is_armed = pin!(unconstrained(tick.as_mut())).poll(cx).is_pending();
+            if is_armed {
                 break;
             }
-            match watch.look(&caller) {
-                State::Working => tick.as_mut().reset(Instant::now() + TICK),
-                state => return Poll::Ready(Err(state)),
+            match monitor.check(&caller) {
+                Activity::Active => tick.as_mut().reset(Instant::now() + CHECK_INTERVAL),
+                activity => return Poll::Ready(Err(activity)),
             }
         }
         Poll::Pending
@@ -124,7 +126,7 @@ async fn serve_http1(mut socket: Socket, watch: &mut Watch) -> Option<Socket> {
     let http1::Parts { io, read_buf, .. } = connection.into_parts()?;
     let mut socket = io.into_inner();
     let may_send_more = match ended {
-        Err(State::Quiet) => {
+        Err(Activity::Idle) => {
             // Empty lines between requests are to be ignored (RFC 9112, 2.2).
             let start = read_buf.iter().position(|byte| !b"\r\n".contains(byte));
             socket.unread(&read_buf[start.unwrap_or(read_buf.len())..]);
@@ -139,7 +141,7 @@ async fn serve_http1(mut socket: Socket, watch: &mut Watch) -> Option<Socket> {
             None => error.is_parse(),
         },
         Ok(Ok(())) => {
-            caller.port.is_closing() || caller.still_sending.load(Relaxed) || !read_buf.is_empty()
+            caller.port.is_closing() || caller.has_unread_body.load(Relaxed) || !read_buf.is_empty()
         }
     };
     if may_send_more {
@@ -153,33 +155,36 @@ fn http1_builder(settings: &SidecarSettings, socket: &mut Socket) -> http1::Buil
     socket.begin_http1(head_limit);
     let mut builder = http1::Builder::new();
     builder.header_read_timeout(None);
-    // The socket looks out for the caller's leaving. hyper would do that by reading, for which it
-    // allocates a new buffer during every request.
+    // `Socket` detects a disconnect itself. hyper would do that by reading, for which it allocates
+    // a new buffer during every request.
     builder.half_close(true);
     // Other hosts are to get header names as the program wrote them.
     builder.preserve_header_case(socket.caller.relay().is_some());
     builder.max_header_size(head_limit).max_buf_size(head_limit.max(BUFFER));
-    // This is hyper's own limit, and naming any makes it slower.
+    // 100 is hyper's default. Setting any limit, even that one, makes it allocate for each request.
     if settings.max_headers != 100 {
         builder.max_headers(settings.max_headers as usize);
     }
     builder
 }
 
-async fn serve_http2(mut socket: Socket, watch: Watch) {
-    if let Some(silence) = serve_streams(&mut socket, watch).await {
+async fn serve_http2(mut socket: Socket, monitor: ActivityMonitor) {
+    if let Some(silence) = serve_streams(&mut socket, monitor).await {
         socket.linger(silence).await;
     }
 }
 
-/// Returns how long the caller may yet be silent, if it may still be reading a response.
-async fn serve_streams(socket: &mut Socket, mut watch: Watch) -> Option<Duration> {
+/// Serves HTTP/2 until the connection ends. Returns the silence that ends its lingering close, or
+/// `None` if it is to be closed at once.
+async fn serve_streams(socket: &mut Socket, mut monitor: ActivityMonitor) -> Option<Duration> {
     let caller = socket.caller.clone();
     let settings = caller.shared.settings.load_full();
-    let (idle_timeout, body_timeout) = (limit(settings.idle_timeout), limit(settings.body_timeout));
-    let header_timeout = limit(settings.header_timeout);
+    let (idle_timeout, body_timeout) =
+        (timeout_or_never(settings.idle_timeout), timeout_or_never(settings.body_timeout));
+    let header_timeout = timeout_or_never(settings.header_timeout);
     // Boxed, because the call's future is large, and is moved several times on its way to a task.
-    let service = service_fn(|request| Box::pin(handler::handle(Busy::new(&caller), request)));
+    let service =
+        service_fn(|request| Box::pin(handler::handle(ActiveRequest::new(&caller), request)));
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder
         .max_concurrent_streams(MAX_STREAMS)
@@ -189,84 +194,90 @@ async fn serve_streams(socket: &mut Socket, mut watch: Watch) -> Option<Duration
         .initial_connection_window_size(CONNECTION_WINDOW);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
 
-    // Such a connection is never taken apart, so it is looked at no more often than need be.
-    let tick = (idle_timeout.min(body_timeout).min(header_timeout) / 8).clamp(TICK, 20 * TICK);
+    // An idle HTTP/2 connection stays with hyper, so it is checked only as often as the timeouts
+    // need.
+    let tick = (idle_timeout.min(body_timeout).min(header_timeout) / 8)
+        .clamp(CHECK_INTERVAL, 20 * CHECK_INTERVAL);
     let until_unused = async {
         loop {
             sleep(tick).await;
             let timeout = if caller.events() == 0 { header_timeout } else { idle_timeout };
-            match watch.look(&caller) {
-                State::Working => {}
-                State::Quiet if watch.quiet_since.elapsed() < timeout => {}
-                state => return state,
+            match monitor.check(&caller) {
+                Activity::Active => {}
+                Activity::Idle if monitor.idle_since.elapsed() < timeout => {}
+                activity => return activity,
             }
         }
     };
     tokio::select! {
         biased;
         _ = &mut connection => return Some(GOAWAY_TIMEOUT),
-        state = until_unused => if state == State::Stalled { return None },
+        activity = until_unused => if activity == Activity::Stalled { return None },
         () = caller.port.closing() => {}
     }
 
     connection.as_mut().graceful_shutdown();
-    let mut moved = caller.moved.load(Relaxed);
+    let mut transferred = caller.bytes_transferred.load(Relaxed);
     while timeout(GOAWAY_TIMEOUT, &mut connection).await.is_err() {
-        let moved_before = std::mem::replace(&mut moved, caller.moved.load(Relaxed));
-        match watch.look(&caller) {
-            State::Working => {}
+        let transferred_before =
+            std::mem::replace(&mut transferred, caller.bytes_transferred.load(Relaxed));
+        match monitor.check(&caller) {
+            Activity::Active => {}
             // The end of a response may still be on its way out.
-            State::Quiet if moved - moved_before >= PROGRESS => {}
-            State::Quiet => return Some(LINGER_SILENCE),
-            State::Stalled => return None,
+            Activity::Idle if transferred - transferred_before >= MIN_PROGRESS => {}
+            Activity::Idle => return Some(LINGER_SILENCE),
+            Activity::Stalled => return None,
         }
     }
     Some(GOAWAY_TIMEOUT)
 }
 
-/// Tells from a connection's counts what it has been doing.
-struct Watch {
+/// Samples a connection's counters, to tell whether it is active, idle or stalled.
+struct ActivityMonitor {
     events: u64,
-    /// When the connection was last seen at work.
-    quiet_since: Instant,
+    /// When the connection was last seen to be active.
+    idle_since: Instant,
     /// When the head that is being read began to come.
     head_since: Instant,
-    /// Since when, and from which count of bytes, a response has waited for the caller.
-    behind: Option<(Instant, u64)>,
+    /// While a response waits for the caller to read: when it last made progress, and the byte
+    /// count then.
+    blocked: Option<(Instant, u64)>,
 }
 
 #[derive(PartialEq)]
-enum State {
-    Working,
-    /// It has had no request, and nothing to send, since the last look.
-    Quiet,
+enum Activity {
+    Active,
+    /// It has had no request, and nothing to send, since the last check.
+    Idle,
     /// The caller has not read its response for the whole body timeout.
     Stalled,
 }
 
-impl Watch {
+impl ActivityMonitor {
     fn new() -> Self {
         let now = Instant::now();
-        Self { events: 0, quiet_since: now, head_since: now, behind: None }
+        Self { events: 0, idle_since: now, head_since: now, blocked: None }
     }
 
-    fn look(&mut self, caller: &Caller) -> State {
+    fn check(&mut self, caller: &Caller) -> Activity {
         let now = Instant::now();
-        let moved = caller.moved.load(Relaxed);
-        self.behind = caller.is_behind().then(|| {
-            self.behind.filter(|&(_, before)| moved - before < PROGRESS).unwrap_or((now, moved))
+        let transferred = caller.bytes_transferred.load(Relaxed);
+        self.blocked = caller.is_backpressured().then(|| {
+            self.blocked
+                .filter(|&(_, before)| transferred - before < MIN_PROGRESS)
+                .unwrap_or((now, transferred))
         });
-        let body_timeout = limit(caller.shared.settings.load().body_timeout);
-        let is_overdue = self.behind.is_some_and(|(since, _)| now - since >= body_timeout);
+        let body_timeout = timeout_or_never(caller.shared.settings.load().body_timeout);
+        let is_overdue = self.blocked.is_some_and(|(since, _)| now - since >= body_timeout);
         if is_overdue && !caller.is_relayed.load(Relaxed) {
-            return State::Stalled;
+            return Activity::Stalled;
         }
         let events_before = std::mem::replace(&mut self.events, caller.events());
-        if self.events == events_before && !caller.is_busy() && self.behind.is_none() {
-            return State::Quiet;
+        if self.events == events_before && !caller.has_active_request() && self.blocked.is_none() {
+            return Activity::Idle;
         }
-        (self.quiet_since, self.head_since) = (now, now);
-        State::Working
+        (self.idle_since, self.head_since) = (now, now);
+        Activity::Active
     }
 }
 
@@ -307,10 +318,10 @@ mod tests {
         let tail = [IoSlice::new(b"tail")];
         assert!((0..100).any(|_| socket.write_vectored(&tail).now_or_never().is_none()));
 
-        let mut watch = Watch::new();
-        assert!(watch.look(&socket.caller) == State::Working);
+        let mut monitor = ActivityMonitor::new();
+        assert!(monitor.check(&socket.caller) == Activity::Active);
         assert_eq!(socket.write_vectored(&tail).await.unwrap(), 4);
-        assert!(watch.look(&socket.caller) == State::Quiet);
+        assert!(monitor.check(&socket.caller) == Activity::Idle);
     }
 
     #[tokio::test]

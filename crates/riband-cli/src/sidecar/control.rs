@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName};
 use riband::CallSettings;
 
-use super::answer::Answer;
+use super::local_reply::LocalReply;
 
 /// Reads a header's value into the settings.
 type Read = fn(&mut CallSettings, &str) -> Option<()>;
@@ -28,28 +28,31 @@ const HEADERS: [(&str, &str, Read); 6] = [
     ("riband-idempotent", SWITCH, |call, text| set(&mut call.idempotent, switch(text))),
 ];
 
-/// Whether the sidecar must obey this header or refuse it. The time left is the client's to read,
-/// and an application may well copy the other two from a response.
-pub(super) fn is_ours(name: &HeaderName) -> bool {
+/// Whether the sidecar must obey this header or refuse it. Of the exceptions, the library reads
+/// `riband-time-left` itself, and an application may have copied the other two from a response.
+pub(super) fn is_control_header(name: &HeaderName) -> bool {
     let rest = name.as_str().strip_prefix("riband-");
     rest.is_some_and(|rest| !matches!(rest, "time-left" | "fallback" | "may-have-run"))
 }
 
 /// Takes the control headers out, so that they are not forwarded.
-pub(super) fn take(headers: &mut HeaderMap) -> Result<CallSettings, Answer> {
+pub(super) fn take(headers: &mut HeaderMap) -> Result<CallSettings, LocalReply> {
     let mut call = CallSettings::default();
     for (name, takes, read) in HEADERS {
         let mut values = headers.get_all(name).iter();
         let Some(value) = values.next() else { continue };
         let only = value.to_str().ok().filter(|_| values.all(|other| other == value));
         only.and_then(|text| read(&mut call, text)).ok_or_else(|| {
-            Answer::bad_control(format!("the {name} header is unusable"), format!("give {takes}"))
+            LocalReply::bad_control(
+                format!("the {name} header is unusable"),
+                format!("give {takes}"),
+            )
         })?;
         headers.remove(name);
     }
     // A misspelt header would leave the call without the limit that its caller counts on.
-    match headers.keys().find(|name| is_ours(name)) {
-        Some(unknown) => Err(Answer::bad_control(
+    match headers.keys().find(|name| is_control_header(name)) {
+        Some(unknown) => Err(LocalReply::bad_control(
             format!("there is no {unknown} header"),
             format!("use {}", HEADERS.map(|(name, ..)| name).join(", ")),
         )),
@@ -59,7 +62,8 @@ pub(super) fn take(headers: &mut HeaderMap) -> Result<CallSettings, Answer> {
 
 /// Takes the control headers out without obeying them.
 pub(super) fn discard(headers: &mut HeaderMap) {
-    let ours: Vec<HeaderName> = headers.keys().filter(|name| is_ours(name)).cloned().collect();
+    let ours: Vec<HeaderName> =
+        headers.keys().filter(|name| is_control_header(name)).cloned().collect();
     for name in ours {
         headers.remove(name);
     }

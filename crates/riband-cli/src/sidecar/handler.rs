@@ -11,24 +11,25 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use riband::Body;
 
-use super::answer::{Answer, MAY_HAVE_RUN};
 use super::bodies::{Download, Upload};
-use super::caller::Busy;
+use super::caller::ActiveRequest;
+use super::local_reply::{LocalReply, MAY_HAVE_RUN};
 use super::relay::Relay;
 use super::request_info::RequestInfo;
 use super::routing::Target;
 use super::{admission, locations, tunnel};
 
-/// Ends a gateway's connection with an I/O error. Merely closing would look like a stale connection,
-/// and have the request sent again. Its text is what the caller is sent, with the cause in place of
-/// the status, as that is the word that a client's exception quotes.
+/// Makes a gateway's HTTP client fail with an I/O error, by sending it a malformed status line.
+/// Merely closing would look like a stale connection, and the client would send the request again.
+/// The cause stands in place of the status code, since that is the word that the client's exception
+/// quotes.
 #[derive(Debug, thiserror::Error)]
 #[error("HTTP/1.1 riband:{0} No response\r\n\r\n")]
 pub(super) struct NoResponse(&'static str);
 
 /// Dropping this future, as hyper does when the caller hangs up, cancels the call.
 pub(super) async fn handle(
-    caller: Busy,
+    caller: ActiveRequest,
     request: Request<Incoming>,
 ) -> Result<Response<Download>, NoResponse> {
     if caller.has_left.load(Relaxed) {
@@ -53,40 +54,40 @@ pub(super) async fn handle(
 
     let outcome = match admitted {
         Ok(target) => {
-            caller.await_turn().await;
+            caller.wait_for_batch().await;
             let request = Request::from_parts(head, body);
             match caller.shared.client.forward(target.service(), request).await {
-                Ok(response) => pass_back(response, &target, upgrade, &caller, &info),
-                Err(error) => Err(Answer::of_error(&error).about(target.service())),
+                Ok(response) => prepare_response(response, &target, upgrade, &caller, &info),
+                Err(error) => Err(LocalReply::of_error(&error).for_service(target.service())),
             }
         }
-        Err(answer) => Err(answer),
+        Err(reply) => Err(reply),
     };
-    if let (Err(answer), Some((rejections, target))) = (&outcome, reported) {
+    if let (Err(reply), Some((rejections, target))) = (&outcome, reported) {
         let path = target.as_ref().map_or("", PathAndQuery::path);
-        if let Some(request) = answer.turned_away(&info.method, path) {
+        if let Some(request) = reply.to_rejected_request(&info.method, path) {
             rejections.record_request(&request);
         }
     }
     match outcome {
-        Err(answer) if caller.port.is_for_gateway() && answer.is_server_error() => {
-            Err(NoResponse(answer.error()))
+        Err(reply) if caller.port.is_for_gateway() && reply.is_server_error() => {
+            Err(NoResponse(reply.error()))
         }
         outcome => Ok(finish(outcome, caller, &info)),
     }
 }
 
 /// Readies an instance's response for the caller.
-fn pass_back(
+fn prepare_response(
     mut response: riband::Response,
     target: &Target,
     upgrade: Option<OnUpgrade>,
-    caller: &Busy,
+    caller: &ActiveRequest,
     info: &RequestInfo,
-) -> Result<Response<Body>, Answer> {
+) -> Result<Response<Body>, LocalReply> {
     locations::rewrite(&mut response, target, &caller.port, &caller.shared.client);
     let mut response = Response::from(response);
-    // An HTTP/1.0 instance must not cost the caller its keep-alive.
+    // Answer as HTTP/1.1 even if the instance did not, or the caller's connection would be closed.
     let version = std::mem::replace(response.version_mut(), Version::HTTP_11);
     response.headers_mut().append(VIA, caller.shared.via.for_version(version));
     // The instance may have copied this from its own sidecar, which spoke of another request.
@@ -94,7 +95,7 @@ fn pass_back(
 
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         let ends = upgrade.zip(riband::Upgraded::take(&mut response));
-        let (near, far) = ends.ok_or_else(Answer::unasked_upgrade)?;
+        let (near, far) = ends.ok_or_else(LocalReply::unasked_upgrade)?;
         tokio::spawn(tunnel::run(near, far, caller.clone()));
     } else if response.status() == StatusCode::UPGRADE_REQUIRED && info.is_http2() {
         // HTTP/2 has no upgrades to offer.
@@ -107,28 +108,28 @@ fn pass_back(
 /// Passes on a request for a host that is no service.
 async fn relay_request(
     relay: &Relay,
-    caller: &Busy,
+    caller: &ActiveRequest,
     mut head: Parts,
     body: Incoming,
-) -> Result<Response<Body>, Answer> {
+) -> Result<Response<Body>, LocalReply> {
     // If this fails, the body is left unread.
-    caller.still_sending.store(!body.is_end_stream(), Relaxed);
+    caller.has_unread_body.store(!body.is_end_stream(), Relaxed);
     admission::check_framing(caller, &head.headers)?;
     let upgrade = head.extensions.remove::<OnUpgrade>();
     let (response, far) = relay.send(Request::from_parts(head, body), &caller.relayed).await?;
     if let Some(far) = far {
-        let near = upgrade.ok_or_else(Answer::unasked_upgrade)?;
+        let near = upgrade.ok_or_else(LocalReply::unasked_upgrade)?;
         tokio::spawn(tunnel::run(near, far, caller.clone()));
     }
     Ok(response)
 }
 
 fn finish(
-    outcome: Result<Response<Body>, Answer>,
-    caller: Busy,
+    outcome: Result<Response<Body>, LocalReply>,
+    caller: ActiveRequest,
     info: &RequestInfo,
 ) -> Response<Download> {
-    let mut response = outcome.unwrap_or_else(|answer| answer.into_response(info));
+    let mut response = outcome.unwrap_or_else(|reply| reply.into_response(info));
     fix_length(&mut response, info);
     if caller.port.is_closing() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
         info.close_after(response.headers_mut());

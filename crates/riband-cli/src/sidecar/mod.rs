@@ -9,7 +9,6 @@
 
 mod accept;
 mod admission;
-mod answer;
 mod batch_gate;
 mod bodies;
 mod caller;
@@ -18,6 +17,7 @@ mod control;
 mod error;
 mod handler;
 mod listener;
+mod local_reply;
 mod locations;
 mod port;
 mod ports;
@@ -48,7 +48,7 @@ pub(crate) use relay::Relay;
 pub(crate) use spring::SpringCaller;
 
 use ports::{PortChanges, Ports};
-use shared::{Shared, limit};
+use shared::{Shared, timeout_or_never};
 use workers::Workers;
 
 use crate::admin::RejectionReporter;
@@ -144,7 +144,7 @@ impl Sidecar {
     /// Stops accepting and lets calls finish, for at most the shutdown grace. Returns the number of
     /// connections that then had to be cut.
     pub(crate) async fn shut_down(self) -> usize {
-        let grace = limit(self.shared.settings.load().shutdown_grace);
+        let grace = timeout_or_never(self.shared.settings.load().shutdown_grace);
         let drained = async {
             self.ports.close_all().await;
             while self.workers.connections() > 0 {

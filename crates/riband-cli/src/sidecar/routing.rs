@@ -7,7 +7,7 @@ use http::{HeaderMap, Uri};
 use riband::{PreserveHost, ServiceName};
 use riband_core::settings::SidecarSettings;
 
-use super::answer::Answer;
+use super::local_reply::LocalReply;
 use super::port::{Access, Port};
 use super::spring;
 use crate::hosts;
@@ -81,13 +81,13 @@ impl Target {
         settings: &SidecarSettings,
         port: &Port,
         head: &mut Parts,
-    ) -> Result<(), Answer> {
+    ) -> Result<(), LocalReply> {
         let host = self.service();
         if let Some(service) = &port.service {
             let service = ServiceName::clone(&service.load());
             if port.access == Access::Checked {
                 check_service_port(settings, &service, host, &head.headers)
-                    .map_err(|answer| answer.about(service.as_str()))?;
+                    .map_err(|answer| answer.for_service(service.as_str()))?;
             }
             self.named_by = NamedBy::Port(service);
             self.preserves_host = (port.spring.as_ref())
@@ -103,8 +103,8 @@ impl Target {
         if settings.allows(name) {
             return Ok(());
         }
-        Err(Answer::denied(format!("the service {name:?} is not allowed"), "allowed-services")
-            .about(name))
+        Err(LocalReply::denied(format!("the service {name:?} is not allowed"), "allowed-services")
+            .for_service(name))
     }
 }
 
@@ -114,10 +114,10 @@ fn check_service_port(
     service: &ServiceName,
     host: &str,
     headers: &HeaderMap,
-) -> Result<(), Answer> {
+) -> Result<(), LocalReply> {
     if !is_own_name(settings, host) && !service.as_str().eq_ignore_ascii_case(host) {
         let text = format!("the port of {service} does not answer to the host {host:?}");
-        return Err(Answer::denied(text, "allowed-hosts"));
+        return Err(LocalReply::denied(text, "allowed-hosts"));
     }
     check_origin(settings, headers)
 }
@@ -129,7 +129,7 @@ fn is_own_name(settings: &SidecarSettings, host: &str) -> bool {
 
 /// Browsers name a page in `Origin`, except when it loads an image or a script or follows a link.
 /// `Sec-Fetch-Site` then still tells that another site is behind the request.
-fn check_origin(settings: &SidecarSettings, headers: &HeaderMap) -> Result<(), Answer> {
+fn check_origin(settings: &SidecarSettings, headers: &HeaderMap) -> Result<(), LocalReply> {
     let is_listed = |origin: &[u8]| {
         let mut listed = settings.allowed_origins.iter();
         listed.any(|listed| listed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin))
@@ -142,11 +142,11 @@ fn check_origin(settings: &SidecarSettings, headers: &HeaderMap) -> Result<(), A
     if is_allowed || is_listed(b"*") {
         return Ok(());
     }
-    Err(Answer::denied("the web page's origin is not allowed".into(), "allowed-origins"))
+    Err(LocalReply::denied("the web page's origin is not allowed".into(), "allowed-origins"))
 }
 
 /// `/orders/1?full` becomes `/1?full`, and gives `orders`.
-fn take_first_segment(uri: &mut Uri) -> Result<NamedBy, Answer> {
+fn take_first_segment(uri: &mut Uri) -> Result<NamedBy, LocalReply> {
     let target = uri.path_and_query().and_then(|target| target.as_str().strip_prefix('/'));
     let target = target.unwrap_or_default();
     let (name, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
@@ -154,7 +154,7 @@ fn take_first_segment(uri: &mut Uri) -> Result<NamedBy, Answer> {
     let was_whole_path = !rest.starts_with('/');
     let rest = if was_whole_path { format!("/{rest}").parse() } else { rest.parse() };
     let (Some(segment), Ok(rest)) = (service, rest) else {
-        return Err(Answer::no_service_in_path());
+        return Err(LocalReply::no_service_in_path());
     };
     *uri = rest;
     Ok(NamedBy::Path { segment, was_whole_path })

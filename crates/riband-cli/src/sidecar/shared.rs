@@ -34,8 +34,9 @@ impl Shared {
     }
 }
 
-/// A timeout from the settings, where zero means none. The result can be added to any instant.
-pub(super) fn limit(timeout: Duration) -> Duration {
+/// Converts a timeout from the settings, where zero means none, to one that can be added to any
+/// instant.
+pub(super) fn timeout_or_never(timeout: Duration) -> Duration {
     const NEVER: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
     if timeout.is_zero() { NEVER } else { timeout.min(NEVER) }
 }

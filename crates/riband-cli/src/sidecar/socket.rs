@@ -1,4 +1,5 @@
-//! A caller's stream as hyper sees it: it reports its progress, and takes back unparsed bytes.
+//! The I/O type that hyper is given. It wraps a caller's stream to count its bytes, batch its
+//! writes, notice a disconnect and put unparsed bytes back.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -13,18 +14,18 @@ use smallvec::SmallVec;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::timeout;
 
-use super::answer::Answer;
 use super::caller::Caller;
-use super::shared::limit;
+use super::local_reply::LocalReply;
+use super::shared::timeout_or_never;
 use super::stream::Stream;
 
-/// How long a closing connection is read from at most, unless the shutdown grace is longer.
+/// The longest lingering close, unless the shutdown grace is longer.
 const LINGER: Duration = Duration::from_secs(30);
 
-/// How long it is usually read from after its last byte.
+/// A lingering close usually ends once the caller has been silent for this long.
 pub(super) const LINGER_SILENCE: Duration = Duration::from_secs(1);
 
-/// How often a closing connection is asked whether the system has sent everything.
+/// How often a lingering close checks whether the kernel has sent everything.
 const UNSENT_POLL: Duration = Duration::from_millis(50);
 
 /// Up to this size, copying a head and a body together for `send` is cheaper than `writev`.
@@ -33,12 +34,13 @@ const SMALL_WRITE: usize = 2048;
 /// Up to this size, copying a read whole is cheaper than finding where its head ends.
 const SHORT_READ: usize = 8 * 1024;
 
-/// With more long uploads than this, each is read in small pieces. A stalled one holds three.
+/// With more long uploads than this, reads are limited to [`SMALL_READ`], since each stalled upload
+/// holds the data of three reads.
 const MANY_UPLOADS: usize = 32;
 /// hyper doubles its buffer after a read that fills it, so this stays just below a power of two.
-const CROWDED_READ: usize = 16 * 1024 - 1;
+const SMALL_READ: usize = 16 * 1024 - 1;
 
-/// A caller that has taken this much is given a longer queue in the system, which is cheaper.
+/// After this many bytes, a connection gets a longer send queue in the kernel, which saves CPU.
 const LONG_TRANSFER: u64 = 2 << 20;
 
 pub(super) struct Socket {
@@ -87,11 +89,11 @@ impl Socket {
     }
 
     /// Answers a caller whose request was never parsed, and closes.
-    pub(super) async fn refuse(self, answer: Answer) {
+    pub(super) async fn refuse(self, reply: LocalReply) {
         if let Some(rejections) = &self.caller.shared.rejections {
-            rejections.record_connection(answer.error());
+            rejections.record_connection(reply.error());
         }
-        self.close_with(&answer.into_http1()).await;
+        self.close_with(&reply.into_http1()).await;
     }
 
     /// Sends `bytes`, and closes.
@@ -105,7 +107,8 @@ impl Socket {
     /// what the caller has not received yet (RFC 9112, 9.6). So this reads on until the caller
     /// closes, or until everything is sent and the caller has then been quiet for `silence`.
     pub(super) async fn linger(mut self, silence: Duration) {
-        let longest = LINGER.max(limit(self.caller.shared.settings.load().shutdown_grace));
+        let longest =
+            LINGER.max(timeout_or_never(self.caller.shared.settings.load().shutdown_grace));
         let longest = if self.caller.port.is_closing() { longest } else { LINGER };
         let (stream, mut discarded) = (&mut self.stream, vec![0; 8 * 1024]);
         let discard = async {
@@ -121,27 +124,27 @@ impl Socket {
         let _ = timeout(longest, discard).await;
     }
 
-    fn note_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn record_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         self.caller.write_blocked.store(result.is_pending(), Relaxed);
         if let Poll::Ready(Ok(count)) = result {
-            self.note_moved(count);
+            self.record_transfer(count);
         }
         result
     }
 
     /// Only the socket writes this count, so it needs no atomic addition.
-    fn note_moved(&self, count: usize) {
-        let before = self.caller.moved.load(Relaxed);
+    fn record_transfer(&self, count: usize) {
+        let before = self.caller.bytes_transferred.load(Relaxed);
         let after = before + count as u64;
-        self.caller.moved.store(after, Relaxed);
+        self.caller.bytes_transferred.store(after, Relaxed);
         if before < LONG_TRANSFER && after >= LONG_TRANSFER {
             self.stream.lengthen_queue();
         }
     }
 
-    fn note_read(&self, bytes: &[u8]) {
-        self.note_moved(bytes.len());
-        if !self.caller.is_busy() {
+    fn record_read(&self, bytes: &[u8]) {
+        self.record_transfer(bytes.len());
+        if !self.caller.has_active_request() {
             let (mut head, bytes) = (self.caller.head.lock(), without_long_body(bytes));
             let room = self.head_limit.saturating_sub(head.len());
             head.extend_from_slice(&bytes[..bytes.len().min(room)]);
@@ -149,7 +152,7 @@ impl Socket {
     }
 }
 
-/// Cuts a long read off at a point that no head goes beyond.
+/// Drops what follows the first blank line of a long read, so that only the head is copied.
 fn without_long_body(bytes: &[u8]) -> &[u8] {
     const BLANK_LINE: &[u8] = b"\r\n\r\n";
     if bytes.len() <= SHORT_READ {
@@ -180,20 +183,20 @@ impl AsyncRead for Socket {
             let count = self.ahead.len().min(buffer.remaining());
             buffer.put_slice(&self.ahead[..count]);
             self.ahead.advance(count);
-        } else if buffer.remaining() > CROWDED_READ
+        } else if buffer.remaining() > SMALL_READ
             && self.caller.shared.long_uploads.load(Relaxed) > MANY_UPLOADS
         {
-            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(CROWDED_READ));
+            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(SMALL_READ));
             ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
             let count = part.filled().len();
             buffer.advance(count);
         } else {
             ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         }
-        self.note_read(&buffer.filled()[before..]);
+        self.record_read(&buffer.filled()[before..]);
         // After a read that fills the buffer, more is likely to wait, and asking costs a system call.
         let is_short_read = buffer.filled().len() > before && buffer.remaining() > 0;
-        let is_new_request = self.is_http1 && !self.caller.is_busy();
+        let is_new_request = self.is_http1 && !self.caller.has_active_request();
         if is_new_request && is_short_read && self.stream.peek_eof() == Some(true) {
             self.caller.has_left.store(true, Relaxed);
         }
@@ -208,7 +211,7 @@ impl AsyncWrite for Socket {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let result = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.note_write(result)
+        self.record_write(result)
     }
 
     fn poll_write_vectored(
@@ -219,14 +222,14 @@ impl AsyncWrite for Socket {
         if slices.iter().map(|slice| slice.len()).sum::<usize>() <= SMALL_WRITE {
             if self.is_http1 && self.batching.poll_ready(cx).is_pending() {
                 // A connection that seemed idle would be taken from hyper, with these bytes unsent.
-                return self.note_write(Poll::Pending);
+                return self.record_write(Poll::Pending);
             }
             let mut joined = SmallVec::<[u8; SMALL_WRITE]>::new();
             slices.iter().for_each(|slice| joined.extend_from_slice(slice));
             return self.poll_write(cx, &joined);
         }
         let result = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.note_write(result)
+        self.record_write(result)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -239,8 +242,9 @@ impl AsyncWrite for Socket {
             self.caller.has_unflushed_piece.store(false, Relaxed);
             cx.waker().wake_by_ref();
         }
-        // The error makes hyper drop the call, which is how the engine learns that its caller left.
-        let is_calling = self.caller.is_busy() && !self.caller.is_tunnel.load(Relaxed);
+        // hyper does not watch for a disconnect, as `half_close` is on. This error makes it drop
+        // the request's future, which cancels the call.
+        let is_calling = self.caller.has_active_request() && !self.caller.is_tunnel.load(Relaxed);
         if self.is_http1 && is_calling && self.stream.has_hung_up(cx) {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }

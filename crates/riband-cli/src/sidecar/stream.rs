@@ -12,8 +12,9 @@ use tokio::net::TcpStream;
 #[cfg(unix)]
 use tokio::net::UnixStream;
 
-/// The most unsent bytes that the system queues for a caller, at first and in a long transfer. It
-/// would otherwise take megabytes for each that stalls, and a container's memory limit counts them.
+/// The most unsent bytes that the kernel queues for a caller (`TCP_NOTSENT_LOWAT`), at first and in
+/// a long transfer. It would otherwise hold megabytes for each caller that stalls, and those count
+/// towards a container's memory limit.
 pub(super) const SHORT_QUEUE: u32 = 128 * 1024;
 const LONG_QUEUE: u32 = 512 * 1024;
 
@@ -77,13 +78,13 @@ impl Stream {
         either!(self, stream => limit_queue(&SockRef::from(stream), LONG_QUEUE));
     }
 
-    /// Whether written bytes still wait in the system for the caller to make room. Only Linux tells.
-    /// This is for a stream that is about to close, as it makes further writes slow.
+    /// Whether the kernel still has unsent bytes for the caller. Only Linux can tell. Use it only
+    /// on a stream that is about to close, as it makes further writes slow.
     pub(super) fn has_unsent_bytes(&self) -> bool {
         #[cfg(target_os = "linux")]
         if let Self::Tcp(stream) = self {
             use rustix::event::{PollFd, PollFlags, Timespec, poll};
-            // With this mark, the socket counts as writable only while nothing is unsent.
+            // With a low-water mark of 1, the socket is writable only while nothing is unsent.
             let is_marked = limit_queue(&SockRef::from(stream), 1);
             let mut polled = [PollFd::new(stream, PollFlags::OUT)];
             return is_marked && poll(&mut polled, Some(&Timespec::default())) == Ok(0);
@@ -100,7 +101,8 @@ impl Stream {
     }
 }
 
-/// Returns whether the system has such a limit. Connections inherit their listener's.
+/// Sets `TCP_NOTSENT_LOWAT`, and returns whether that is supported. Connections inherit it from
+/// their listener.
 pub(super) fn limit_queue(socket: &socket2::Socket, unsent_bytes: u32) -> bool {
     #[cfg(target_os = "linux")]
     return socket.set_tcp_notsent_lowat(unsent_bytes).is_ok();

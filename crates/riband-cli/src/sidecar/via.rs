@@ -11,7 +11,8 @@ pub(super) struct Via {
 }
 
 impl Via {
-    /// The few bytes are leaked, since a static value is copied without counting references.
+    /// The strings are leaked, since cloning a static `HeaderValue` needs no atomic reference
+    /// count.
     pub(super) fn new() -> Self {
         let name = format!("riband-{:08x}", rand::random::<u32>()).leak();
         let entry = |version| HeaderValue::from_static(format!("{version} {name}").leak());

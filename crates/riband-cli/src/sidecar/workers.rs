@@ -12,12 +12,12 @@ use tokio::sync::oneshot;
 
 use super::batch_gate::BatchGate;
 
-/// The most threads that are started unasked. One serves tens of thousands of calls a second, and
-/// each keeps connections of its own to every instance.
+/// The most threads that are started by default. One serves tens of thousands of calls a second,
+/// and each keeps connections of its own to every instance.
 const DEFAULT_THREADS: usize = 4;
 
 /// How often a thread considers giving its free memory back.
-const TIDY_INTERVAL: Duration = Duration::from_secs(2);
+const MEMORY_RELEASE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Dropping this ends the threads and all their tasks.
 pub(super) struct Workers {
@@ -49,7 +49,7 @@ impl Workers {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let load = Arc::new(Load { connections: 0.into(), batch_gate: BatchGate::new() });
             let worker = Worker { runtime: runtime.handle().clone(), load: load.clone() };
-            runtime.spawn(async move { load.batch_gate.turn().await });
+            runtime.spawn(async move { load.batch_gate.refill().await });
             runtime.spawn(release_memory_when_idle());
             let (stop, stopped) = oneshot::channel();
             let thread = thread::Builder::new().name(format!("riband-{number}")).spawn(|| {
@@ -78,8 +78,8 @@ async fn release_memory_when_idle() {
     let metrics = Handle::current().metrics();
     loop {
         let before = metrics.worker_total_busy_duration(0);
-        tokio::time::sleep(TIDY_INTERVAL).await;
-        if metrics.worker_total_busy_duration(0) - before < TIDY_INTERVAL / 50 {
+        tokio::time::sleep(MEMORY_RELEASE_INTERVAL).await;
+        if metrics.worker_total_busy_duration(0) - before < MEMORY_RELEASE_INTERVAL / 50 {
             mimalloc::collect(true);
         }
     }

@@ -27,8 +27,8 @@ pub(super) fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Resul
     }
 }
 
-/// Whether tokio would panic at `block_on`. A runtime's handle does not tell, since it is there in
-/// `spawn_blocking` too; but only an async task has a coop budget that can run out.
+/// Whether tokio would panic at `block_on`. `Handle::try_current` cannot tell, as it succeeds in
+/// `spawn_blocking` too. Only an async task has a coop budget, so this tries to exhaust that.
 fn is_in_async_task() -> bool {
     if Handle::try_current().is_err() {
         return false;

@@ -67,7 +67,7 @@ pub(crate) fn apply(response: &mut Response<Body>) -> bool {
     let encoded = BodyDataStream::new(std::mem::take(response.body_mut()));
     let mut encoded = Box::pin(StreamReader::new(encoded.map_err(io::Error::other)));
     let pieces = async move {
-        // Servers label empty bodies too.
+        // Servers set `Content-Encoding` on empty bodies too, which a decoder would reject.
         let is_empty = encoded.fill_buf().await?.is_empty();
         let decoded = if is_empty { encoded } else { decoder(encoded) };
         Ok(ReaderStream::with_capacity(decoded, PIECE))

@@ -4,14 +4,14 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The most that a transfer buffers in one place, unless it has an [`Allowance`].
+/// The most that a transfer buffers in one place, unless it has a [`LargeBufferPermit`].
 pub(crate) const PIECE: usize = 64 * 1024;
 
-/// What all the transfers that buffer more than a [`PIECE`] may take together.
-const ALL_ALLOWANCES: usize = 8 << 20;
+/// The most bytes that all the [`LargeBufferPermit`]s in the process may add up to.
+const MAX_LARGE_BUFFER_BYTES: usize = 8 << 20;
 
 static BUFFERED: AtomicUsize = AtomicUsize::new(0);
-static ALLOWED: AtomicUsize = AtomicUsize::new(0);
+static LARGE_BUFFER_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// The bytes of streamed bodies that the clients in this process hold at the moment: the piece that
 /// each upload and download is passing on, and what is recorded for retries.
@@ -21,11 +21,11 @@ pub fn buffered_bytes() -> usize {
     BUFFERED.load(Relaxed)
 }
 
-/// One holder's part of [`buffered_bytes`].
+/// A guard that counts some bytes in [`buffered_bytes`] until it is dropped.
 #[derive(Debug, Default)]
-pub(crate) struct Buffered(usize);
+pub(crate) struct BufferedBytes(usize);
 
-impl Buffered {
+impl BufferedBytes {
     #[inline]
     pub(crate) fn set(&mut self, bytes: usize) {
         if bytes != self.0 {
@@ -36,26 +36,26 @@ impl Buffered {
     }
 }
 
-impl Drop for Buffered {
+impl Drop for BufferedBytes {
     fn drop(&mut self) {
         self.set(0);
     }
 }
 
-/// Permission for one transfer to use a larger buffer or window, which makes it faster. When
-/// stalled transfers hold all there is, the others go on with small ones.
+/// Lets one transfer use a larger buffer or window, which makes it faster. If stalled transfers
+/// hold all the permits, the others go on with small buffers.
 #[derive(Debug)]
-pub(crate) struct Allowance(usize);
+pub(crate) struct LargeBufferPermit(usize);
 
-impl Allowance {
+impl LargeBufferPermit {
     pub(crate) fn take(bytes: usize) -> Option<Self> {
-        let add = |all: usize| Some(all + bytes).filter(|&all| all <= ALL_ALLOWANCES);
-        ALLOWED.fetch_update(Relaxed, Relaxed, add).ok().map(|_| Self(bytes))
+        let add = |all: usize| Some(all + bytes).filter(|&all| all <= MAX_LARGE_BUFFER_BYTES);
+        LARGE_BUFFER_BYTES.fetch_update(Relaxed, Relaxed, add).ok().map(|_| Self(bytes))
     }
 }
 
-impl Drop for Allowance {
+impl Drop for LargeBufferPermit {
     fn drop(&mut self) {
-        ALLOWED.fetch_sub(self.0, Relaxed);
+        LARGE_BUFFER_BYTES.fetch_sub(self.0, Relaxed);
     }
 }

@@ -23,12 +23,13 @@ pub(crate) struct Prefetch {
 impl Body {
     /// The same request body, as plain bytes if it came in one piece and is not known to be large.
     /// It is then sent and resent with no recording.
-    pub(crate) fn settled(mut self, headers: &HeaderMap) -> Self {
+    pub(crate) fn buffer_if_ready(mut self, headers: &HeaderMap) -> Self {
         const SMALL: u64 = 64 * 1024;
         if !matches!(self.0, Kind::Stream(_)) || self.size_hint().lower() > SMALL {
             return self;
         }
-        // Reading would tell a caller that waits for leave to send.
+        // Polling the body would make a server send `100 Continue` to the caller before the
+        // instance has.
         if headers.contains_key(EXPECT) {
             return self;
         }

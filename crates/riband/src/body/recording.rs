@@ -4,16 +4,18 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 
-use super::memory::Buffered;
+use super::memory::BufferedBytes;
 
 /// The most of one stream that is kept.
 pub(super) const MAX_RECORDING: usize = 1 << 20;
 /// A recording grows by this much at a time, so it is never moved and wastes little.
 const SEGMENT: usize = 16 * 1024;
-/// A recording of more than one segment grows only while all in the process are within this.
-const MAX_WITH_LONG_ONES: usize = 8 << 20;
-/// Short recordings may go on to this, so that long uploads cannot cost them their retries.
-const MAX_WITH_SHORT_ONES: usize = 32 << 20;
+/// A recording may grow beyond one segment only while all recordings in the process total at most
+/// this.
+const TOTAL_LIMIT_FOR_LONG: usize = 8 << 20;
+/// The same total for recordings of one segment. It is higher, so that long uploads cannot use up
+/// the memory that short ones need for their retries.
+const TOTAL_LIMIT_FOR_SHORT: usize = 32 << 20;
 
 static RECORDED: AtomicUsize = AtomicUsize::new(0);
 
@@ -23,7 +25,7 @@ pub(super) struct Recording {
     /// All but the last are full.
     segments: Vec<Vec<u8>>,
     length: usize,
-    buffered: Buffered,
+    buffered: BufferedBytes,
 }
 
 impl Recording {
@@ -34,7 +36,7 @@ impl Recording {
     /// Appends `data`, unless that would pass a limit.
     pub(super) fn append(&mut self, mut data: &[u8]) -> bool {
         let length = self.length + data.len();
-        let limit = if length <= SEGMENT { MAX_WITH_SHORT_ONES } else { MAX_WITH_LONG_ONES };
+        let limit = if length <= SEGMENT { TOTAL_LIMIT_FOR_SHORT } else { TOTAL_LIMIT_FOR_LONG };
         let reserve = |all: usize| Some(all + data.len()).filter(|&all| all <= limit);
         if length > MAX_RECORDING || RECORDED.fetch_update(Relaxed, Relaxed, reserve).is_err() {
             return false;

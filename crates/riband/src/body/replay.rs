@@ -42,7 +42,7 @@ impl Replay {
         matches!(self.0, Source::Reopenable(_))
     }
 
-    /// Whether part of the body is gone for good.
+    /// Whether the body cannot be sent again, because part of it was read and not recorded.
     pub(crate) fn is_spent(&self) -> bool {
         matches!(&self.0, Source::Stream(buffer) if buffer.lock().spent)
     }
@@ -65,7 +65,7 @@ impl Replay {
                 let mut buffer = shared.lock();
                 buffer.readers += 1;
                 buffer.wait.set_waiting(false);
-                (buffer.played, buffer.trailers_played) = (0, false);
+                (buffer.position, buffer.trailers_read) = (0, false);
                 let reader = Reader { buffer: shared.clone(), number: buffer.readers };
                 (!buffer.spent).then(|| Body::of(reader))
             }
@@ -79,8 +79,8 @@ impl Drop for Replay {
         if let Source::Stream(buffer) = &self.0 {
             let mut buffer = buffer.lock();
             buffer.recording = false;
-            if buffer.played == buffer.data.len() {
-                buffer.give_up();
+            if buffer.position == buffer.data.len() {
+                buffer.discard_recording();
             }
         }
     }
@@ -96,8 +96,8 @@ struct ReplayBuffer {
     spent: bool,
     readers: u32,
     /// How far the newest reader is through `data`.
-    played: usize,
-    trailers_played: bool,
+    position: usize,
+    trailers_read: bool,
     wait: UploadWait,
 }
 
@@ -111,18 +111,18 @@ impl ReplayBuffer {
             ended: false,
             spent: false,
             readers: 0,
-            played: 0,
-            trailers_played: false,
+            position: 0,
+            trailers_read: false,
             wait: UploadWait::default(),
         }
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> PollFrame {
-        if let Some(data) = self.data.piece_at(self.played) {
-            self.played += data.len();
+        if let Some(data) = self.data.piece_at(self.position) {
+            self.position += data.len();
             return Poll::Ready(Some(Ok(Frame::data(data))));
         }
-        if self.trailers.is_some() && !std::mem::replace(&mut self.trailers_played, true) {
+        if self.trailers.is_some() && !std::mem::replace(&mut self.trailers_read, true) {
             return Poll::Ready(self.trailers.clone().map(Frame::trailers).map(Ok));
         }
         if self.ended {
@@ -133,7 +133,7 @@ impl ReplayBuffer {
         let frame = ready!(polled);
         match &frame {
             Some(Ok(frame)) => self.record(frame),
-            Some(Err(_)) => self.give_up(),
+            Some(Err(_)) => self.discard_recording(),
             None => self.ended = true,
         }
         Poll::Ready(frame)
@@ -141,19 +141,19 @@ impl ReplayBuffer {
 
     fn record(&mut self, frame: &Frame<Bytes>) {
         let Some(data) = frame.data_ref() else {
-            (self.trailers, self.trailers_played) = (frame.trailers_ref().cloned(), true);
+            (self.trailers, self.trailers_read) = (frame.trailers_ref().cloned(), true);
             return;
         };
         if self.recording && self.data.append(data) {
-            self.played = self.data.len();
+            self.position = self.data.len();
         } else {
-            self.give_up();
+            self.discard_recording();
         }
     }
 
-    fn give_up(&mut self) {
+    fn discard_recording(&mut self) {
         self.data = Recording::default();
-        (self.recording, self.spent, self.played) = (false, true, 0);
+        (self.recording, self.spent, self.position) = (false, true, 0);
     }
 }
 
@@ -178,13 +178,13 @@ impl http_body::Body for Reader {
     fn is_end_stream(&self) -> bool {
         let buffer = self.buffer.lock();
         buffer.readers == self.number
-            && buffer.played == buffer.data.len()
-            && (buffer.trailers.is_none() || buffer.trailers_played)
+            && buffer.position == buffer.data.len()
+            && (buffer.trailers.is_none() || buffer.trailers_read)
             && (buffer.ended || buffer.source.is_end_stream())
     }
 
     fn size_hint(&self) -> SizeHint {
         let buffer = self.buffer.lock();
-        size_with(&buffer.source.size_hint(), buffer.data.len() - buffer.played)
+        size_with(&buffer.source.size_hint(), buffer.data.len() - buffer.position)
     }
 }

@@ -43,8 +43,12 @@ impl Client {
         body: Body,
     ) -> Result<Response, Error> {
         let secure = head.uri.scheme() == Some(&Scheme::HTTPS);
-        let options =
-            CallOptions { secure, carrier: Some(client), waiting_since, ..CallOptions::default() };
+        let options = CallOptions {
+            secure,
+            external_client: Some(client),
+            waiting_since,
+            ..CallOptions::default()
+        };
         let result = if destination.is_service() {
             self.call_at(destination, head, body, options).await
         } else {

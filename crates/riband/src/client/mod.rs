@@ -183,7 +183,7 @@ impl Client {
         let Found { destination, waiting_since } = self.0.directory.service(service, &head).await?;
         let options =
             CallOptions { secure, is_forwarded: true, waiting_since, ..CallOptions::default() };
-        let body = body.settled(&head.headers);
+        let body = body.buffer_if_ready(&head.headers);
         let mut result = match PreparedCall::new(&destination, &mut head, &body, options) {
             Ok(ref call) => call.run(body).await,
             Err(error) => Err(error),

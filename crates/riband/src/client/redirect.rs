@@ -67,7 +67,7 @@ pub(super) async fn follow(
             destination = ordinary.ok_or_else(|| refusal("it leads to a service's name"))?;
             drop_credentials(&mut head.headers);
             // An external client would add its default headers and its middleware's again.
-            options.carrier = None;
+            options.external_client = None;
         }
         if becomes_get {
             drop_content(head);

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use http::{HeaderName, HeaderValue, Request, Response};
 use riband_core::{Attempt, Failure, FailureKind, Instant, Outcome};
 
-use super::before_attempt::{LatestHeaders, Position};
+use super::before_attempt::{AttemptPosition, LatestHeaders};
 use super::deadline::{GRPC_TIMEOUT, TIME_LEFT, grpc_timeout_value};
 use super::headers::check_length;
 use super::peer::Peer;
@@ -38,11 +38,11 @@ impl<'a> Attempts<'a> {
     pub(super) fn new(call: &'a PreparedCall<'a>, body: &'a Replay, sent: &'a AtomicBool) -> Self {
         let decodes = call.destination.service.policy().http.decompress
             && !call.options.is_forwarded
-            && call.options.carrier.is_none();
+            && call.options.external_client.is_none();
         Self { call, body, sent, decodes, latest_headers: LatestHeaders::default() }
     }
 
-    /// Makes the last of the attempts `so_far`.
+    /// Runs the newest attempt, which is the last in `so_far`.
     pub(super) fn run(
         &self,
         so_far: &[Attempt],
@@ -52,7 +52,7 @@ impl<'a> Attempts<'a> {
             Some(Outcome::Status(status)) => Some(status),
             _ => None,
         };
-        let position = Position { number: so_far.len(), previous_status };
+        let position = AttemptPosition { number: so_far.len(), previous_status };
         let member = attempt.member().clone();
         let (began, new_connection) = (attempt.began(), attempt.needs_new_connection());
         async move {
@@ -70,7 +70,8 @@ impl<'a> Attempts<'a> {
             };
             let rewriter = HeadRewriter::of(call.destination);
             let target = rewriter.target(&call.head.uri).map_err(callers_fault)?;
-            let (overrides, body) = (self.own_headers(began), self.body().map_err(callers_fault)?);
+            let (overrides, body) =
+                (self.attempt_headers(began), self.body().map_err(callers_fault)?);
             let head = RequestHead {
                 method: &call.head.method,
                 target: &target,
@@ -82,7 +83,7 @@ impl<'a> Attempts<'a> {
                 !call.destination.hooks.before_attempt.is_empty() || is_traced(call.head);
             let result = if needs_copy {
                 Box::pin(self.send_copy(&mut exchange, head.to_request(body), position)).await
-            } else if let Some(client) = call.options.carrier {
+            } else if let Some(client) = call.options.external_client {
                 client.send(&exchange, head.to_request(body)).await
             } else {
                 call.destination.transport.send_parts(&exchange, &head, body).await
@@ -90,7 +91,7 @@ impl<'a> Attempts<'a> {
             let received = self.receive(result?);
             let has_rule = call.destination.service.policy().failure_rule.is_some();
             if call.policy().buffer_response || has_rule {
-                Box::pin(self.look_into(received)).await
+                Box::pin(self.inspect_body(received)).await
             } else {
                 Ok(received)
             }
@@ -102,7 +103,7 @@ impl<'a> Attempts<'a> {
         &self,
         exchange: &mut Exchange<'_>,
         mut request: Request<Body>,
-        position: Position,
+        position: AttemptPosition,
     ) -> Result<Response<Body>, Failed> {
         let (call, secure) = (self.call, exchange.secure);
         begin_attempt(call.head, position.number - 1, exchange.instance, secure, &mut request);
@@ -111,9 +112,9 @@ impl<'a> Attempts<'a> {
             hooked.await.map_err(callers_fault)?;
             exchange.began = crate::clock::now();
         }
-        match call.options.carrier {
+        match call.options.external_client {
             None => Box::pin(call.destination.transport.send(exchange, &mut request)).await,
-            Some(carrier) => carrier.send(exchange, request).await,
+            Some(external_client) => external_client.send(exchange, request).await,
         }
     }
 
@@ -128,14 +129,15 @@ impl<'a> Attempts<'a> {
     }
 
     /// Reads as much of the body as the buffered mode or the failure rule needs.
-    async fn look_into(&self, mut received: Received) -> Result<Received, Failed> {
+    async fn inspect_body(&self, mut received: Received) -> Result<Received, Failed> {
         let response = &mut received.response;
         let rule = (self.call.destination.service.policy().failure_rule.as_ref())
             .filter(|_| response.status().is_success())
             .filter(|_| inspect::is_json(response.headers()));
         let buffered =
             self.call.policy().buffer_response && !inspect::is_live_stream(response.headers());
-        if let Some(limit) = buffered.then_some(MAX_BUFFERED).or(rule.map(|_| inspect::MAX_REPORT))
+        if let Some(limit) =
+            buffered.then_some(MAX_BUFFERED).or(rule.map(|_| inspect::MAX_INSPECTED_BYTES))
         {
             read_ahead(response.body_mut(), limit, buffered).await?;
         }
@@ -155,9 +157,9 @@ impl<'a> Attempts<'a> {
     }
 
     /// The headers that an attempt which begins `now` has beside the caller's.
-    fn own_headers(&self, now: Instant) -> Vec<(HeaderName, HeaderValue)> {
+    fn attempt_headers(&self, now: Instant) -> Vec<(HeaderName, HeaderValue)> {
         let (call, mut headers) = (self.call, Vec::new());
-        if let Some(deadline) = call.tells_time_left.then(|| call.deadline()).flatten() {
+        if let Some(deadline) = call.propagates_deadline.then(|| call.deadline()).flatten() {
             headers.push((TIME_LEFT, ((deadline - now).as_millis() as u64).into()));
         }
         if let Some(deadline) = call.grpc_deadline {
@@ -174,8 +176,8 @@ fn callers_fault(cause: impl Into<BoxError>) -> Failed {
     Failed::unsent(FailureKind::Caller, cause)
 }
 
-/// Reads up to `limit` bytes of a body ahead. If it is cut off, that fails the attempt when
-/// `strict`, and otherwise waits for the caller to read that far.
+/// Prefetches up to `limit` bytes of a body. An error in the body fails the attempt if `strict`.
+/// Otherwise the caller gets it on reading the body.
 async fn read_ahead(body: &mut Body, limit: usize, strict: bool) -> Result<(), Failed> {
     if body.as_bytes().is_some() || http_body::Body::size_hint(body).lower() > limit as u64 {
         return Ok(());

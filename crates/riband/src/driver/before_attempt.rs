@@ -12,7 +12,7 @@ use crate::{Body, BoxError};
 
 /// Where an attempt stands in its call.
 #[derive(Clone, Copy)]
-pub(super) struct Position {
+pub(super) struct AttemptPosition {
     /// The first attempt is number 1.
     pub(super) number: usize,
     pub(super) previous_status: Option<StatusCode>,
@@ -26,7 +26,7 @@ impl PreparedCall<'_> {
         &self,
         outgoing: &mut Request<Body>,
         secure: bool,
-        position: Position,
+        position: AttemptPosition,
         latest: &LatestHeaders,
     ) -> Result<(), BoxError> {
         let (mut head, body) = std::mem::take(outgoing).into_parts();
@@ -44,8 +44,9 @@ impl PreparedCall<'_> {
         for hook in &self.destination.hooks.before_attempt {
             head.extensions.insert(info.clone());
             let request = Request::from_parts(head, body.as_bytes().cloned());
-            (head, _) = inbound::outside(async { hook(request).await }).await?.into_parts();
-            // What may be sent again was decided by the caller's method.
+            (head, _) = inbound::without_inbound(async { hook(request).await }).await?.into_parts();
+            // A hook cannot change the method, since that has decided whether the request may be
+            // retried.
             head.method = self.head.method.clone();
         }
 

@@ -23,7 +23,7 @@ const UNITS: [(char, u64); 6] = [
 /// gRPC allows eight digits.
 const MAX_AMOUNT: u64 = 99_999_999;
 
-/// The setting that limits a call to `time`, even to none. As a setting, zero would mean no limit.
+/// `time` as a total timeout. Zero becomes [`SHORTEST`], because a setting of zero means no limit.
 pub(crate) fn limit(time: Duration) -> Duration {
     time.max(SHORTEST)
 }

@@ -1,4 +1,4 @@
-//! Answers in a service's place.
+//! Runs the fallbacks, which answer a call that has failed.
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -35,7 +35,8 @@ impl PreparedCall<'_> {
         let cause = cause(error().kind());
 
         for for_route in [true, false] {
-            // Only a fallback that was set for this very route can know that a write may be lost.
+            // A success would hide that a write was lost, so only a fallback that was set for this
+            // very route may answer a write with one.
             let is_allowed = |answer: &Response<Body>, answers_writes: bool| {
                 answers_writes || !is_write || answer.status().as_u16() >= 400
             };
@@ -49,7 +50,7 @@ impl PreparedCall<'_> {
                     request: Request::from_parts(self.head.clone(), body.clone()),
                     error: error(),
                 };
-                let answer = inbound::outside(async { (hook.answer)(failed).await }).await;
+                let answer = inbound::without_inbound(async { (hook.answer)(failed).await }).await;
                 let answers_writes =
                     hook.route.as_ref().is_some_and(|it| it.fallback_answers_writes());
                 if let Some(answer) = answer.filter(|it| is_allowed(it, answers_writes)) {

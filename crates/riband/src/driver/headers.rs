@@ -32,7 +32,8 @@ impl<'a> HeadRewriter<'a> {
         Self(&destination.service.policy().http)
     }
 
-    /// Readies the caller's head once for all attempts, and returns the time that it says is left.
+    /// Rewrites the caller's head, once for all attempts. Returns its `riband-time-left`, if that
+    /// is obeyed.
     pub(super) fn prepare(&self, head: &mut Parts, body: &Body) -> Result<Option<Duration>, Error> {
         if head.method == Method::CONNECT {
             return Err(Error::request("CONNECT is for proxies").with_hint("set `HTTPS_PROXY`"));
@@ -76,8 +77,8 @@ impl<'a> HeadRewriter<'a> {
         })
     }
 
-    /// One attempt's `Host`. A forwarded request's own named the service, and is replaced unless
-    /// it is to be preserved.
+    /// One attempt's `Host`. In a forwarded request that header named the service, so it is
+    /// replaced unless the request has [`PreserveHost`].
     pub(super) fn host(
         &self,
         head: &'a Parts,
@@ -90,7 +91,7 @@ impl<'a> HeadRewriter<'a> {
         callers.or(self.0.host.as_ref()).or_else(preserved).unwrap_or(instance_host)
     }
 
-    /// Completes the head of the response that `instance` gave.
+    /// Sets the sticky-session cookie, if there is one, on the response that `instance` gave.
     pub(super) fn finish(&self, headers: &mut HeaderMap, instance: &Instance) {
         let Some(name) = &self.0.set_cookie else { return };
         let id = instance.id.clone().unwrap_or_else(|| instance.authority());
@@ -143,7 +144,7 @@ fn strip_hop_by_hop(headers: &mut HeaderMap, may_upgrade: bool) {
     if trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    if let Some(protocol) = upgrade.filter(|protocol| !is_still_http(protocol)) {
+    if let Some(protocol) = upgrade.filter(|protocol| !upgrades_to_http(protocol)) {
         headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
         headers.insert(UPGRADE, protocol);
     }
@@ -159,7 +160,7 @@ pub(crate) fn strip_response(status: StatusCode, headers: &mut HeaderMap) {
 /// Whether an upgrade would only change how HTTP is carried, as `h2c` and `TLS/1.2` do. It would
 /// tunnel every later request past the policy and the allow-list, and clients that offer one with
 /// each request would get a new connection every time.
-fn is_still_http(protocols: &HeaderValue) -> bool {
+fn upgrades_to_http(protocols: &HeaderValue) -> bool {
     protocols.as_bytes().split(|&byte| byte == b',').any(|protocol| {
         let name = protocol.split(|&byte| byte == b'/').next().unwrap_or_default().trim_ascii();
         ["h2c", "h2", "tls", "http"].iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
@@ -171,7 +172,8 @@ fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
     values.flat_map(|list| list.split(',')).map(str::trim)
 }
 
-/// A length that is too short would pass off part of the body as all of it.
+/// Checks `Content-Length` against the body. If it were too small, the instance would take part of
+/// the body for all of it.
 pub(super) fn check_length(headers: &HeaderMap, body: &Body) -> Result<(), Error> {
     let mut values = headers.get_all(CONTENT_LENGTH).iter().map(|value| value.to_str().ok());
     let Some(first) = values.next() else { return Ok(()) };
@@ -182,7 +184,8 @@ pub(super) fn check_length(headers: &HeaderMap, body: &Body) -> Result<(), Error
         (Some::<u64>(stated), Some(actual)) if stated != actual => {
             format!("its Content-Length is not the {actual} bytes of its body")
         }
-        // The head alone would be the whole request, before the stream could prove it wrong.
+        // The instance would have a complete request before the stream could turn out not to be
+        // empty.
         (Some(0), None) if !body.is_reopenable() => {
             "its Content-Length is 0, but its body is a stream".to_owned()
         }

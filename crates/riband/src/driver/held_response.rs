@@ -1,4 +1,4 @@
-//! Keeps a retried response, in case nothing later is sent.
+//! Holds the response that caused a retry. The caller gets it if no later attempt is sent.
 
 use std::task::Context;
 use std::time::Duration;
@@ -10,9 +10,10 @@ use crate::Body;
 use crate::body::Prefetch;
 
 /// The most of a retried response's body that is kept.
-pub(crate) const MAX_KEPT: usize = 64 * 1024;
-/// How long into a wait a body that is still arriving may hold its connection.
-pub(crate) const GRACE: Duration = Duration::from_millis(100);
+pub(crate) const MAX_HELD_BYTES: usize = 64 * 1024;
+/// While a call waits to retry, how long after its head a held response may keep its connection
+/// busy.
+pub(crate) const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub(super) struct HeldResponse {
     /// Its body is in `reading` once that has begun.
@@ -24,7 +25,7 @@ pub(super) struct HeldResponse {
 enum Reading {
     NotBegun,
     Begun(Box<Prefetch>),
-    GivenUp,
+    Discarded,
 }
 
 impl HeldResponse {
@@ -33,41 +34,42 @@ impl HeldResponse {
     }
 
     /// Whether it holds no connection.
-    fn is_whole(&self) -> bool {
+    fn is_drained(&self) -> bool {
         match &self.reading {
             Reading::NotBegun => self.response.body().as_bytes().is_some(),
             Reading::Begun(body) => body.has_ended(),
-            Reading::GivenUp => true,
+            Reading::Discarded => true,
         }
     }
 
     /// Reads what has arrived, and says whether that has freed the connection.
-    pub(super) fn catch_up(&mut self, cx: &mut Context<'_>) -> bool {
-        if !self.is_whole() && matches!(self.reading, Reading::NotBegun) {
+    pub(super) fn read_available(&mut self, cx: &mut Context<'_>) -> bool {
+        if !self.is_drained() && matches!(self.reading, Reading::NotBegun) {
             let body = std::mem::take(self.response.body_mut());
             self.reading = Reading::Begun(Box::new(Prefetch::new(body)));
         }
         if let Reading::Begun(body) = &mut self.reading {
-            _ = body.poll_fill(MAX_KEPT, cx);
+            _ = body.poll_fill(MAX_HELD_BYTES, cx);
         }
-        self.is_whole()
+        self.is_drained()
     }
 
-    /// Reads on. While the call is `waiting` to retry, a body that is too long or too slow is given
-    /// up to free its connection. Returns when to look again.
+    /// Drains the body. While the call is `waiting` to retry, a body that is too long or too slow
+    /// is discarded to free its connection. Returns when to poll again, if there is a time limit.
     pub(super) fn poll_drain(
         &mut self,
         waiting: bool,
         now: Instant,
         cx: &mut Context<'_>,
     ) -> Option<Instant> {
-        if self.catch_up(cx) || !waiting {
+        if self.read_available(cx) || !waiting {
             return None;
         }
-        let release = self.arrived + GRACE;
-        let is_too_long = matches!(&self.reading, Reading::Begun(body) if body.held() > MAX_KEPT);
+        let release = self.arrived + DRAIN_TIMEOUT;
+        let is_too_long =
+            matches!(&self.reading, Reading::Begun(body) if body.held() > MAX_HELD_BYTES);
         if is_too_long || now >= release {
-            self.reading = Reading::GivenUp;
+            self.reading = Reading::Discarded;
             return None;
         }
         Some(release)
@@ -78,7 +80,7 @@ impl HeldResponse {
         match self.reading {
             Reading::NotBegun => {}
             Reading::Begun(body) => *self.response.body_mut() = body.into_body().ok()?,
-            Reading::GivenUp => return None,
+            Reading::Discarded => return None,
         }
         Some(self.response)
     }

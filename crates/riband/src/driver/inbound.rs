@@ -1,4 +1,5 @@
-//! What a request that this process is serving hands down to the calls made for it.
+//! Propagates the headers and the deadline of a request that this process is serving to the calls
+//! made for it.
 //!
 //! The tower layer `ForwardHeaders` sets it. Without that layer, a call inherits nothing.
 #![cfg_attr(not(feature = "tower"), allow(dead_code))]
@@ -16,12 +17,12 @@ use crate::destination::Destination;
 use crate::telemetry::is_trace_header;
 
 tokio::task_local! {
-    pub(crate) static SERVING: Option<Arc<Inbound>>;
+    pub(crate) static CURRENT_REQUEST: Option<Arc<Inbound>>;
 }
 
-/// What is handed down, and to which services.
+/// What is propagated, and to which services.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Rules {
+pub(crate) struct ForwardRules {
     pub(crate) names: Vec<HeaderName>,
     pub(crate) trace: bool,
     pub(crate) time_left: bool,
@@ -29,30 +30,30 @@ pub(crate) struct Rules {
     pub(crate) services: Option<Vec<ServiceName>>,
 }
 
-/// What the request being served hands down.
+/// The headers and the deadline that calls inherit from the request being served.
 pub(crate) struct Inbound {
-    rules: Arc<Rules>,
+    rules: Arc<ForwardRules>,
     headers: HeaderMap,
     deadline: Option<Instant>,
-    /// What the layer around this one hands down. Layers add up.
+    /// The same from an enclosing `ForwardHeaders` layer. Both apply.
     outer: Option<Arc<Inbound>>,
 }
 
 /// Runs a user's hook apart from the request being served. A hook's own calls, such as one that
 /// fetches a token, are not made for the end user and must not carry that user's credentials.
-pub(super) fn outside<F: Future>(hook: F) -> impl Future<Output = F::Output> {
-    SERVING.scope(None, hook)
+pub(super) fn without_inbound<F: Future>(hook: F) -> impl Future<Output = F::Output> {
+    CURRENT_REQUEST.scope(None, hook)
 }
 
-/// Adds what the request being served hands down to the `headers` of a call, and returns how long
-/// that request has left.
+/// Adds the inherited headers to a call's `headers`, and returns how much time the request being
+/// served has left.
 #[inline]
 pub(super) fn inherit(to: &Destination, headers: &mut HeaderMap, now: Instant) -> Option<Duration> {
-    SERVING.try_with(|inbound| inbound.as_ref()?.hand_down(to, headers, now)).ok()?
+    CURRENT_REQUEST.try_with(|inbound| inbound.as_ref()?.propagate(to, headers, now)).ok()?
 }
 
 impl Inbound {
-    pub(crate) fn of(given: &HeaderMap, rules: &Arc<Rules>) -> Self {
+    pub(crate) fn of(given: &HeaderMap, rules: &Arc<ForwardRules>) -> Self {
         let mut headers = HeaderMap::new();
         for (name, value) in given {
             if rules.names.contains(name) || (rules.trace && is_trace_header(name)) {
@@ -67,11 +68,11 @@ impl Inbound {
             own.into_iter().chain(deadline::grpc_timeout(given)).min()
         });
         let deadline = left.flatten().map(|left| clock::now() + left);
-        let outer = SERVING.try_with(Clone::clone).ok().flatten();
+        let outer = CURRENT_REQUEST.try_with(Clone::clone).ok().flatten();
         Self { rules: rules.clone(), headers, deadline, outer }
     }
 
-    fn hand_down(&self, to: &Destination, call: &mut HeaderMap, now: Instant) -> Option<Duration> {
+    fn propagate(&self, to: &Destination, call: &mut HeaderMap, now: Instant) -> Option<Duration> {
         if !to.is_service() {
             return None;
         }

@@ -5,8 +5,8 @@ use riband_core::grpc::is_grpc;
 use riband_core::policy::FailureRule;
 use serde_json::Value;
 
-/// The largest body that is looked into for a failure rule. An error report is small.
-pub(super) const MAX_REPORT: usize = 16 * 1024;
+/// The largest body that a failure rule is applied to. An error report is small.
+pub(super) const MAX_INSPECTED_BYTES: usize = 16 * 1024;
 
 /// Whether the body is one JSON document, and so worth waiting for. A stream of events is not.
 pub(super) fn is_json(headers: &HeaderMap) -> bool {
@@ -16,7 +16,7 @@ pub(super) fn is_json(headers: &HeaderMap) -> bool {
 }
 
 pub(super) fn reports_failure(rule: &FailureRule, body: &[u8]) -> bool {
-    if body.len() > MAX_REPORT {
+    if body.len() > MAX_INSPECTED_BYTES {
         return false;
     }
     let document = serde_json::from_slice::<Value>(body).unwrap_or_default();

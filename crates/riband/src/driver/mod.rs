@@ -40,9 +40,9 @@ use crate::response::BodyDeadline;
 use crate::transport::{Failed, StaleConnection};
 use crate::{Body, Error, Response};
 
-/// A deadline that is noticed this late passed while the process was stopped or starved. The answer
-/// may have come in time and be waiting in its socket, so the runtime gets a chance to read it.
-const OVERSLEPT: Duration = Duration::from_millis(50);
+/// If a deadline is noticed this late, the process was suspended or starved of CPU. The response
+/// may have arrived in time, so the runtime gets to poll its sockets before the call times out.
+const LATE_WAKEUP: Duration = Duration::from_millis(50);
 
 impl PreparedCall<'_> {
     /// Makes the call's attempts, and asks the fallbacks if it fails.
@@ -59,8 +59,8 @@ impl PreparedCall<'_> {
             body: &body,
             sent: &sent,
             now: None,
-            alarm: Timer::default(),
-            kept: None,
+            timer: Timer::default(),
+            held_response: None,
             causes: Vec::new(),
         };
         let mut now = if self.options.waiting_since.is_some() { clock::now() } else { self.began };
@@ -68,8 +68,9 @@ impl PreparedCall<'_> {
             listing.await;
             now = clock::now();
         }
-        // A caller with no time left has had even the shortest timeout, so nothing is sent.
-        driver.now = Some(if self.is_too_late { now + deadline::SHORTEST } else { now });
+        // If the deadline has already passed, start past the shortest timeout, so that nothing is
+        // sent.
+        driver.now = Some(if self.is_expired { now + deadline::SHORTEST } else { now });
 
         let ending = {
             let attempts = Attempts::new(self, &body, &sent);
@@ -101,7 +102,7 @@ impl PreparedCall<'_> {
             return Ok(Response::new(answer, attempts, ending));
         }
         let (Some(answer), Some(mut response)) =
-            (ending.answer, driver.kept.take().and_then(HeldResponse::into_response))
+            (ending.answer, driver.held_response.take().and_then(HeldResponse::into_response))
         else {
             let causes = std::mem::take(&mut driver.causes);
             return Err(error(attempts.into_vec(), causes));
@@ -120,13 +121,14 @@ impl PreparedCall<'_> {
 struct Driver<'a> {
     call: Call<'a>,
     body: &'a Replay,
-    /// Set by whichever attempt is being polled when it hands its request to a connection.
+    /// Set by the attempt that is being polled when it begins to write its request. It is read and
+    /// cleared right after that poll, so all attempts can share it.
     sent: &'a AtomicBool,
-    /// The time, if it was read since the task last slept.
+    /// The current time, cached until the task next returns `Pending`.
     now: Option<Instant>,
-    alarm: Timer,
+    timer: Timer,
     /// The latest response.
-    kept: Option<HeldResponse>,
+    held_response: Option<HeldResponse>,
     causes: Causes,
 }
 
@@ -146,15 +148,18 @@ impl Driver<'_> {
         loop {
             // Attempts come first, so that a response beats a timer that is due as well.
             let (index, first) = &mut running.first;
-            if first.as_mut().as_pin_mut().is_some_and(|first| self.has_ended(*index, first, cx)) {
+            if first.as_mut().as_pin_mut().is_some_and(|first| self.poll_attempt(*index, first, cx))
+            {
                 first.set(None);
             }
-            running.others.retain_mut(|(index, other)| !self.has_ended(*index, other.as_mut(), cx));
+            running
+                .others
+                .retain_mut(|(index, other)| !self.poll_attempt(*index, other.as_mut(), cx));
 
             let now = *self.now.get_or_insert_with(clock::now);
-            if let Some(deadline) = self.call.deadline().filter(|&it| now - it > OVERSLEPT)
+            if let Some(deadline) = self.call.deadline().filter(|&it| now - it > LATE_WAKEUP)
                 && running.first.1.is_some()
-                && self.alarm.poll_timeout(deadline, cx).is_pending()
+                && self.timer.poll_timeout(deadline, cx).is_pending()
             {
                 self.now = None;
                 return Poll::Pending;
@@ -175,26 +180,29 @@ impl Driver<'_> {
                 Step::Wait(until) => {
                     self.now = None;
                     let waiting = running.first.1.is_none() && running.others.is_empty();
-                    let release =
-                        self.kept.as_mut().and_then(|kept| kept.poll_drain(waiting, now, cx));
+                    let release = self
+                        .held_response
+                        .as_mut()
+                        .and_then(|held| held.poll_drain(waiting, now, cx));
                     let Some(until) = until.into_iter().chain(release).min() else {
                         return Poll::Pending;
                     };
-                    std::task::ready!(self.alarm.poll_until(until, cx));
+                    std::task::ready!(self.timer.poll_until(until, cx));
                     self.now = Some(clock::now().max(until));
                 }
             }
         }
     }
 
-    /// Polls one attempt and tells the core its news.
-    fn has_ended(
+    /// Polls one attempt, and reports its progress and its result to the core. Returns whether it
+    /// has ended.
+    fn poll_attempt(
         &mut self,
         index: usize,
         attempt: Pin<&mut impl Future<Output = Result<Received, Failed>>>,
         cx: &mut Context<'_>,
     ) -> bool {
-        // Once the call has its answer, the other attempts' news must not replace it.
+        // The core has cancelled this attempt, and its result must not replace the call's answer.
         if self.call.attempts()[index].outcome() != riband_core::Outcome::Running {
             return true;
         }
@@ -202,8 +210,9 @@ impl Driver<'_> {
         if self.sent.load(Ordering::Relaxed) {
             self.sent.store(false, Ordering::Relaxed);
             self.call.on_sent(index);
-            // This attempt may yet prove not to have run, so a body that has arrived is still kept.
-            self.kept.take_if(|kept| !kept.catch_up(cx));
+            // Free the earlier response's connection. If its body is complete, keep it: this
+            // attempt may still turn out not to have run.
+            self.held_response.take_if(|held| !held.read_available(cx));
         }
         let Poll::Ready(result) = polled else { return false };
         let now = *self.now.insert(clock::now());
@@ -215,7 +224,8 @@ impl Driver<'_> {
                 reply.has_length = reply.streaming
                     && response.headers().contains_key(http::header::CONTENT_LENGTH);
                 if response.version() == http::Version::HTTP_2 {
-                    let lacks_status = !reply.streaming && response_body::owes_status(&response);
+                    let lacks_status =
+                        !reply.streaming && response_body::expects_grpc_status(&response);
                     reply.grpc_status =
                         grpc::status(response.headers()).or(lacks_status.then_some(grpc::UNKNOWN));
                 }
@@ -223,7 +233,7 @@ impl Driver<'_> {
                     response.extensions().get::<StaleConnection>().is_some();
                 reply.reports_failure = reports_failure;
                 self.call.on_reply(index, &reply, now);
-                self.kept = Some(HeldResponse::new(response, now));
+                self.held_response = Some(HeldResponse::new(response, now));
             }
             Err(Failed { failure, cause }) => {
                 self.causes.extend(cause.map(|cause| (index, cause.into())));

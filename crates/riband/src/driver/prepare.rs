@@ -18,26 +18,27 @@ use crate::{Body, Error, clock};
 pub(crate) struct CallOptions<'a> {
     /// Whether its URL asks for TLS.
     pub(crate) secure: bool,
-    /// Whether it is passed on for someone else, who is to get the body unaltered.
+    /// Whether it comes from [`Client::forward`](crate::Client::forward), so that the response must
+    /// not be decompressed.
     pub(crate) is_forwarded: bool,
     /// What sends its attempts, if not the destination's own transport.
-    pub(crate) carrier: Option<&'a dyn ExternalClient>,
-    /// When the call began, if it has had to wait for a registry to tell what its name means.
+    pub(crate) external_client: Option<&'a dyn ExternalClient>,
+    /// When the call began, if it has already waited for a registry to look up its name.
     pub(crate) waiting_since: Option<Instant>,
     /// The deadline of the call that was redirected to this one.
     pub(crate) deadline: Option<Instant>,
 }
 
-/// A call with everything settled that can be before its first attempt.
+/// A call whose headers, policy and deadline are resolved, ready for its first attempt.
 pub(crate) struct PreparedCall<'a> {
     pub(super) destination: &'a Destination,
     pub(super) head: &'a Parts,
     pub(super) options: CallOptions<'a>,
     pub(super) began: Instant,
     /// Whether the caller's deadline had passed before the call began.
-    pub(super) is_too_late: bool,
+    pub(super) is_expired: bool,
     /// Whether each attempt tells its instance how much time is left.
-    pub(super) tells_time_left: bool,
+    pub(super) propagates_deadline: bool,
     /// Unlike the total timeout, a gRPC deadline covers the response body too.
     pub(super) grpc_deadline: Option<Instant>,
     policy: RequestPolicy<'a>,
@@ -83,8 +84,8 @@ impl<'a> PreparedCall<'a> {
         let time_left = limits.shortest();
         Ok(Self {
             policy: RequestPolicy::new(service, head, time_left)?,
-            is_too_late: time_left.is_some_and(|left| left.is_zero()),
-            tells_time_left: service.http.propagate_deadline || limits.inherited.is_some(),
+            is_expired: time_left.is_some_and(|left| left.is_zero()),
+            propagates_deadline: service.http.propagate_deadline || limits.inherited.is_some(),
             grpc_deadline: limits.grpc.map(|timeout| began + timeout),
             destination,
             head,

@@ -1,5 +1,6 @@
-//! A response body that was still arriving when its head was handed over. It tells the core whom
-//! the reader waits for, and when and how the body ends, since that is when the call ends.
+//! Tracks a response body that is streamed after its head was returned. A call ends only with its
+//! body, so this tells the core when and how that ends, and whether the time was spent waiting for
+//! the instance or for the caller.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::response::BodyDeadline;
 use crate::telemetry::RequestSummary;
 use crate::{Body, Error, clock};
 
-/// `response`, with its body as the rest of the call that was made with `head`.
+/// Wraps the body of `response`, so that it ends the call's `lease`. `head` is the request's.
 pub(super) fn track(
     response: Response<Body>,
     lease: Lease,
@@ -24,15 +25,16 @@ pub(super) fn track(
     deadline: Option<Arc<BodyDeadline>>,
 ) -> Response<Body> {
     let call = Some((lease, RequestSummary::new(head)));
-    let plain_end =
-        if owes_status(&response) { BodyEnd::Grpc(grpc::UNKNOWN) } else { BodyEnd::Whole };
-    response
-        .map(|body| Body::of(TrackedBody { body, call, plain_end, deadline, has_failed: false }))
+    let end_without_status =
+        if expects_grpc_status(&response) { BodyEnd::Grpc(grpc::UNKNOWN) } else { BodyEnd::Whole };
+    response.map(|body| {
+        Body::of(TrackedBody { body, call, end_without_status, deadline, has_failed: false })
+    })
 }
 
 /// Whether this is a gRPC response whose status is still to come. A gRPC client fails a call that
 /// ends without one.
-pub(super) fn owes_status(response: &Response<Body>) -> bool {
+pub(super) fn expects_grpc_status(response: &Response<Body>) -> bool {
     response.version() == Version::HTTP_2
         && response.status() == StatusCode::OK
         && grpc::is_grpc(response.headers())
@@ -44,7 +46,7 @@ struct TrackedBody {
     /// Taken when the call ends.
     call: Option<(Lease, RequestSummary)>,
     /// What it means if the body ends without a `grpc-status`.
-    plain_end: BodyEnd,
+    end_without_status: BodyEnd,
     deadline: Option<Arc<BodyDeadline>>,
     /// Reading on after an error must not look like a clean end.
     has_failed: bool,
@@ -66,19 +68,19 @@ impl http_body::Body for TrackedBody {
         if self.has_failed {
             return Poll::Ready(Some(Err(Error::cut_off())));
         }
-        let (polled, plain_end) = (self.body.poll_next(cx), self.plain_end);
+        let (polled, end_without_status) = (self.body.poll_next(cx), self.end_without_status);
         let Some((lease, _)) = &mut self.call else { return polled };
         match &polled {
             Poll::Pending if lease.is_waiting() => {}
             Poll::Pending => lease.on_wait(clock::now()),
             Poll::Ready(Some(Ok(frame))) => match frame.trailers_ref() {
                 Some(trailers) => {
-                    self.end(grpc::status(trailers).map_or(plain_end, BodyEnd::Grpc));
+                    self.end(grpc::status(trailers).map_or(end_without_status, BodyEnd::Grpc));
                 }
                 None => {
                     lease.on_data(clock::now);
                     if self.body.is_end_stream() {
-                        self.end(plain_end);
+                        self.end(end_without_status);
                     }
                 }
             },
@@ -86,7 +88,7 @@ impl http_body::Body for TrackedBody {
                 self.has_failed = true;
                 self.end(BodyEnd::Failed(error.body_failure()));
             }
-            Poll::Ready(None) => self.end(plain_end),
+            Poll::Ready(None) => self.end(end_without_status),
         }
         polled
     }

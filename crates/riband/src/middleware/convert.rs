@@ -11,7 +11,7 @@ use reqwest::ResponseBuilderExt;
 use riband_core::{Failure, FailureKind};
 
 use crate::body::Prefetch;
-use crate::driver::held_response::{GRACE, MAX_KEPT};
+use crate::driver::held_response::{DRAIN_TIMEOUT, MAX_HELD_BYTES};
 use crate::transport::{Download, ReadTimeout};
 use crate::{Body, Error, ErrorKind, Response};
 
@@ -31,7 +31,7 @@ pub(super) fn from_reqwest(
     response.extensions_mut().insert(url);
     if response.body().size_hint().exact().is_some_and(|length| length <= SMALL_BODY) {
         // A body that is already here ends the call now, so nothing has to track its reading.
-        response = response.map(|body| body.settled(&HeaderMap::new()));
+        response = response.map(|body| body.buffer_if_ready(&HeaderMap::new()));
     }
     response
 }
@@ -47,8 +47,8 @@ pub(super) async fn prefetch_if_retryable(response: &mut http::Response<Body>) {
 
 async fn prefetch(body: &mut Body) {
     let mut ahead = Prefetch::new(std::mem::take(body));
-    let filling = poll_fn(|cx| ahead.poll_fill(MAX_KEPT, cx));
-    tokio::time::timeout(GRACE, filling).await.ok();
+    let filling = poll_fn(|cx| ahead.poll_fill(MAX_HELD_BYTES, cx));
+    tokio::time::timeout(DRAIN_TIMEOUT, filling).await.ok();
     *body = ahead.into_body().unwrap_or_else(Body::failing);
 }
 

@@ -199,25 +199,25 @@ impl Event {
         now: Instant,
         event: &riband_core::Event<'_>,
     ) -> Option<Self> {
-        use riband_core::Event as Told;
+        use riband_core::Event as CoreEvent;
         let kind = match *event {
-            Told::AttemptBegun(attempt) => EventKind::AttemptBegun(attempt.clone()),
-            Told::AttemptEnded { attempt, .. } => EventKind::AttemptEnded(attempt.clone()),
-            Told::Retry { after, wait } => EventKind::Retry { after: after.clone(), wait },
-            Told::CallEnded { request, attempts, outcome } => {
+            CoreEvent::AttemptBegun(attempt) => EventKind::AttemptBegun(attempt.clone()),
+            CoreEvent::AttemptEnded { attempt, .. } => EventKind::AttemptEnded(attempt.clone()),
+            CoreEvent::Retry { after, wait } => EventKind::Retry { after: after.clone(), wait },
+            CoreEvent::CallEnded { request, attempts, outcome } => {
                 EventKind::CallEnded(CallRecord::new(request, attempts, outcome, now))
             }
-            Told::Ejected { ref member, cause } => {
+            CoreEvent::Ejected { ref member, cause } => {
                 EventKind::Ejected { instance: member.instance().clone(), cause }
             }
-            Told::Returned(ref member) => EventKind::Returned(member.instance().clone()),
-            Told::BreakerChanged(state) => EventKind::BreakerChanged(state),
-            Told::RouteBreakerChanged(ref breaker) => {
+            CoreEvent::Returned(ref member) => EventKind::Returned(member.instance().clone()),
+            CoreEvent::BreakerChanged(state) => EventKind::BreakerChanged(state),
+            CoreEvent::RouteBreakerChanged(ref breaker) => {
                 EventKind::RouteBreakerChanged(breaker.clone())
             }
-            Told::OverloadChanged { overloaded } => EventKind::OverloadChanged { overloaded },
-            Told::GroupEmpty(ref group) => EventKind::GroupEmpty(group.clone()),
-            Told::InstancesChanged { added, removed, total } => {
+            CoreEvent::OverloadChanged { overloaded } => EventKind::OverloadChanged { overloaded },
+            CoreEvent::GroupEmpty(ref group) => EventKind::GroupEmpty(group.clone()),
+            CoreEvent::InstancesChanged { added, removed, total } => {
                 EventKind::InstancesChanged { added, removed, total }
             }
             _ => return None,

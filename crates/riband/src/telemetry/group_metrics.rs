@@ -10,7 +10,7 @@ use riband_core::{Attempt, Party, Verdict};
 use super::labeller::Labeller;
 use super::names;
 
-/// Reloads can bring ever new names, so only this many of the latest are kept at hand.
+/// Reloads can keep adding group names, so only this many of the latest are cached.
 const MAX_GROUPS: usize = 2 * SplitPolicy::MAX_GROUPS;
 
 pub(super) struct GroupSeries {

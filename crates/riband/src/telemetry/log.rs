@@ -2,7 +2,7 @@
 //! each pick, retry and end of a call at DEBUG, and the candidates of a pick at TRACE.
 
 use riband_core::{
-    BreakerState, Event as Told, Instant, OutOfService, RouteBreaker, Service, ServiceName,
+    BreakerState, Event as CoreEvent, Instant, OutOfService, RouteBreaker, Service, ServiceName,
 };
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
@@ -39,37 +39,40 @@ fn write_candidates(service: &Service, now: Instant) {
 }
 
 #[inline]
-pub(super) fn record(service: &ServiceName, now: Instant, told: &Told<'_>) {
-    let level = level_of(told);
+pub(super) fn record(service: &ServiceName, now: Instant, core_event: &CoreEvent<'_>) {
+    let level = level_of(core_event);
     if level <= LevelFilter::current() {
-        write(level, service, now, told);
+        write(level, service, now, core_event);
     }
 }
 
 #[inline]
-fn level_of(told: &Told<'_>) -> Level {
-    match told {
-        Told::AttemptEnded { .. } => Level::TRACE,
-        Told::AttemptBegun(_) | Told::Retry { .. } | Told::CallEnded { .. } => Level::DEBUG,
-        // A first list is no news, and a sidecar may start with hundreds of them.
-        Told::InstancesChanged { added, removed: 0, total } if added == total => Level::DEBUG,
-        Told::Ejected { .. }
-        | Told::GroupEmpty(_)
-        | Told::BreakerChanged(BreakerState::Open)
-        | Told::RouteBreakerChanged(RouteBreaker { state: BreakerState::Open, .. })
-        | Told::OverloadChanged { overloaded: true } => Level::WARN,
+fn level_of(core_event: &CoreEvent<'_>) -> Level {
+    match core_event {
+        CoreEvent::AttemptEnded { .. } => Level::TRACE,
+        CoreEvent::AttemptBegun(_) | CoreEvent::Retry { .. } | CoreEvent::CallEnded { .. } => {
+            Level::DEBUG
+        }
+        // A service's first list is not worth INFO, and a sidecar may start with hundreds of
+        // services.
+        CoreEvent::InstancesChanged { added, removed: 0, total } if added == total => Level::DEBUG,
+        CoreEvent::Ejected { .. }
+        | CoreEvent::GroupEmpty(_)
+        | CoreEvent::BreakerChanged(BreakerState::Open)
+        | CoreEvent::RouteBreakerChanged(RouteBreaker { state: BreakerState::Open, .. })
+        | CoreEvent::OverloadChanged { overloaded: true } => Level::WARN,
         _ => Level::INFO,
     }
 }
 
 #[inline(never)]
-fn write(level: Level, service: &ServiceName, now: Instant, told: &Told<'_>) {
+fn write(level: Level, service: &ServiceName, now: Instant, core_event: &CoreEvent<'_>) {
     // `tracing` needs the level to be a constant.
     macro_rules! log_at {
         ($($level:ident)*) => {$(
             if level == Level::$level
                 && tracing::enabled!(target: "riband", Level::$level)
-                && let Some(event) = Event::new(service, now, told)
+                && let Some(event) = Event::new(service, now, core_event)
             {
                 let (service, what) = (service.as_str(), event.kind);
                 tracing::event!(target: "riband", Level::$level, { riband.service = service }, "{what}");

@@ -23,7 +23,7 @@ use super::{Subject, names};
 const MAX_SERVICES: usize = 1000;
 /// The label of whatever is past a limit. No service or instance can have this name.
 const OTHER: &str = "(other)";
-/// The one label of all ordinary URLs, whose hosts are without number.
+/// The one label of all ordinary URLs, since the number of their hosts is unbounded.
 const ORDINARY_URLS: &str = "(url)";
 const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 
@@ -104,7 +104,7 @@ impl fmt::Debug for Metrics {
     }
 }
 
-/// Counters that differ in one label, whose few values are known only as they come.
+/// Counters that differ in one label. Each is registered when its value is first seen.
 struct Counters {
     labeller: Labeller,
     name: &'static str,
@@ -114,7 +114,8 @@ struct Counters {
 }
 
 impl Counters {
-    /// The `expected` values start at zero, so that Prometheus sees their first rise.
+    /// The `expected` values are registered at zero, so that Prometheus's `rate` sees their first
+    /// increase.
     fn new(
         labeller: &Labeller,
         name: &'static str,
@@ -207,7 +208,7 @@ impl ServiceSeries {
             }
             Event::InstancesChanged { .. } => {
                 self.list_changes.increment(1);
-                self.attempts.forget_departed();
+                self.attempts.remove_unlisted();
             }
             _ => {}
         }
@@ -249,12 +250,12 @@ impl AttemptSeries {
         match by_instance.get(&key) {
             Some(series) => series.attempts.add(outcome, 1),
             None if by_instance.len() >= self.limit => self.others.add(outcome, 1),
-            None => self.admit(key, attempt.member()).attempts.add(outcome, 1),
+            None => self.register(key, attempt.member()).attempts.add(outcome, 1),
         }
     }
 
     #[cold]
-    fn admit(&self, key: u64, member: &Arc<Member>) -> Arc<InstanceSeries> {
+    fn register(&self, key: u64, member: &Arc<Member>) -> Arc<InstanceSeries> {
         let labeller = self.labeller.with("address", &member.instance().authority());
         let attempts = Counters::new(&labeller, names::ATTEMPTS, "outcome", &["2xx", "5xx"]);
         let series = Arc::new(InstanceSeries { member: Arc::downgrade(member), attempts });
@@ -266,7 +267,7 @@ impl AttemptSeries {
         series
     }
 
-    fn forget_departed(&self) {
+    fn remove_unlisted(&self) {
         self.by_instance.rcu(|old| {
             let mut table = HashMap::clone(old);
             table.retain(|_, series| series.member.strong_count() > 0);

@@ -1,7 +1,7 @@
 //! Events, metrics and traces.
 //!
-//! The engine tells of every decision it makes, and everything here is fed from that one stream.
-//! While nobody listens, an event costs a function call and one atomic load.
+//! The engine emits an event for every decision that it makes, and everything here is fed from that
+//! one stream. While nobody listens, an event costs a function call and one atomic load.
 //!
 //! ```
 //! use riband::telemetry::{Detail, Telemetry};
@@ -167,7 +167,8 @@ impl fmt::Debug for Telemetry {
 pub(crate) enum Subject<'a> {
     Service(&'a ServiceName),
     OrdinaryUrl,
-    /// Any caller can make one up, so it must not use up a label.
+    /// A name that no registry has confirmed. Any caller can invent one, so it gets no label of its
+    /// own.
     UnconfirmedName,
 }
 

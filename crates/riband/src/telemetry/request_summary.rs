@@ -11,8 +11,8 @@ use super::context::is_trace_header;
 use super::event::REQUEST_ID;
 use super::trace::CallTrace;
 
-/// The parts of a request that reports name it by. Only a request with an id or a trace makes it
-/// allocate.
+/// The parts of a request that appear in events and spans. It allocates only if the request has an
+/// id or a trace.
 pub(crate) struct RequestSummary {
     method: Method,
     target: Option<PathAndQuery>,

@@ -65,7 +65,7 @@ impl Subscription {
 
 #[derive(Default)]
 pub(super) struct Subscribers {
-    /// The most detail that anybody wants, or 0.
+    /// The highest [`Detail`] of any subscriber, or 0 if there is none.
     wanted: AtomicU8,
     list: ArcSwap<Vec<Subscriber>>,
     /// Held while a new list is made.
@@ -81,33 +81,38 @@ struct Subscriber {
 impl Subscribers {
     pub(super) fn add(&self, detail: Detail, capacity: usize) -> Subscription {
         let (sender, queue) = queue::new(capacity);
-        self.renew(Some(Subscriber { detail, queue: sender }));
+        self.rebuild(Some(Subscriber { detail, queue: sender }));
         Subscription { queue }
     }
 
     #[inline]
-    pub(super) fn offer(&self, service: &ServiceName, now: Instant, told: &riband_core::Event<'_>) {
-        if self.wanted.load(Relaxed) >= Detail::of(told) as u8 {
-            self.deliver(service, now, told);
+    pub(super) fn offer(
+        &self,
+        service: &ServiceName,
+        now: Instant,
+        event: &riband_core::Event<'_>,
+    ) {
+        if self.wanted.load(Relaxed) >= Detail::of(event) as u8 {
+            self.deliver(service, now, event);
         }
     }
 
     #[inline(never)]
-    fn deliver(&self, service: &ServiceName, now: Instant, told: &riband_core::Event<'_>) {
-        let detail = Detail::of(told);
+    fn deliver(&self, service: &ServiceName, now: Instant, event: &riband_core::Event<'_>) {
+        let detail = Detail::of(event);
         for subscriber in self.list.load().iter().filter(|s| s.detail >= detail) {
-            if !subscriber.queue.offer_with(|| Event::new(service, now, told)) {
-                self.renew(None);
+            if !subscriber.queue.offer_with(|| Event::new(service, now, event)) {
+                self.rebuild(None);
             }
         }
     }
 
-    /// Forgets those who have left, and takes in `newcomer`.
-    fn renew(&self, newcomer: Option<Subscriber>) {
+    /// Replaces the list with one that has `added`, and no subscription that was dropped.
+    fn rebuild(&self, added: Option<Subscriber>) {
         let _changing = self.changing.lock();
         let mut list = Vec::clone(&self.list.load());
         list.retain(|subscriber| !subscriber.queue.is_closed());
-        list.extend(newcomer);
+        list.extend(added);
         let wanted = list.iter().map(|subscriber| subscriber.detail as u8).max();
         self.list.store(Arc::new(list));
         self.wanted.store(wanted.unwrap_or(0), Relaxed);

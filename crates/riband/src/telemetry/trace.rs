@@ -44,7 +44,7 @@ impl CallIds {
 
     /// The span of the attempt with this index, a child of the call's.
     pub fn attempt_span_id(&self, index: usize) -> u64 {
-        // Steps of 2^64 over the golden ratio are distinct and look unrelated.
+        // Multiples of 2^64 divided by the golden ratio are distinct, and look random.
         let step = (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         self.span_id.wrapping_add(step).max(1)
     }

@@ -11,7 +11,7 @@ use tower_service::Service;
 
 use crate::Error;
 use crate::driver::deadline::{GRPC_TIMEOUT, TIME_LEFT};
-use crate::driver::inbound::{Inbound, Rules, SERVING};
+use crate::driver::inbound::{CURRENT_REQUEST, ForwardRules, Inbound};
 
 /// A layer for servers that does what a Feign `RequestInterceptor` usually does: while a request is
 /// handled, its listed headers are added to the calls that any [`Client`](crate::Client) makes.
@@ -30,13 +30,13 @@ use crate::driver::inbound::{Inbound, Rules, SERVING};
 /// # Ok::<(), riband::Error>(())
 /// ```
 #[derive(Debug, Clone, Default)]
-pub struct ForwardHeaders(Arc<Rules>);
+pub struct ForwardHeaders(Arc<ForwardRules>);
 
 /// A service inside the [`ForwardHeaders`] layer.
 #[derive(Debug, Clone)]
 pub struct Forwarding<S> {
     inner: S,
-    rules: Arc<Rules>,
+    rules: Arc<ForwardRules>,
 }
 
 impl ForwardHeaders {
@@ -46,7 +46,10 @@ impl ForwardHeaders {
     /// If one is no header name, or describes a single message or connection, as `Host` does.
     pub fn new(names: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
         let names = names.into_iter().map(|name| forwardable(name.as_ref()));
-        Ok(Self(Arc::new(Rules { names: names.collect::<Result<_, _>>()?, ..Rules::default() })))
+        Ok(Self(Arc::new(ForwardRules {
+            names: names.collect::<Result<_, _>>()?,
+            ..ForwardRules::default()
+        })))
     }
 
     /// Also forwards the W3C and B3 trace headers, to calls that have none of their own. Baggage
@@ -126,8 +129,8 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let inbound = Some(Arc::new(Inbound::of(request.headers(), &self.rules)));
-        let handling = SERVING.sync_scope(inbound.clone(), || self.inner.call(request));
-        Box::pin(SERVING.scope(inbound, handling))
+        let handling = CURRENT_REQUEST.sync_scope(inbound.clone(), || self.inner.call(request));
+        Box::pin(CURRENT_REQUEST.scope(inbound, handling))
     }
 }
 
@@ -141,5 +144,5 @@ where
 /// # }
 /// ```
 pub fn for_current_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
-    SERVING.scope(SERVING.try_with(Clone::clone).ok().flatten(), work)
+    CURRENT_REQUEST.scope(CURRENT_REQUEST.try_with(Clone::clone).ok().flatten(), work)
 }

@@ -1,4 +1,4 @@
-//! Says how this application is, in the words of Spring Boot Actuator.
+//! A health endpoint in the format of Spring Boot Actuator.
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};

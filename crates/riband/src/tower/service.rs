@@ -15,8 +15,8 @@ use crate::{Body, BoxError, Client, Error};
 /// Sends requests whose URIs are absolute, as [`Client::execute`] does.
 ///
 /// It is always ready, since only the request says which service it is for. A gRPC call that gets
-/// no response, or whose stream stalls or is cut off, ends with the status that a channel would give, such as `UNAVAILABLE`, in place of
-/// an [`Error`].
+/// no response, or whose stream stalls or is cut off, ends with the status that a channel would
+/// give, such as `UNAVAILABLE`, in place of an [`Error`].
 impl<B> Service<Request<B>> for Client
 where
     B: http_body::Body<Error: Into<BoxError>> + Send + 'static,
@@ -33,7 +33,7 @@ where
         let client = self.clone();
         let is_grpc = grpc::is_grpc(request.headers());
         let (head, body) = request.into_parts();
-        let body = adopt(body, &head.headers);
+        let body = into_body(body, &head.headers);
         let request = Request::from_parts(head, body);
         Box::pin(async move {
             let result = client.execute(request).await;
@@ -42,8 +42,9 @@ where
     }
 }
 
-/// `body` as ours. One that is in memory stays so, and can be sent again whatever its size.
-fn adopt<B>(body: B, headers: &HeaderMap) -> Body
+/// Converts `body`. The usual in-memory types become plain bytes, which can be resent whatever
+/// their size.
+fn into_body<B>(body: B, headers: &HeaderMap) -> Body
 where
     B: http_body::Body<Error: Into<BoxError>> + Send + 'static,
 {
@@ -57,7 +58,7 @@ where
     if let Some(full) = take_as::<Full<Bytes>>(&mut slot) {
         return full.into_inner().unwrap_or_default().into();
     }
-    slot.map(Body::wrap).unwrap_or_default().settled(headers)
+    slot.map(Body::wrap).unwrap_or_default().buffer_if_ready(headers)
 }
 
 /// Empties `slot` if it is an `Option<T>`.

@@ -10,20 +10,23 @@ use riband_core::{FailureKind, Instance};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpSocket, TcpStream};
 
-use super::paced::Paced;
+use super::send_queue::SendQueueLimiter;
 use super::{Failed, descriptors};
 
 /// How long one address has before the next is tried beside it (RFC 8305).
-const STAGGER: Duration = Duration::from_millis(250);
+const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 
-/// How often a connection is tried again after idle ones have been closed for it. Other calls may
-/// take the descriptors first.
+/// How many times connecting is retried after idle connections were closed to free descriptors.
+/// Other calls may take those descriptors first.
 const TRIES_AFTER_CLOSING: usize = 8;
 
-pub(super) async fn tcp(instance: &Instance, keepalive: Option<Duration>) -> Result<Paced, Failed> {
+pub(super) async fn tcp(
+    instance: &Instance,
+    keepalive: Option<Duration>,
+) -> Result<SendQueueLimiter, Failed> {
     let mut tries = 0..TRIES_AFTER_CLOSING;
     loop {
-        match race(instance, keepalive).await {
+        match happy_eyeballs(instance, keepalive).await {
             Err(failed)
                 if failed.failure.kind == FailureKind::Local
                     && tries.next().is_some()
@@ -34,15 +37,18 @@ pub(super) async fn tcp(instance: &Instance, keepalive: Option<Duration>) -> Res
 }
 
 /// Connects to whichever of the instance's addresses answers first.
-async fn race(instance: &Instance, keepalive: Option<Duration>) -> Result<Paced, Failed> {
+async fn happy_eyeballs(
+    instance: &Instance,
+    keepalive: Option<Duration>,
+) -> Result<SendQueueLimiter, Failed> {
     let mut addresses = addresses(instance).await.map_err(failed)?.into_iter();
     let mut racing = FuturesUnordered::new();
     let mut first_error = None;
     loop {
         racing.extend(addresses.next().map(|address| dial(address, keepalive)));
-        let timeout = if addresses.len() == 0 { Duration::MAX } else { STAGGER };
+        let timeout = if addresses.len() == 0 { Duration::MAX } else { CONNECTION_ATTEMPT_DELAY };
         match tokio::time::timeout(timeout, racing.next()).await {
-            Ok(Some(Ok(stream))) => return Ok(Paced::new(stream)),
+            Ok(Some(Ok(stream))) => return Ok(SendQueueLimiter::new(stream)),
             Ok(Some(Err(error))) => first_error = first_error.or(Some(error)),
             Ok(None) => {
                 let none = || io::Error::other("the name has no address");
@@ -58,7 +64,9 @@ async fn addresses(instance: &Instance) -> io::Result<Vec<SocketAddr>> {
         return match tokio::net::lookup_host((instance.host.as_str(), instance.port)).await {
             Ok(found) => Ok(found.collect()),
             // A resolver that cannot open a socket says that the name is unknown.
-            Err(error) => Err(TcpSocket::new_v4().err().filter(is_ours).unwrap_or(error)),
+            Err(error) => {
+                Err(TcpSocket::new_v4().err().filter(is_out_of_resources).unwrap_or(error))
+            }
         };
     }
     Ok(instance.addresses.iter().map(|&ip: &IpAddr| (ip, instance.port).into()).collect())
@@ -66,7 +74,7 @@ async fn addresses(instance: &Instance) -> io::Result<Vec<SocketAddr>> {
 
 async fn dial(address: SocketAddr, keepalive: Option<Duration>) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    descriptors::keep_some_free(&socket);
+    descriptors::close_idle_if_near_limit(&socket);
     socket.set_nodelay(true)?;
     if let Some(time) = keepalive {
         // Kernels count these in whole seconds, up to about nine hours.
@@ -74,13 +82,13 @@ async fn dial(address: SocketAddr, keepalive: Option<Duration>) -> io::Result<Tc
         let probes = TcpKeepalive::new().with_time(time).with_interval(time);
         SockRef::from(&socket).set_tcp_keepalive(&probes)?;
     }
-    socket.connect(address).await.map_err(|error| explain(error, || has_route(address)))
+    socket.connect(address).await.map_err(|error| detect_unreachable(error, || has_route(address)))
 }
 
 /// "Cannot assign requested address" can mean that this host is out of ports. It can also mean that
 /// it has no address to reach the instance from, as when IPv6 is switched off. Then the instance is
 /// unreachable, and calls should avoid it.
-fn explain(error: io::Error, has_route: impl FnOnce() -> bool) -> io::Error {
+fn detect_unreachable(error: io::Error, has_route: impl FnOnce() -> bool) -> io::Error {
     if error.kind() != io::ErrorKind::AddrNotAvailable || has_route() {
         return error;
     }
@@ -94,11 +102,14 @@ fn has_route(address: SocketAddr) -> bool {
 }
 
 fn failed(error: io::Error) -> Failed {
-    Failed::unsent(if is_ours(&error) { FailureKind::Local } else { FailureKind::Connect }, error)
+    Failed::unsent(
+        if is_out_of_resources(&error) { FailureKind::Local } else { FailureKind::Connect },
+        error,
+    )
 }
 
 /// Whether this process is out of descriptors, memory or ports.
-fn is_ours(error: &io::Error) -> bool {
+fn is_out_of_resources(error: &io::Error) -> bool {
     // ENFILE and EMFILE have no `ErrorKind`, but the same numbers on every Unix.
     let no_descriptors = cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24));
     no_descriptors
@@ -112,7 +123,9 @@ mod tests {
     #[test]
     fn an_address_that_this_host_cannot_reach_is_no_lack_of_ports() {
         let kind = |has_route| {
-            failed(explain(io::ErrorKind::AddrNotAvailable.into(), || has_route)).failure.kind
+            failed(detect_unreachable(io::ErrorKind::AddrNotAvailable.into(), || has_route))
+                .failure
+                .kind
         };
         assert_eq!((kind(true), kind(false)), (FailureKind::Local, FailureKind::Connect));
         assert!(has_route(([127, 0, 0, 1], 9).into()));

@@ -1,4 +1,4 @@
-//! Counts the connections to an instance whose service caps them.
+//! Enforces `pool_max_connections` for one instance.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, Notify};
 #[derive(Debug, Default)]
 pub(super) struct ConnectionLimit {
     taken: AtomicUsize,
-    /// Its holder is the only one to wait for a change.
+    /// Orders the waiting requests. Only the one that holds it waits for `change`.
     pub(super) queue: Mutex<()>,
     change: Notify,
 }
@@ -24,13 +24,14 @@ impl ConnectionLimit {
         Some(ConnectionPermit(self.clone()))
     }
 
-    /// Returns once there may be room. News that came while nobody waited counts too.
+    /// Returns once there may be capacity. A notification that came while nobody was waiting is not
+    /// lost.
     pub(super) async fn changed(&self) {
         self.change.notified().await;
     }
 
-    /// Says that an open connection has room again.
-    pub(super) fn offer(&self) {
+    /// Wakes the first waiting request, because an open connection can take another.
+    pub(super) fn notify_capacity(&self) {
         if self.taken.load(Ordering::Relaxed) > 0 {
             self.change.notify_one();
         }

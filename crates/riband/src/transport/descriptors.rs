@@ -13,16 +13,17 @@ pub fn close_idle_connections() -> usize {
     close_oldest_if_at_least(1)
 }
 
-/// Makes way before descriptors run out, since the rest of the program needs some too.
+/// Closes idle connections before descriptors run out, since the rest of the program needs some
+/// too.
 ///
 /// A new descriptor gets the lowest free number, so that number is how many are open at least.
 #[cfg(unix)]
-pub(super) fn keep_some_free(newest: &TcpSocket) {
+pub(super) fn close_idle_if_near_limit(newest: &TcpSocket) {
     use std::os::fd::AsRawFd;
 
     use rustix::process::{Resource, getrlimit};
 
-    /// Below this, no limit that a program can run under is near.
+    /// With fewer open than this, no realistic limit is near, so `getrlimit` is skipped.
     const FEW: u64 = 48;
 
     let open = newest.as_raw_fd() as u64;
@@ -36,7 +37,7 @@ pub(super) fn keep_some_free(newest: &TcpSocket) {
 }
 
 #[cfg(not(unix))]
-pub(super) fn keep_some_free(_: &TcpSocket) {}
+pub(super) fn close_idle_if_near_limit(_: &TcpSocket) {}
 
 fn close_oldest_if_at_least(least_idle: usize) -> usize {
     let (pools, mut idle_since) = (Pool::all(), Vec::new());

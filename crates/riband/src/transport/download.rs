@@ -1,4 +1,4 @@
-//! A response body on its way in, under the read timeout.
+//! Reads a response body under the read timeout.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -11,12 +11,12 @@ use tokio::sync::oneshot;
 
 use super::read_timeout::ReadTimeout;
 use crate::body::PollFrame;
-use crate::body::memory::Buffered;
+use crate::body::memory::BufferedBytes;
 use crate::clock::Timer;
 use crate::{Body, BoxError, Error, ErrorKind};
 
-/// The most frames of an abandoned body that are skipped in order to keep its connection.
-const SKIPPED_FRAMES: usize = 8;
+/// The most frames that are drained from a dropped body, so that its connection can be reused.
+const MAX_DRAINED_FRAMES: usize = 8;
 
 /// A body as a connection gives it.
 pub(crate) trait Incoming:
@@ -29,13 +29,14 @@ impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Incoming f
 /// Wraps the body that a connection gives. An empty piece of data from that body is not passed on,
 /// but shows that the instance is not silent.
 pub(crate) struct Download<B: Incoming> {
-    /// Gone once it has failed, which frees its connection. Reading on must not look like an end.
+    /// `None` after an error, which frees the connection. Further reads fail too, so that a
+    /// truncated body never looks complete.
     body: Option<B>,
     timeout: ReadTimeout,
     timer: Timer,
     upload: Option<UploadTask>,
-    /// The last piece, until the reader asks for the next.
-    buffered: Buffered,
+    /// Counts the last frame as buffered until the reader asks for the next.
+    buffered: BufferedBytes,
 }
 
 /// Sends the rest of a request whose response has come first. Dropping this stops it.
@@ -52,7 +53,8 @@ impl<B: Incoming> Download<B> {
         Self { body: Some(body), timeout, timer, upload: None, buffered }
     }
 
-    /// The body of a response that has `arrived` whole, or else is still arriving.
+    /// Makes a response's body. `arrived` is `Ok` if all of it came with the head, and otherwise
+    /// its reader.
     #[inline]
     pub(super) fn start(
         arrived: Result<Bytes, B>,
@@ -140,11 +142,12 @@ impl<B: Incoming> http_body::Body for Download<B> {
 }
 
 impl<B: Incoming> Drop for Download<B> {
-    /// A body that has already arrived need not cost its connection, or the rest of its upload.
+    /// Drains what has already arrived. If that is the whole body, the connection can be reused and
+    /// the upload goes on.
     fn drop(&mut self) {
         let Some(body) = &mut self.body else { return };
         let cx = &mut Context::from_waker(Waker::noop());
-        for _ in 0..SKIPPED_FRAMES {
+        for _ in 0..MAX_DRAINED_FRAMES {
             if body.is_end_stream() {
                 break;
             }
@@ -171,8 +174,8 @@ impl UploadTask {
         let (report_failure, failure) = oneshot::channel();
         tokio::spawn(async move {
             let mut writing = pin!(writing);
-            // While the response lasts, its reader keeps the read timeout: an instance that echoes
-            // stops reading when the caller does.
+            // Until the response ends, only its reader enforces the read timeout. An instance that
+            // echoes stops reading whenever the caller does, and that is no stall.
             tokio::select! {
                 biased;
                 ended = end_of_response => if ended.is_err() { return },

@@ -1,4 +1,5 @@
-//! Sends one request to one instance, and says whether it left. Nothing here retries.
+//! Sends one request to one instance, and reports whether any of it was written. Nothing here
+//! retries.
 
 mod batching;
 mod connect;
@@ -11,11 +12,11 @@ mod http2;
 #[cfg(not(feature = "tls"))]
 mod no_tls;
 mod open;
-mod paced;
 mod pool;
 mod pool_key;
 mod proxy;
 mod read_timeout;
+mod send_queue;
 mod stream;
 #[cfg(feature = "tls")]
 mod tls;
@@ -48,7 +49,7 @@ pub use upgraded::Upgraded;
 #[cfg(feature = "reqwest")]
 pub(crate) use {download::Download, upload::Upload};
 
-use http2::Slot;
+use http2::StreamSlot;
 #[cfg(not(feature = "tls"))]
 use no_tls as tls;
 use pool_key::PoolKey;
@@ -105,19 +106,19 @@ impl Failed {
 
 /// The kinds of connection that a request can go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Wanted {
+enum ConnectionKind {
     Http1,
     Http2,
     /// Whichever ALPN agrees on.
-    Either,
+    Negotiated,
     /// A new HTTP/1.1 connection that reaches the instance itself, even through a proxy.
     Upgradable,
 }
 
-/// Room for one request.
-enum Channel {
+/// What one request is sent on: a whole HTTP/1.1 connection, or a stream of an HTTP/2 one.
+enum ConnectionHandle {
     Http1(Box<http1::Connection>),
-    Http2(Box<Slot>),
+    Http2(Box<StreamSlot>),
 }
 
 impl Transport {
@@ -130,10 +131,11 @@ impl Transport {
     ) -> Result<Self, Error> {
         static IDS: AtomicU64 = AtomicU64::new(0);
         let (options, tls) = (policy.clone(), Tls::new(&policy.tls, tls)?);
-        let (id, tls) = match old.filter(|old| old.options == options && old.tls.is_like(&tls)) {
-            Some(old) => (old.id, old.tls.clone()),
-            None => (IDS.fetch_add(1, Ordering::Relaxed), Arc::new(tls)),
-        };
+        let (id, tls) =
+            match old.filter(|old| old.options == options && old.tls.is_equivalent(&tls)) {
+                Some(old) => (old.id, old.tls.clone()),
+                None => (IDS.fetch_add(1, Ordering::Relaxed), Arc::new(tls)),
+            };
         Ok(Self { id, tls, proxies: Proxies::new(options.use_proxy), options })
     }
 
@@ -160,57 +162,70 @@ impl Transport {
         head: &RequestHead<'_>,
         body: Body,
     ) -> Result<Response<Body>, Failed> {
-        let wanted = self.wanted(exchange, head.headers);
+        let wanted = self.connection_kind(exchange, head.headers);
         let key = PoolKey::new(self.id, exchange.secure.then(|| head.host.clone()));
-        // Under a cap, every request takes its turn in the queue.
+        // With `pool_max_connections`, every request goes through the queue, which keeps their
+        // order.
         let uncapped = self.options.max_connections.is_none();
         let pooled = uncapped.then(|| exchange.pooled(&key, wanted, exchange.began));
-        let (channel, now) = match pooled.flatten() {
-            Some(channel) => {
+        let (handle, now) = match pooled.flatten() {
+            Some(handle) => {
                 tracing::trace!(instance = %exchange.instance, "reusing a connection");
-                (channel, exchange.began)
+                (handle, exchange.began)
             }
             None => (Box::pin(self.acquire(exchange, key, wanted)).await?, clock::now()),
         };
         let mut timeout = ReadTimeout::new(exchange.read_timeout);
         timeout.start(now);
-        match channel {
-            Channel::Http1(connection) => {
+        match handle {
+            ConnectionHandle::Http1(connection) => {
                 connection.send(head, body, timeout, exchange.sent, exchange.pool).await
             }
-            Channel::Http2(slot) => Box::pin(slot.send(exchange, head, body, timeout)).await,
+            ConnectionHandle::Http2(slot) => {
+                Box::pin(slot.send(exchange, head, body, timeout)).await
+            }
         }
     }
 
-    fn wanted(&self, exchange: &Exchange<'_>, headers: &HeaderMap) -> Wanted {
+    fn connection_kind(&self, exchange: &Exchange<'_>, headers: &HeaderMap) -> ConnectionKind {
         match self.options.protocol {
-            _ if headers.contains_key(UPGRADE) => Wanted::Upgradable,
-            _ if is_grpc(headers) => Wanted::Http2,
-            Protocol::Http2 => Wanted::Http2,
-            Protocol::Auto if exchange.secure && !exchange.pool.requires_http1() => Wanted::Either,
-            _ => Wanted::Http1,
+            _ if headers.contains_key(UPGRADE) => ConnectionKind::Upgradable,
+            _ if is_grpc(headers) => ConnectionKind::Http2,
+            Protocol::Http2 => ConnectionKind::Http2,
+            Protocol::Auto if exchange.secure && !exchange.pool.requires_http1() => {
+                ConnectionKind::Negotiated
+            }
+            _ => ConnectionKind::Http1,
         }
     }
 }
 
 impl Exchange<'_> {
-    /// Room on a connection that is already open.
-    fn pooled(&self, key: &PoolKey, wanted: Wanted, now: Instant) -> Option<Channel> {
-        // An HTTP/2 connection that lets a call down is retired, so those that remain will do.
-        let http2 = || self.pool.take_slot(key, self.new_connection, now).map(Channel::Http2);
-        let http1 =
-            || (!self.new_connection).then(|| self.pool.take(key, now))?.map(Channel::Http1);
+    /// Takes a connection, or a stream, from the pool.
+    fn pooled(
+        &self,
+        key: &PoolKey,
+        wanted: ConnectionKind,
+        now: Instant,
+    ) -> Option<ConnectionHandle> {
+        // An HTTP/2 connection that fails is retired, so the others will do even if the attempt
+        // asks for a new connection.
+        let http2 =
+            || self.pool.take_slot(key, self.new_connection, now).map(ConnectionHandle::Http2);
+        let http1 = || {
+            (!self.new_connection).then(|| self.pool.take(key, now))?.map(ConnectionHandle::Http1)
+        };
         match wanted {
-            Wanted::Http1 => http1(),
-            Wanted::Http2 => http2(),
-            Wanted::Either => http2().or_else(http1),
-            Wanted::Upgradable => None,
+            ConnectionKind::Http1 => http1(),
+            ConnectionKind::Http2 => http2(),
+            ConnectionKind::Negotiated => http2().or_else(http1),
+            ConnectionKind::Upgradable => None,
         }
     }
 }
 
-/// The length that a request should state, if it is known. Some servers answer 411 to an empty POST
-/// without one.
+/// The `Content-Length` to send, if it is known. Some servers answer 411 to an empty POST without
+/// one.
 pub(crate) fn length_to_state(request: &Request<Body>) -> Option<u64> {
     let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
     request.body().size_hint().exact().filter(|&length| length > 0 || expects_body)

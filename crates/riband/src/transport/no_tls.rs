@@ -3,7 +3,7 @@
 use riband_core::FailureKind;
 use riband_core::policy::TlsFiles;
 
-use super::{Failed, Stream, Wanted};
+use super::{ConnectionKind, Failed, Stream};
 use crate::Error;
 
 const NO_TLS: &str = "this build of riband lacks the `tls` feature";
@@ -33,11 +33,16 @@ impl Tls {
         if *files == TlsFiles::default() { Ok(Self) } else { Err(Error::config(NO_TLS)) }
     }
 
-    pub(super) fn is_like(&self, _: &Self) -> bool {
+    pub(super) fn is_equivalent(&self, _: &Self) -> bool {
         true
     }
 
-    pub(super) async fn secure(&self, _: Stream, _: &str, _: Wanted) -> Result<Secured, Failed> {
+    pub(super) async fn secure(
+        &self,
+        _: Stream,
+        _: &str,
+        _: ConnectionKind,
+    ) -> Result<Secured, Failed> {
         Err(Failed::unsent(FailureKind::Local, NO_TLS))
     }
 }

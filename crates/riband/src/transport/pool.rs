@@ -10,30 +10,31 @@ use tokio::runtime::Handle;
 
 use super::connection_limit::ConnectionLimit;
 use super::http1::{Connection, IdleConnections};
-use super::http2::{Http2, Slot};
+use super::http2::{Http2Connection, StreamSlot};
 use super::pool_key::PoolKey;
 use crate::clock;
 
-/// Connections that have expired, or that the instance has closed, are let go this many times in
-/// an idle timeout, within these bounds. No call gets such a connection meanwhile.
+/// How many times in one idle timeout the pool drops connections that have expired or been closed.
+/// The interval stays within the two bounds below. Between sweeps, checkout skips such connections.
 const SWEEPS: u32 = 16;
 const SHORTEST_SWEEP: Duration = Duration::from_millis(250);
 const LONGEST_SWEEP: Duration = Duration::from_secs(2);
 
-/// A request that is given up after this long without a byte casts doubt on the idle connections.
-const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(250);
+/// If a request is abandoned after this long without a response, the idle connections may be dead
+/// too.
+const UNANSWERED_THRESHOLD: Duration = Duration::from_millis(250);
 
-/// For closing idle connections when descriptors run short. A call that reuses a connection never
-/// takes this lock.
-static ALL: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+/// Every pool, so that idle connections can be closed when file descriptors run short. A call that
+/// reuses a connection never takes this lock.
+static ALL_POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
 
-/// Connections that have room. When the pool is dropped, as it is once its instance is unlisted,
-/// each closes as soon as it has no request.
+/// The idle HTTP/1.1 connections and the HTTP/2 connections to one instance. The pool is dropped
+/// when its instance leaves the list, and each connection then closes once it has no request.
 #[derive(Default)]
 pub(crate) struct Pool {
     groups: Mutex<Vec<(PoolKey, Group)>>,
     pub(super) limit: Arc<ConnectionLimit>,
-    /// Held while a connection is opened that others could share.
+    /// Held while an HTTP/2 connection is being opened, so that other requests wait to share it.
     pub(super) opening: tokio::sync::Mutex<()>,
     is_registered: AtomicBool,
     chose_http1: AtomicBool,
@@ -46,8 +47,8 @@ struct Group {
     /// The most recently used is last: taking from there lets the surplus expire.
     #[allow(clippy::vec_box, reason = "a connection is large, and moves in and out on every call")]
     idle: Vec<Box<Connection>>,
-    /// Filled from the front, for the same reason.
-    shared: Vec<Http2>,
+    /// New streams go to the first connection with room, so that surplus ones expire too.
+    http2: Vec<Http2Connection>,
 }
 
 impl Pool {
@@ -57,22 +58,30 @@ impl Pool {
             if connection.is_usable(now) {
                 return Some(connection);
             }
-            tracing::trace!("closing an idle connection that has expired, spoken or closed");
+            tracing::trace!(
+                "closing an idle connection that expired, was closed or got stray bytes"
+            );
         }
     }
 
-    /// The `newest` connection is the furthest from any quota of requests that the instance has.
-    pub(super) fn take_slot(&self, key: &PoolKey, newest: bool, now: Instant) -> Option<Box<Slot>> {
+    /// Reserves a stream on an HTTP/2 connection. `newest` prefers the latest connection, which is
+    /// the least likely to have reached a server's limit on requests for each connection.
+    pub(super) fn take_slot(
+        &self,
+        key: &PoolKey,
+        newest: bool,
+        now: Instant,
+    ) -> Option<Box<StreamSlot>> {
         let mut groups = self.groups.lock();
-        let shared = group_of(&mut groups, key)?.shared.iter_mut();
+        let http2 = group_of(&mut groups, key)?.http2.iter_mut();
         let mut slots =
-            shared.filter_map(|it| (it.has_room() && it.is_usable(now)).then(|| it.slot()));
+            http2.filter_map(|it| (it.has_room() && it.is_usable(now)).then(|| it.slot()));
         if newest { slots.next_back() } else { slots.next() }
     }
 
-    pub(super) fn share(self: &Arc<Self>, key: &PoolKey, connection: Http2) {
-        self.add(key, connection.idle_timeout, |group| group.shared.push(connection));
-        self.limit.offer();
+    pub(super) fn add_http2(self: &Arc<Self>, key: &PoolKey, connection: Http2Connection) {
+        self.add(key, connection.idle_timeout, |group| group.http2.push(connection));
+        self.limit.notify_capacity();
     }
 
     #[cold]
@@ -110,30 +119,31 @@ impl Pool {
     pub(super) fn list_idle(&self, idle_since: &mut Vec<Instant>) {
         for (_, group) in self.groups.lock().iter() {
             idle_since.extend(group.idle.iter().map(|connection| connection.idle_since));
-            idle_since.extend(group.shared.iter().filter_map(Http2::idle_since));
+            idle_since.extend(group.http2.iter().filter_map(Http2Connection::idle_since));
         }
     }
 
     /// Closes the connections that have been idle since `latest` or longer, and counts them. Their
     /// sockets are closed on return, whichever runtime they belong to.
     pub(super) fn close_idle_until(&self, latest: Instant) -> usize {
-        let (mut idle, mut shared) = (Vec::new(), Vec::new());
+        let (mut idle, mut http2) = (Vec::new(), Vec::new());
         for (_, group) in self.groups.lock().iter_mut() {
             idle.extend(group.idle.extract_if(.., |it| it.idle_since <= latest));
-            let is_old = |it: &mut Http2| it.idle_since().is_some_and(|since| since <= latest);
-            shared.extend(group.shared.extract_if(.., is_old));
+            let is_old =
+                |it: &mut Http2Connection| it.idle_since().is_some_and(|since| since <= latest);
+            http2.extend(group.http2.extract_if(.., is_old));
         }
-        shared.iter().for_each(Http2::close);
-        idle.len() + shared.len()
+        http2.iter().for_each(Http2Connection::close);
+        idle.len() + http2.len()
     }
 
     /// Every pool in the process that has held a connection.
     pub(super) fn all() -> Vec<Arc<Self>> {
-        ALL.lock().iter().filter_map(Weak::upgrade).collect()
+        ALL_POOLS.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     fn register(self: &Arc<Self>) {
-        let mut all = ALL.lock();
+        let mut all = ALL_POOLS.lock();
         if all.len() == all.capacity() {
             all.retain(|pool| pool.strong_count() > 0);
             let live = all.len();
@@ -147,7 +157,7 @@ impl Pool {
         self.chose_http1.load(Relaxed)
     }
 
-    pub(super) fn note_choice(&self, is_http2: bool) {
+    pub(super) fn record_alpn(&self, is_http2: bool) {
         self.chose_http1.store(!is_http2, Relaxed);
     }
 
@@ -173,7 +183,7 @@ impl IdleConnections for Arc<Pool> {
             let (key, idle_timeout) = (connection.key.clone(), connection.idle_timeout);
             self.add(&key, idle_timeout, |group| group.idle.push(connection));
         }
-        self.limit.offer();
+        self.limit.notify_capacity();
     }
 
     fn close_all(&self) {
@@ -181,10 +191,10 @@ impl IdleConnections for Arc<Pool> {
         tracing::debug!(count, "closed an instance's idle connections, as one of them was dead");
     }
 
-    /// A firewall that forgets one connection has usually forgotten the others, and each would cost
-    /// a call to find out. One that has carried a response since shows that all is well.
-    fn note_unanswered(&self, since: Instant) {
-        if clock::now() - since >= SUSPICIOUS_SILENCE {
+    /// A firewall that has dropped one connection has usually dropped the others, and each would
+    /// fail a call. So they are closed, unless one has carried a response after `since`.
+    fn on_unanswered(&self, since: Instant) {
+        if clock::now() - since >= UNANSWERED_THRESHOLD {
             let mut idle_since = Vec::new();
             self.list_idle(&mut idle_since);
             if idle_since.iter().max().is_some_and(|&newest| newest <= since) {
@@ -198,7 +208,8 @@ fn group_of<'a>(groups: &'a mut [(PoolKey, Group)], key: &PoolKey) -> Option<&'a
     groups.iter_mut().find(|(own, _)| own == key).map(|(_, group)| group)
 }
 
-/// Looks after the connections of one key, and takes them away on ending or when its runtime shuts down.
+/// The task that drops one key's stale connections. When it ends, or its runtime shuts down, it
+/// removes that key's whole group.
 struct Sweeper {
     pool: Weak<Pool>,
     key: PoolKey,
@@ -213,8 +224,8 @@ impl Sweeper {
             let mut groups = pool.groups.lock();
             let Some(group) = group_of(&mut groups, &self.key) else { return };
             let stale: Vec<_> = group.idle.extract_if(.., |idle| !idle.is_usable(now)).collect();
-            group.shared.retain_mut(|shared| shared.is_usable(now));
-            let is_empty = group.idle.is_empty() && group.shared.is_empty();
+            group.http2.retain_mut(|http2| http2.is_usable(now));
+            let is_empty = group.idle.is_empty() && group.http2.is_empty();
             drop(groups);
             if !stale.is_empty() {
                 tracing::trace!(count = stale.len(), "closing idle connections that are of no use");

@@ -1,4 +1,4 @@
-//! Says which of an instance's connections can stand in for one another.
+//! The key that groups an instance's interchangeable connections.
 
 use http::HeaderValue;
 use tokio::runtime::{self, Handle};

@@ -4,7 +4,7 @@ use http::HeaderValue;
 use hyper_util::client::proxy::matcher::Matcher;
 use riband_core::{FailureKind, Instance};
 
-use super::http1::{self, Relay};
+use super::http1::{self, ForwardProxy};
 use super::{Failed, Stream};
 use crate::BoxError;
 use crate::error::root_cause;
@@ -14,15 +14,15 @@ use crate::url::{self, Address};
 pub(super) struct Proxies(Option<Box<Environment>>);
 
 struct Environment {
-    plain: Option<Named>,
-    secure: Option<Named>,
+    plain: Option<ProxyVariable>,
+    secure: Option<ProxyVariable>,
     /// Intercepts every URL that `NO_PROXY` does not exempt.
     matcher: Matcher,
 }
 
-/// The proxy in a variable, or why there is none in it. Going direct instead could break a rule
-/// that the proxy is there to enforce.
-type Named = Result<Proxy, String>;
+/// The proxy that a variable names, or why it cannot be parsed. Calls then fail, since connecting
+/// directly could bypass a rule that the proxy enforces.
+type ProxyVariable = Result<Proxy, String>;
 
 pub(super) struct Proxy {
     pub(super) address: Instance,
@@ -44,7 +44,7 @@ impl Proxies {
 
 #[cfg(feature = "reqwest")]
 impl super::Transport {
-    /// Whether the settings ask for the environment's proxies, be there any or not.
+    /// Whether `use_proxy` is on, even if the environment names no proxy.
     pub(crate) fn obeys_environment(&self) -> bool {
         self.proxies.0.is_some()
     }
@@ -82,7 +82,8 @@ fn variable(name: &str) -> Option<(String, String)> {
 impl Proxy {
     fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
-        // Such a password would end the authority early, and its start be taken for the address.
+        // An unescaped `/`, `?` or `#` in a password would end the authority early, and part of the
+        // password would be taken for the address.
         if rest.rsplit_once('@').is_some_and(|(user_info, _)| user_info.contains(['/', '?', '#'])) {
             return None;
         }
@@ -94,17 +95,17 @@ impl Proxy {
     }
 }
 
-/// Says that it was the proxy that failed, lest the instance be looked at in vain.
-pub(super) fn blame(proxy: &Instance, failed: Failed) -> Failed {
+/// Names the proxy in the error, so that nobody looks for the fault in the instance.
+pub(super) fn attribute_to_proxy(proxy: &Instance, failed: Failed) -> Failed {
     let named = |cause: BoxError| format!("the proxy {proxy}: {}", root_cause(&*cause)).into();
     Failed { cause: failed.cause.map(named), ..failed }
 }
 
 /// How to address plain requests to `instance` so that `proxy` passes them on.
-pub(super) fn relay(proxy: &Proxy, instance: &Instance) -> Relay {
+pub(super) fn forward_proxy(proxy: &Proxy, instance: &Instance) -> ForwardProxy {
     let authority = instance.authority();
     let origin = format!("http://{}", authority.strip_suffix(":80").unwrap_or(&authority));
-    Relay { origin, credentials: proxy.credentials.clone() }
+    ForwardProxy { origin, credentials: proxy.credentials.clone() }
 }
 
 /// Asks the proxy at the other end of `stream` for a tunnel to `instance`.

@@ -12,7 +12,8 @@ use riband_core::Instant;
 
 use crate::clock::{self, Timer};
 
-/// Times one exchange. It does not run while the upload flows or waits for the caller.
+/// The read timeout of one request. It does not run while the request body is being written, or
+/// while riband waits for the caller to supply more of that body.
 #[derive(Debug, Clone)]
 pub(crate) struct ReadTimeout {
     timeout: Option<Duration>,
@@ -24,20 +25,21 @@ pub(crate) struct ReadTimeout {
 /// What an upload shares with the reader of its response, which may be on another task.
 #[derive(Debug, Default)]
 pub(super) struct UploadProgress {
-    /// When the connection last took some of it, in the core's nanoseconds.
-    moved: AtomicU64,
+    /// When the connection last accepted some of the body, as [`Instant::as_nanos`].
+    last_progress: AtomicU64,
+    /// Whether the connection has room, and the caller's body has nothing ready.
     pub(super) awaits_caller: AtomicBool,
     pub(super) failed: AtomicBool,
     /// Whether the body is held back until `100 Continue` comes.
     pub(super) awaits_continue: AtomicBool,
-    /// Whether the instance answered without asking for the body.
+    /// Whether the instance gave a final status other than a success in place of `100 Continue`.
     pub(super) declined: AtomicBool,
-    pub(super) continued: AtomicWaker,
+    pub(super) continue_waker: AtomicWaker,
 }
 
 impl UploadProgress {
-    pub(super) fn note_movement(&self) {
-        self.moved.store(clock::now().as_nanos(), Relaxed);
+    pub(super) fn record_progress(&self) {
+        self.last_progress.store(clock::now().as_nanos(), Relaxed);
     }
 }
 
@@ -61,25 +63,25 @@ impl ReadTimeout {
         self.since = None;
     }
 
-    pub(super) fn follow(&mut self, upload: Option<&Arc<UploadProgress>>) {
+    pub(super) fn track_upload(&mut self, upload: Option<&Arc<UploadProgress>>) {
         self.upload = upload.cloned();
     }
 
-    /// Where an upload that goes on elsewhere is to report its progress.
+    /// Where an upload that continues on another task reports its progress.
     pub(super) fn upload_progress(&mut self) -> Arc<UploadProgress> {
         self.upload.get_or_insert_default().clone()
     }
 
-    /// Lets a body that waits for `100 Continue` go.
+    /// Releases a body that is waiting for `100 Continue`.
     pub(super) fn on_continue(&mut self) {
         if let Some(upload) = &self.upload {
             upload.awaits_continue.store(false, SeqCst);
-            upload.continued.wake();
+            upload.continue_waker.wake();
         }
     }
 
-    /// The final head has come. A body that still waits for `100 Continue` goes only if that is a
-    /// success. Returns whether such a body was declined.
+    /// Handles the final response head. A body that is still waiting for `100 Continue` is sent
+    /// only if the status is a success. Returns true if such a body will not be sent.
     #[inline]
     pub(crate) fn on_response(&mut self, status: StatusCode) -> bool {
         self.reset();
@@ -95,7 +97,8 @@ impl ReadTimeout {
         true
     }
 
-    /// Ready once the silence has lasted for the whole timeout. Poll what is awaited first.
+    /// Ready once the instance has been silent for the whole timeout. Poll the socket before this,
+    /// so that data which has arrived wins over the timer.
     #[inline]
     pub(crate) fn poll_expired(&mut self, timer: &mut Timer, cx: &mut Context<'_>) -> Poll<()> {
         let Some(timeout) = self.timeout else { return Poll::Pending };
@@ -104,7 +107,7 @@ impl ReadTimeout {
             ready!(timer.poll_timeout(*since + timeout, cx));
             let active = match &self.upload {
                 Some(upload) if upload.awaits_caller.load(Relaxed) => clock::now(),
-                Some(upload) => Instant::from_nanos(upload.moved.load(Relaxed)),
+                Some(upload) => Instant::from_nanos(upload.last_progress.load(Relaxed)),
                 None => Instant::ZERO,
             };
             if active <= *since {

@@ -11,12 +11,12 @@ use tokio::task::coop::unconstrained;
 pub(super) type Stream = Box<dyn Io>;
 
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {
-    /// Whether neither a byte nor a close has arrived, going by all that the runtime has heard. If
-    /// one has, it is consumed, and the stream is of no further use.
-    fn is_quiet(&mut self) -> bool {
+    /// Whether neither data nor a close has arrived, as far as tokio's readiness events tell. If
+    /// data has, a byte of it is consumed, so the stream must be dropped.
+    fn is_idle_and_open(&mut self) -> bool {
         let mut byte = [0];
         let read = poll_fn(|cx| Pin::new(&mut *self).poll_read(cx, &mut ReadBuf::new(&mut byte)));
-        // To a task that has used up its coop budget, every socket would seem quiet.
+        // In a task that has used up tokio's coop budget, every read would be pending.
         unconstrained(read).now_or_never().is_none()
     }
 }

@@ -25,7 +25,7 @@ pub struct Upgraded {
     _permit: Option<Arc<ConnectionPermit>>,
 }
 
-/// An extension has to be `Clone` and `Sync`.
+/// Wraps the connection, because an `http` extension must be `Clone` and `Sync`.
 #[derive(Clone)]
 struct Extension(Arc<Mutex<Option<Upgraded>>>);
 

@@ -1,4 +1,4 @@
-//! A request body on its way out.
+//! Sends a request body: `Expect: 100-continue`, the check of its length, and its progress.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::head::{content_length, expects_continue};
 #[cfg(feature = "reqwest")]
 use super::read_timeout::ReadTimeout;
 use super::read_timeout::UploadProgress;
-use crate::body::memory::{Buffered, PIECE};
+use crate::body::memory::{BufferedBytes, PIECE};
 use crate::body::{PollFrame, size_with};
 use crate::clock::{self, Timer};
 use crate::{Body, Error};
@@ -23,101 +23,106 @@ use crate::{Body, Error};
 /// How long a body is held for `100 Continue`, which not every server sends.
 const CONTINUE_WAIT: Duration = Duration::from_secs(1);
 
-/// It obeys `Expect`, holds the body to its stated length, and reports to the read timeout. As a
-/// body itself it yields small pieces, so that a large one shows its progress.
+/// A request body as a connection reads it. It waits for `100 Continue` if the request asks to,
+/// fails if the body does not match its `Content-Length`, and reports its progress to the read
+/// timeout. As an [`http_body::Body`] it yields frames of at most [`PIECE`] bytes, so that a large
+/// body shows progress too.
 pub(crate) struct Upload {
     body: Body,
-    /// A body that leaves at once and in one piece has none.
-    flow: Option<Box<Flow>>,
+    /// `None` for a small body in memory that need not wait for `100 Continue`.
+    streaming: Option<Box<Streaming>>,
 }
 
-struct Flow {
+struct Streaming {
     /// What is left of the last chunk.
     pending: Bytes,
     trailers: Option<Frame<Bytes>>,
     ended: bool,
-    /// What the stated length still promises, beyond `pending`.
-    owed: Option<u64>,
+    /// The bytes that `Content-Length` still expects, not counting `pending`.
+    remaining: Option<u64>,
     /// When the wait for `100 Continue` ends.
-    held_until: Option<(Instant, Timer)>,
+    continue_deadline: Option<(Instant, Timer)>,
     progress: Arc<UploadProgress>,
-    /// The last chunk, until the connection asks for the next.
-    buffered: Buffered,
+    /// Counts the last chunk as buffered until the connection asks for the next.
+    buffered: BufferedBytes,
 }
 
 impl Upload {
     /// `headers` are the request's.
     pub(crate) fn new(body: Body, headers: &HeaderMap) -> Self {
         let length = body.as_bytes().map(Bytes::len);
-        let held = length != Some(0) && expects_continue(headers);
-        if !held && length.is_some_and(|length| length <= PIECE) {
-            return Self { body, flow: None };
+        let awaits_continue = length != Some(0) && expects_continue(headers);
+        if !awaits_continue && length.is_some_and(|length| length <= PIECE) {
+            return Self { body, streaming: None };
         }
-        let flow = Flow {
+        let streaming = Streaming {
             pending: Bytes::new(),
             trailers: None,
             ended: false,
-            owed: content_length(headers).or(body.size_hint().exact()),
-            held_until: held.then(|| (clock::now() + CONTINUE_WAIT, Timer::default())),
+            remaining: content_length(headers).or(body.size_hint().exact()),
+            continue_deadline: awaits_continue
+                .then(|| (clock::now() + CONTINUE_WAIT, Timer::default())),
             progress: Arc::default(),
-            buffered: Buffered::default(),
+            buffered: BufferedBytes::default(),
         };
-        flow.progress.awaits_continue.store(held, Relaxed);
-        Self { body, flow: Some(Box::new(flow)) }
+        streaming.progress.awaits_continue.store(awaits_continue, Relaxed);
+        Self { body, streaming: Some(Box::new(streaming)) }
     }
 
     /// The read timeout of the exchange that carries this body.
     #[cfg(feature = "reqwest")]
     pub(crate) fn read_timeout(&self, timeout: Option<Duration>) -> ReadTimeout {
         let mut timeout = ReadTimeout::new(timeout);
-        timeout.follow(self.progress());
+        timeout.track_upload(self.progress());
         timeout
     }
 
     pub(super) fn progress(&self) -> Option<&Arc<UploadProgress>> {
-        self.flow.as_ref().map(|flow| &flow.progress)
+        self.streaming.as_ref().map(|streaming| &streaming.progress)
     }
 
-    /// The next frame, with at most `limit` bytes of data and never none.
+    /// The next frame. A data frame has from 1 to `limit` bytes.
     pub(super) fn poll_piece(&mut self, limit: usize, cx: &mut Context<'_>) -> PollFrame {
-        let Some(flow) = &mut self.flow else { return self.body.poll_next(cx) };
-        if flow.progress.declined.load(Relaxed) {
+        let Some(streaming) = &mut self.streaming else { return self.body.poll_next(cx) };
+        if streaming.progress.declined.load(Relaxed) {
             return Poll::Pending;
         }
-        let piece = flow.poll_piece(&mut self.body, limit, cx);
-        flow.progress.awaits_caller.store(piece.is_pending(), Relaxed);
-        flow.progress.failed.store(matches!(piece, Poll::Ready(Some(Err(_)))), Relaxed);
-        flow.progress.note_movement();
+        let piece = streaming.poll_piece(&mut self.body, limit, cx);
+        streaming.progress.awaits_caller.store(piece.is_pending(), Relaxed);
+        streaming.progress.failed.store(matches!(piece, Poll::Ready(Some(Err(_)))), Relaxed);
+        streaming.progress.record_progress();
         piece
     }
 }
 
-impl Flow {
+impl Streaming {
     fn poll_continue(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if let Some((until, timer)) = &mut self.held_until {
-            self.progress.continued.register(cx.waker());
+        if let Some((until, timer)) = &mut self.continue_deadline {
+            self.progress.continue_waker.register(cx.waker());
             if self.progress.awaits_continue.load(SeqCst) {
                 ready!(timer.poll_until(*until, cx));
                 self.progress.awaits_continue.store(false, SeqCst);
             }
-            self.held_until = None;
+            self.continue_deadline = None;
         }
         Poll::Ready(())
     }
 
     fn poll_piece(&mut self, body: &mut Body, limit: usize, cx: &mut Context<'_>) -> PollFrame {
         ready!(self.poll_continue(cx));
-        // The bytes that complete a stated length wait for the body's end. Were it to go on or to
-        // fail, the instance would already have taken them for all of it.
-        while !self.ended && (self.pending.is_empty() || self.owed == Some(0)) {
+        // Hold back the bytes that complete `Content-Length` until the body has ended. If it then
+        // proved too long or failed, the instance would already have what looks like a whole
+        // request.
+        while !self.ended && (self.pending.is_empty() || self.remaining == Some(0)) {
             self.buffered.set(self.pending.len());
             let is_stream = body.as_bytes().is_none();
             match ready!(body.poll_next(cx)?).map(Frame::into_data) {
                 Some(Ok(data)) if data.is_empty() => {}
                 Some(Ok(data)) => {
-                    if let Some(owed) = &mut self.owed {
-                        *owed =
-                            owed.checked_sub(data.len() as u64).ok_or_else(|| misfit("longer"))?;
+                    if let Some(remaining) = &mut self.remaining {
+                        *remaining = remaining
+                            .checked_sub(data.len() as u64)
+                            .ok_or_else(|| length_mismatch("longer"))?;
                     }
                     self.buffered.set(if is_stream { data.len() } else { 0 });
                     (self.pending, self.ended) = (data, body.is_end_stream());
@@ -126,8 +131,8 @@ impl Flow {
                 None => self.ended = true,
             }
         }
-        if self.ended && self.owed.is_some_and(|owed| owed > 0) {
-            return Poll::Ready(Some(Err(misfit("shorter"))));
+        if self.ended && self.remaining.is_some_and(|remaining| remaining > 0) {
+            return Poll::Ready(Some(Err(length_mismatch("shorter"))));
         }
         if self.pending.is_empty() {
             return Poll::Ready(self.trailers.take().map(Ok));
@@ -137,7 +142,7 @@ impl Flow {
     }
 }
 
-fn misfit(how: &str) -> Error {
+fn length_mismatch(how: &str) -> Error {
     Error::request(format!("its body is {how} than its Content-Length"))
 }
 
@@ -150,16 +155,19 @@ impl http_body::Body for Upload {
     }
 
     fn is_end_stream(&self) -> bool {
-        let Some(flow) = &self.flow else { return self.body.is_end_stream() };
-        flow.ended && flow.pending.is_empty() && flow.trailers.is_none()
+        let Some(streaming) = &self.streaming else { return self.body.is_end_stream() };
+        streaming.ended && streaming.pending.is_empty() && streaming.trailers.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        size_with(&self.body.size_hint(), self.flow.as_ref().map_or(0, |flow| flow.pending.len()))
+        size_with(
+            &self.body.size_hint(),
+            self.streaming.as_ref().map_or(0, |streaming| streaming.pending.len()),
+        )
     }
 }
 
-impl Drop for Flow {
+impl Drop for Streaming {
     fn drop(&mut self) {
         self.progress.awaits_caller.store(false, Relaxed);
     }

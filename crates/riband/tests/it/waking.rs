@@ -23,7 +23,7 @@ const ROUNDS: usize = 8;
 const SIZES: [usize; 7] = [0, 1, 700, 9_000, 65_536, 70_000, 600_000];
 
 /// From here until the task yields, tokio's sockets and channels say that they are not ready.
-async fn use_up_turn() {
+async fn exhaust_coop_budget() {
     while has_budget_remaining() {
         consume_budget().await;
     }
@@ -42,7 +42,7 @@ async fn a_busy_task_is_not_given_a_connection_that_has_closed() {
     fleet[0].restart().unwrap();
     pause(50).await;
 
-    use_up_turn().await;
+    exhaust_coop_budget().await;
     assert_eq!(outcomes(&client.post(URL).send().await), "200");
 }
 
@@ -59,7 +59,7 @@ async fn an_answer_that_waits_for_a_busy_task_is_no_timeout() {
     eventually(|| fleet[0].received() == 2 && fleet.in_flight() == 0).await;
     pause(200).await;
 
-    use_up_turn().await;
+    exhaust_coop_budget().await;
     assert_eq!(outcomes(&call.await), "200");
 }
 
@@ -105,7 +105,7 @@ async fn a_timeout_that_is_set_by_a_busy_task_or_after_a_longer_one_passes() {
         tokio::spawn(client.post(URL).send()).await.unwrap().unwrap();
 
         let hasty = CallSettings::new().read_timeout(ms(50));
-        use_up_turn().await;
+        exhaust_coop_budget().await;
         let result = promptly(client.post(URL).settings(hasty).send()).await;
         assert_eq!(result.unwrap_err().kind(), ErrorKind::Timeout);
     }
@@ -217,7 +217,7 @@ async fn echo(client: &Client, number: usize) -> bool {
             _ = tokio::time::timeout(ms(1), call).await;
             return false;
         }
-        2 | 3 => use_up_turn().await,
+        2 | 3 => exhaust_coop_budget().await,
         _ => {}
     }
     let response = match call.await {
@@ -229,7 +229,7 @@ async fn echo(client: &Client, number: usize) -> bool {
     assert_eq!(response.headers()["call"], format!("/{number}"));
     match number % 11 {
         4 => return false,
-        5 => use_up_turn().await,
+        5 => exhaust_coop_budget().await,
         _ => {}
     }
     let is_shared = response.version() == Version::HTTP_2;

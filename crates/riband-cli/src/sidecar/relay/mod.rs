@@ -27,7 +27,7 @@ use subtle::ConstantTimeEq;
 use dial::{Destination, Route, Stream};
 use upstream::UpstreamProxies;
 
-use super::answer::Answer;
+use super::local_reply::LocalReply;
 use crate::failure::Failure;
 use crate::hosts::address_of;
 
@@ -124,16 +124,18 @@ impl Relay {
         &self,
         mut request: Request<Incoming>,
         last: &LastConnection,
-    ) -> Result<(Response<Body>, Option<Stream>), Answer> {
+    ) -> Result<(Response<Body>, Option<Stream>), LocalReply> {
         if !self.has_password(request.headers()) {
-            return Err(Answer::no_proxy_password());
+            return Err(LocalReply::no_proxy_password());
         }
         let is_connect = request.method() == Method::CONNECT;
         let destination = Destination::of(request.uri(), is_connect).ok_or_else(|| {
-            Answer::malformed("the target is neither an http or https URL nor a host and a port")
+            LocalReply::malformed(
+                "the target is neither an http or https URL nor a host and a port",
+            )
         })?;
         tracing::debug!(%destination, is_connect, "relaying to another host");
-        let unreachable = |cause: BoxError| Answer::unreachable_host(&destination, &*cause);
+        let unreachable = |cause: BoxError| LocalReply::unreachable_host(&destination, &*cause);
         let route = self.route(&destination, is_connect).map_err(unreachable)?;
         if is_connect && !route.takes_proxy_requests() {
             let stream = route.open(&destination).await.map_err(unreachable)?;
@@ -141,7 +143,7 @@ impl Relay {
         }
         prepare_for_next_hop(&mut request, &route);
 
-        let broken = |cause: hyper::Error| Answer::no_response_from_host(&destination, &cause);
+        let broken = |cause: hyper::Error| LocalReply::no_response_from_host(&destination, &cause);
         let mut sender = match last.take(&destination).await {
             Some(sender) => sender,
             None => {

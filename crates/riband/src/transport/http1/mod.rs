@@ -44,32 +44,33 @@ pub(super) struct Connection {
     input: ReadBuffer,
     writer: RequestWriter,
     timer: Timer,
-    relay: Option<Relay>,
+    forward_proxy: Option<ForwardProxy>,
     permit: Option<Arc<ConnectionPermit>>,
     pub(super) key: PoolKey,
     /// Whether it has carried a response.
     reused: bool,
     pub(super) idle_timeout: Duration,
-    too_old_at: Instant,
+    expires_at: Instant,
     pub(super) idle_since: Instant,
 }
 
-/// What each plain request needs in order to be passed on by a proxy.
-pub(super) struct Relay {
+/// What a request without TLS needs in order to go through a forward proxy: the start of its
+/// absolute-form target, and `Proxy-Authorization`.
+pub(super) struct ForwardProxy {
     /// Such as `http://10.0.0.7:8080`.
     pub(super) origin: String,
     pub(super) credentials: Option<HeaderValue>,
 }
 
-/// Where connections wait between requests.
+/// The pool, as a connection sees it.
 pub(super) trait IdleConnections: Send + Sync + 'static {
     fn put(&self, connection: Box<Connection>);
 
-    /// Closes them all, because one of their kind turned out to be dead.
+    /// Closes them all, because another connection to the instance turned out to be dead.
     fn close_all(&self);
 
-    /// Says that a request which was sent at `since` was given up without a byte of an answer.
-    fn note_unanswered(&self, since: Instant);
+    /// Reports that a request sent at `since` failed or was cancelled before any response head.
+    fn on_unanswered(&self, since: Instant);
 }
 
 /// Marks a 408 on a connection that had been idle. The instance most likely sent it on closing the
@@ -90,7 +91,7 @@ impl Connection {
     pub(super) fn new(
         stream: Stream,
         permit: Option<ConnectionPermit>,
-        relay: Option<Relay>,
+        forward_proxy: Option<ForwardProxy>,
         key: PoolKey,
         idle_timeout: Duration,
         max_age: Option<Duration>,
@@ -101,12 +102,12 @@ impl Connection {
             input: ReadBuffer::default(),
             writer: RequestWriter::default(),
             timer: Timer::default(),
-            relay,
+            forward_proxy,
             permit: permit.map(Arc::new),
             key,
             reused: false,
             idle_timeout,
-            too_old_at: now + max_age.unwrap_or(Duration::MAX),
+            expires_at: now + max_age.unwrap_or(Duration::MAX),
             idle_since: now,
         })
     }
@@ -122,8 +123,9 @@ impl Connection {
         sent: &AtomicBool,
         pool: &(impl IdleConnections + Clone),
     ) -> Result<Response<Body>, Failed> {
-        let relay = self.relay.as_ref().map(|it| (it.origin.as_str(), it.credentials.as_ref()));
-        self.writer.begin(head, body, relay, &mut timeout);
+        let forward_proxy =
+            self.forward_proxy.as_ref().map(|it| (it.origin.as_str(), it.credentials.as_ref()));
+        self.writer.begin(head, body, forward_proxy, &mut timeout);
         let mut batching = WriteBatching::default();
         poll_fn(|cx| {
             let ready = batching.poll_ready(cx);
@@ -139,7 +141,7 @@ impl Connection {
         sent.store(true, Ordering::Relaxed);
 
         let mut decoder = HeadDecoder::new(head.method);
-        let mut unanswered = Unanswered { pool, since: self.reused.then_some(since) };
+        let mut unanswered = UnansweredGuard { pool, since: self.reused.then_some(since) };
 
         let mut keeps_alive = true;
         let mut response = loop {
@@ -219,7 +221,7 @@ impl Connection {
         }
     }
 
-    /// Makes the response of a final head.
+    /// Builds the response from its final head, and hands the connection to its body.
     #[inline]
     fn receive(
         mut self: Box<Self>,
@@ -230,7 +232,7 @@ impl Connection {
         let (status, keeps_alive) = (head.status, head.keeps_alive);
         let is_stale = status == StatusCode::REQUEST_TIMEOUT && self.reused;
         if !std::mem::replace(&mut self.reused, true) {
-            self.obey_keep_alive(&head.headers);
+            self.apply_keep_alive_timeout(&head.headers);
         }
         let is_declined = timeout.on_response(status);
         // After a 408 the instance no longer knows where a request begins (RFC 9110, 15.5.9).
@@ -250,8 +252,8 @@ impl Connection {
         response
     }
 
-    /// The response has come first. The rest of the request must leave whether or not the caller
-    /// reads, so the writing half of the socket moves to a task.
+    /// Used when the response arrives before the request is fully written. The rest must be sent
+    /// whether or not the caller reads the response, so the socket's write half moves to a task.
     #[cold]
     fn finish_upload_on_a_task(
         &mut self,
@@ -267,11 +269,11 @@ impl Connection {
                 let before = writer.sent();
                 let written = writer.poll_write(&mut socket, cx);
                 if writer.sent() > before {
-                    progress.note_movement();
+                    progress.record_progress();
                 }
                 written
             });
-            // A broken socket is for the response's reader to find.
+            // A socket error is not reported here, since the response's reader gets it too.
             let Err(WriteError::Body(error)) = written.await else { return Ok(()) };
             // The instance must not wait for the rest.
             futures_util::FutureExt::now_or_never(socket.shutdown());
@@ -310,20 +312,23 @@ impl Connection {
         }
         self.input = ReadBuffer::default();
         self.idle_since = clock::now();
-        if self.idle_since < self.too_old_at && !self.idle_timeout.is_zero() {
+        if self.idle_since < self.expires_at && !self.idle_timeout.is_zero() {
             pool.put(self);
         }
     }
 
-    /// Whether an idle connection is still good. One that has spoken or closed is not.
+    /// Whether an idle connection can be reused. It cannot if it has expired, was closed or got
+    /// stray bytes.
     #[inline]
     pub(super) fn is_usable(&mut self, now: Instant) -> bool {
-        now < self.too_old_at && now < self.idle_since + self.idle_timeout && self.stream.is_quiet()
+        now < self.expires_at
+            && now < self.idle_since + self.idle_timeout
+            && self.stream.is_idle_and_open()
     }
 
-    /// Leaves before the instance would, if it says when that is: its close could otherwise cross
-    /// a request that cannot be sent again.
-    fn obey_keep_alive(&mut self, headers: &HeaderMap) {
+    /// Shortens the idle timeout to below that in the instance's `Keep-Alive` header. Otherwise the
+    /// instance could close the connection just as a request is sent that cannot be retried.
+    fn apply_keep_alive_timeout(&mut self, headers: &HeaderMap) {
         let text = headers.get("keep-alive").and_then(|value| value.to_str().ok()).unwrap_or("");
         let seconds = text.split(',').find_map(|part| part.trim().strip_prefix("timeout="));
         if let Some(theirs) = seconds.and_then(|seconds| seconds.parse().ok()) {
@@ -354,16 +359,17 @@ impl Connection {
     }
 }
 
-/// Tells the pool if a request on a reused connection ends, in whatever way, without a head.
-struct Unanswered<'a, P: IdleConnections> {
+/// Tells the pool if a request on a reused connection fails or is cancelled before any response
+/// head.
+struct UnansweredGuard<'a, P: IdleConnections> {
     pool: &'a P,
     since: Option<Instant>,
 }
 
-impl<P: IdleConnections> Drop for Unanswered<'_, P> {
+impl<P: IdleConnections> Drop for UnansweredGuard<'_, P> {
     fn drop(&mut self) {
         if let Some(since) = self.since {
-            self.pool.note_unanswered(since);
+            self.pool.on_unanswered(since);
         }
     }
 }

@@ -8,15 +8,16 @@ use std::task::{Context, Poll};
 use bytes::BytesMut;
 use tokio_util::io::poll_read_buf;
 
-use crate::body::memory::{Allowance, PIECE};
+use crate::body::memory::{LargeBufferPermit, PIECE};
 use crate::transport::stream::Stream;
 
-/// The size of a read in a long body, while the process's allowance for that lasts.
+/// The size of a read in a long body, if the connection gets a [`LargeBufferPermit`].
 const LARGE: usize = 256 * 1024;
 
 thread_local! {
-    /// An empty buffer for the next read on this thread, whichever connection makes it. So a
-    /// connection that waits or is idle holds none, and reads go to memory that is in the cache.
+    /// An empty buffer that all of this thread's connections share for their next read. A waiting
+    /// or idle connection therefore holds no buffer, and reads go to memory that is already in the
+    /// CPU cache.
     static SPARE: Cell<BytesMut> = Cell::default();
 }
 
@@ -25,7 +26,7 @@ thread_local! {
 pub(super) struct ReadBuffer {
     pub(super) bytes: BytesMut,
     /// Held while reads are long.
-    allowance: Option<Allowance>,
+    large_buffer: Option<LargeBufferPermit>,
 }
 
 impl ReadBuffer {
@@ -36,15 +37,15 @@ impl ReadBuffer {
         stream: &mut Stream,
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<usize>> {
-        let size = if self.allowance.is_some() { LARGE } else { PIECE };
+        let size = if self.large_buffer.is_some() { LARGE } else { PIECE };
         let mut buffer = SPARE.try_with(Cell::take).unwrap_or_default();
         if buffer.capacity() != size {
             buffer = BytesMut::with_capacity(size);
         }
         let read = poll_read_buf(Pin::new(stream), cx, &mut buffer);
         let count = buffer.len();
-        if count == PIECE && self.allowance.is_none() {
-            self.allowance = Allowance::take(LARGE);
+        if count == PIECE && self.large_buffer.is_none() {
+            self.large_buffer = LargeBufferPermit::take(LARGE);
         }
 
         if self.bytes.is_empty() && count >= size / 4 {
@@ -58,7 +59,7 @@ impl ReadBuffer {
         } else {
             self.bytes.extend_from_slice(&buffer);
         }
-        self.allowance.take_if(|_| (1..PIECE / 4).contains(&count));
+        self.large_buffer.take_if(|_| (1..PIECE / 4).contains(&count));
         buffer.clear();
         SPARE.try_with(|spare| spare.set(buffer)).ok();
         read

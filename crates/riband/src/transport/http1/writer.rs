@@ -31,6 +31,7 @@ pub(super) struct RequestWriter {
     after_data: &'static [u8],
     upload: Option<Upload>,
     encoder: BodyEncoder,
+    /// How many bytes the socket has accepted.
     sent: u64,
     state: State,
 }
@@ -50,16 +51,16 @@ pub(super) enum WriteError {
 }
 
 impl RequestWriter {
-    /// Encodes the head, and takes the body. `relay` is a proxy's origin prefix and credentials.
+    /// Encodes the head, and takes the body. `forward_proxy` is a proxy's origin prefix and credentials.
     #[inline]
     pub(super) fn begin(
         &mut self,
         head: &RequestHead<'_>,
         body: Body,
-        relay: Option<(&str, Option<&HeaderValue>)>,
+        forward_proxy: Option<(&str, Option<&HeaderValue>)>,
         timeout: &mut ReadTimeout,
     ) {
-        let (origin, credentials) = relay.unwrap_or_default();
+        let (origin, credentials) = forward_proxy.unwrap_or_default();
         let line = RequestLine { method: head.method, origin, target: head.target.as_str() };
         let name = http::header::PROXY_AUTHORIZATION;
         let fields = head.fields().chain(credentials.map(|value| (&name, value)));
@@ -75,7 +76,8 @@ impl RequestWriter {
                 let body = other.map_or_else(|stream| stream, Body::from);
                 let length = content_length(head.headers).or(body.size_hint().exact());
                 self.encoder = encode_head(&line, head.host, fields, length, &mut self.copied);
-                timeout.follow(self.upload.insert(Upload::new(body, head.headers)).progress());
+                timeout
+                    .track_upload(self.upload.insert(Upload::new(body, head.headers)).progress());
             }
         }
     }
@@ -140,7 +142,7 @@ impl RequestWriter {
             }
         }
         ready!(socket.poll_flush(cx)).map_err(WriteError::Socket)?;
-        // An upload that is still here has had nothing to give, and will wake the task.
+        // If the upload is not finished, its body was pending and has registered the waker.
         if self.upload.is_some() { Poll::Pending } else { Poll::Ready(Ok(())) }
     }
 

@@ -33,53 +33,55 @@ const MAX_STREAMS: usize = 256;
 const CONNECTION_WINDOW: u32 = window::NARROW * MAX_STREAMS as u32;
 /// A connection is retired when callers have given up on two of its streams, and it has carried
 /// nothing for this long.
-const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(250);
+const UNANSWERED_THRESHOLD: Duration = Duration::from_millis(250);
 /// gRPC servers hang up on a client that pings more often than every five minutes, unless they have
 /// sent something in between.
 const PING_SPACING: Duration = Duration::from_secs(5 * 60 + 10);
 
-/// The pool's hold on a connection. Once it is dropped, the connection ends with its last stream.
-pub(super) struct Http2 {
+/// The pool's handle to a connection. Once it is dropped, the connection ends with its last stream.
+pub(super) struct Http2Connection {
     sender: SendRequest<Bytes>,
     state: Arc<State>,
     socket: socket::Closer,
     pub(super) idle_timeout: Duration,
-    too_old_at: Instant,
+    expires_at: Instant,
 }
 
 #[derive(Default)]
 struct State {
     streams: AtomicUsize,
-    /// When a stream last ended, in the core's nanoseconds.
+    /// When a stream last ended, as [`Instant::as_nanos`].
     last_used: AtomicU64,
     /// Whether it is to get no further request.
     retired: AtomicBool,
     /// Whether it has ever carried a response.
-    proven: AtomicBool,
-    /// Whether a request began since the keep-alive last looked.
-    asked: AtomicBool,
-    /// Counts the heads and pieces of data that have come.
-    heard: AtomicU64,
-    /// The value of `heard` throughout the last stream that was given up, and when that began.
+    has_responded: AtomicBool,
+    /// Whether a request has begun since [`keep_alive`] last checked.
+    had_request: AtomicBool,
+    /// Counts the response heads and `DATA` frames. Only whether it has changed matters.
+    frames_received: AtomicU64,
+    /// For the first stream that was abandoned with nothing received on the connection since it
+    /// began: the value of `frames_received`, and when the stream began.
     unanswered: Mutex<Option<(u64, Instant)>>,
     window: Window,
     limit: Option<Arc<ConnectionLimit>>,
-    /// The timers of past streams, which are cheaper to postpone than new ones are to set.
+    /// The timers of past streams, for reuse: postponing a timer is cheaper than registering a new
+    /// one.
     timers: Mutex<Vec<Timer>>,
 }
 
-/// Room for one stream.
-pub(super) struct Slot {
+/// A reservation for one stream on a connection.
+pub(super) struct StreamSlot {
     sender: SendRequest<Bytes>,
-    claim: Arc<Claim>,
+    guard: Arc<StreamGuard>,
 }
 
 /// Counts a stream until both its directions have ended.
-pub(super) struct Claim(Arc<State>);
+pub(super) struct StreamGuard(Arc<State>);
 
-impl Http2 {
-    /// Returns once the instance has sent its settings. One that does not speak HTTP/2, or refuses
-    /// our certificate, so fails before any request has left.
+impl Http2Connection {
+    /// Returns once the instance's `SETTINGS` frame has arrived. So if the instance does not speak
+    /// HTTP/2, or rejects our certificate, this fails before any request is sent.
     pub(super) async fn handshake(
         stream: Stream,
         permit: Option<ConnectionPermit>,
@@ -91,7 +93,7 @@ impl Http2 {
         let limit = permit.as_ref().map(|permit| permit.0.clone());
         let (stream, socket) = Socket::new(stream, permit);
         let tls_hint = stream.tls_hint.clone();
-        let broke = |why: h2::Error| match tls_hint.get() {
+        let h2_failed = |why: h2::Error| match tls_hint.get() {
             Some(hint) => Failed::unsent(FailureKind::Tls, TlsError::new(why, hint)),
             None => failed(&why),
         };
@@ -104,20 +106,22 @@ impl Http2 {
             .enable_push(false)
             .handshake(stream)
             .await
-            .map_err(broke)?;
+            .map_err(h2_failed)?;
         poll_fn(|cx| match Pin::new(&mut connection).poll(cx) {
             Poll::Ready(Ok(())) => Poll::Ready(Err(failed(&"the connection closed"))),
-            Poll::Ready(Err(why)) => Poll::Ready(Err(broke(why))),
+            Poll::Ready(Err(why)) => Poll::Ready(Err(h2_failed(why))),
             Poll::Pending if connection.max_concurrent_send_streams() > 0 => Poll::Ready(Ok(())),
             Poll::Pending => Poll::Pending,
         })
         .await?;
 
         let state = Arc::new(State { limit, ..State::default() });
-        let watch = keep_alive(state.clone(), connection.ping_pong().zip(options.tcp_keepalive));
+        let ping_failed =
+            keep_alive(state.clone(), connection.ping_pong().zip(options.tcp_keepalive));
         let (shared, mut control) = (state.clone(), WindowControl::default());
         let driving = poll_fn(move |cx| {
-            // A wide connection takes few streams, so under a cap it would keep calls waiting.
+            // Wide windows allow few streams, which would keep calls waiting at
+            // `pool_max_connections`.
             if shared.limit.is_none() {
                 control.adjust(&mut connection, &shared.window, shared.streams.load(Relaxed));
             }
@@ -127,17 +131,20 @@ impl Http2 {
             // An error reaches the streams as well.
             tokio::select! {
                 end = driving => tracing::debug!(?end, "an HTTP/2 connection has closed"),
-                () = watch => tracing::debug!("closing an HTTP/2 connection that ignored a ping"),
+                () = ping_failed => tracing::debug!("closing an HTTP/2 connection that ignored a ping"),
             }
         });
-        let too_old_at = clock::now() + options.max_age.unwrap_or(Duration::MAX);
-        Ok(Self { sender, state, socket, idle_timeout: options.idle_timeout, too_old_at })
+        let expires_at = clock::now() + options.max_age.unwrap_or(Duration::MAX);
+        Ok(Self { sender, state, socket, idle_timeout: options.idle_timeout, expires_at })
     }
 
-    pub(super) fn slot(&self) -> Box<Slot> {
+    pub(super) fn slot(&self) -> Box<StreamSlot> {
         self.state.streams.fetch_add(1, Relaxed);
-        self.state.asked.store(true, Relaxed);
-        Box::new(Slot { sender: self.sender.clone(), claim: Arc::new(Claim(self.state.clone())) })
+        self.state.had_request.store(true, Relaxed);
+        Box::new(StreamSlot {
+            sender: self.sender.clone(),
+            guard: Arc::new(StreamGuard(self.state.clone())),
+        })
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -160,7 +167,7 @@ impl Http2 {
     /// Whether it may get further requests. One that has closed or sent GOAWAY may not.
     pub(super) fn is_usable(&mut self, now: Instant) -> bool {
         let mut cx = Context::from_waker(Waker::noop());
-        now < self.too_old_at
+        now < self.expires_at
             && self.idle_since().is_none_or(|since| now < since + self.idle_timeout)
             && !self.state.retired.load(Relaxed)
             && matches!(self.sender.poll_ready(&mut cx), Poll::Ready(Ok(())))
@@ -168,32 +175,34 @@ impl Http2 {
 }
 
 impl State {
-    /// Notes that a stream which `began` when the count was `heard` was given up before its head.
+    /// Handles a stream that was abandoned before its response head. `frames_received` is the count
+    /// from when it `began`.
     ///
-    /// Callers whose deadlines are shorter than the read timeout never let that expire. Without
-    /// this, they would all be sent to a dead connection until a ping found it out.
-    fn note_unanswered(&self, heard: u64, began: Instant) {
-        if self.heard.load(Relaxed) != heard {
+    /// The read timeout never expires for callers whose deadlines are shorter. Without this, all
+    /// their calls would go to a dead connection until a ping detected it.
+    fn on_unanswered(&self, frames_received: u64, began: Instant) {
+        if self.frames_received.load(Relaxed) != frames_received {
             return;
         }
         match &mut *self.unanswered.lock() {
-            Some((count, since)) if *count == heard => {
-                if clock::now() - *since >= SUSPICIOUS_SILENCE && !self.retired.swap(true, Relaxed)
+            Some((count, since)) if *count == frames_received => {
+                if clock::now() - *since >= UNANSWERED_THRESHOLD
+                    && !self.retired.swap(true, Relaxed)
                 {
                     tracing::debug!("retiring an HTTP/2 connection that has gone silent");
                 }
             }
-            earlier => *earlier = Some((heard, began)),
+            earlier => *earlier = Some((frames_received, began)),
         }
     }
 }
 
-impl Drop for Claim {
+impl Drop for StreamGuard {
     fn drop(&mut self) {
         self.0.last_used.store(clock::now().as_nanos(), Relaxed);
         self.0.streams.fetch_sub(1, Relaxed);
         if let Some(limit) = &self.0.limit {
-            limit.offer();
+            limit.notify_capacity();
         }
     }
 }
@@ -202,16 +211,18 @@ impl Drop for Claim {
 /// then left a ping unanswered for another.
 async fn keep_alive(state: Arc<State>, pings: Option<(PingPong, Duration)>) {
     let Some((mut pings, interval)) = pings else { return pending().await };
-    let (mut not_before, mut heard) = (Instant::ZERO, 0);
+    let (mut not_before, mut frames_received) = (Instant::ZERO, 0);
     loop {
         tokio::time::sleep(interval).await;
-        let is_needed = state.asked.swap(false, Relaxed) || state.streams.load(Relaxed) > 0;
-        if std::mem::replace(&mut heard, state.heard.load(Relaxed)) != heard {
+        let is_needed = state.had_request.swap(false, Relaxed) || state.streams.load(Relaxed) > 0;
+        if std::mem::replace(&mut frames_received, state.frames_received.load(Relaxed))
+            != frames_received
+        {
             not_before = Instant::ZERO;
         } else if is_needed && clock::now() >= not_before {
             let pong = clock::timeout_at(clock::now() + interval, pings.ping(Ping::opaque())).await;
             // The pong can be stuck behind a long response.
-            if pong.is_none() && state.heard.load(Relaxed) == heard {
+            if pong.is_none() && state.frames_received.load(Relaxed) == frames_received {
                 return;
             }
             not_before = clock::now() + PING_SPACING;

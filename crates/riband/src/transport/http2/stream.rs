@@ -15,8 +15,8 @@ use http::{Request, Response, StatusCode, Uri, Version};
 use http_body::{Body as _, Frame, SizeHint};
 use riband_core::{Failure, FailureKind, Instant};
 
-use super::{Claim, Slot, State};
-use crate::body::memory::Buffered;
+use super::{State, StreamGuard, StreamSlot};
+use crate::body::memory::BufferedBytes;
 use crate::body::size_with;
 use crate::transport::download::{Download, UploadTask};
 use crate::transport::head::{RequestHead, content_length};
@@ -28,7 +28,7 @@ use crate::{Body, BoxError, Error};
 
 type PollFrame = Poll<Option<Result<Frame<Bytes>, h2::Error>>>;
 
-impl Slot {
+impl StreamSlot {
     pub(in crate::transport) async fn send(
         self: Box<Self>,
         exchange: &Exchange<'_>,
@@ -37,14 +37,14 @@ impl Slot {
         mut timeout: ReadTimeout,
     ) -> Result<Response<Body>, Failed> {
         exchange.sent.store(true, Relaxed);
-        let Self { mut sender, claim } = *self;
-        let state = &claim.0;
-        let reused = state.proven.load(Relaxed);
+        let Self { mut sender, guard } = *self;
+        let state = &guard.0;
+        let reused = state.has_responded.load(Relaxed);
         let (request, body) = to_request(head, body, exchange.secure)
             .map_err(|cause| Failed::unsent(FailureKind::Caller, cause))?
             .into_parts();
         let upload = Upload::new(body, head.headers);
-        timeout.follow(upload.progress());
+        timeout.track_upload(upload.progress());
 
         let is_empty = upload.is_end_stream();
         let (mut reply, stream) =
@@ -56,13 +56,14 @@ impl Slot {
             })?;
         drop(sender);
         let id = stream.stream_id();
-        let mut pump = (!is_empty).then(|| Pump { upload, stream, pending: Bytes::new() });
+        let mut body_sender =
+            (!is_empty).then(|| BodySender { upload, stream, pending: Bytes::new() });
 
         let mut timer = state.timers.lock().pop().unwrap_or_default();
-        let unanswered = Unanswered {
+        let unanswered = UnansweredGuard {
             state,
             exchange,
-            heard: state.heard.load(Relaxed),
+            frames_received: state.frames_received.load(Relaxed),
             began: timeout.since().unwrap_or(exchange.began),
         };
         let response = poll_fn(|cx| {
@@ -71,8 +72,10 @@ impl Slot {
                     response.map_err(|cause| failed(exchange, state, reused, id, cause)),
                 );
             }
-            if let Some(Poll::Ready(result)) = pump.as_mut().map(|pump| pump.poll(cx)) {
-                pump = None;
+            if let Some(Poll::Ready(result)) =
+                body_sender.as_mut().map(|body_sender| body_sender.poll(cx))
+            {
+                body_sender = None;
                 let failure = Failure { kind: FailureKind::Caller, sent: true, reused };
                 result.map_err(|cause| Failed { failure, cause: Some(cause.into()) })?;
             }
@@ -85,36 +88,36 @@ impl Slot {
         let (head, stream) = response.await?.into_parts();
         std::mem::forget(unanswered);
         state.timers.lock().push(timer);
-        state.proven.store(true, Relaxed);
-        state.heard.fetch_add(1, Relaxed);
+        state.has_responded.store(true, Relaxed);
+        state.frames_received.fetch_add(1, Relaxed);
         timeout.on_response(head.status);
 
-        let upload = pump.map(|mut pump| {
-            let claim = claim.clone();
+        let upload = body_sender.map(|mut body_sender| {
+            let guard = guard.clone();
             let writing = async move {
-                let _claim = claim;
-                poll_fn(|cx| pump.poll(cx)).await
+                let _guard = guard;
+                poll_fn(|cx| body_sender.poll(cx)).await
             };
             UploadTask::spawn(writing, timeout.clone(), head.status)
         });
-        let arrived = ResponseBody::start(stream, content_length(&head.headers), claim);
+        let arrived = ResponseBody::start(stream, content_length(&head.headers), guard);
         Ok(Response::from_parts(head, Download::start(arrived, timeout, upload)))
     }
 }
 
-/// Tells the connection and the pool if a stream ends, in whatever way, without a head.
-struct Unanswered<'a> {
+/// Tells the connection and the pool if a stream fails or is cancelled before its response head.
+struct UnansweredGuard<'a> {
     state: &'a State,
     exchange: &'a Exchange<'a>,
-    heard: u64,
+    frames_received: u64,
     began: Instant,
 }
 
-impl Drop for Unanswered<'_> {
+impl Drop for UnansweredGuard<'_> {
     fn drop(&mut self) {
-        self.state.note_unanswered(self.heard, self.began);
+        self.state.on_unanswered(self.frames_received, self.began);
         if self.state.retired.load(Relaxed) {
-            self.exchange.pool.note_unanswered(self.began);
+            self.exchange.pool.on_unanswered(self.began);
         }
     }
 }
@@ -143,7 +146,7 @@ fn poll_head(
     cx: &mut Context<'_>,
 ) -> Poll<Result<Response<RecvStream>, h2::Error>> {
     while let Some(interim) = ready!(reply.poll_informational(cx)).transpose()? {
-        state.heard.fetch_add(1, Relaxed);
+        state.frames_received.fetch_add(1, Relaxed);
         timeout.reset();
         if interim.status() == StatusCode::CONTINUE {
             timeout.on_continue();
@@ -173,13 +176,13 @@ fn failed(
         state.retired.store(true, Relaxed);
     }
     let failure = if refused {
-        // A connection can use up its quota of requests before it has answered any.
+        // A server can reach its limit on requests for each connection before it has answered any.
         let reused = reused || (cause.is_go_away() && id.as_u32() > 1);
         Failure { kind: FailureKind::StreamRefused, sent: false, reused }
     } else if cause.is_library() {
         Failure { kind: FailureKind::BadResponse, sent: true, reused }
     } else if cause.is_reset() {
-        // The instance chose to, so the connection's age is no excuse.
+        // The instance reset the stream on purpose, so this is not a stale connection.
         Failure::sent(FailureKind::ConnectionLost)
     } else {
         if reused {
@@ -191,31 +194,32 @@ fn failed(
 }
 
 /// Sends a request body as fast as flow control allows.
-struct Pump {
+struct BodySender {
     upload: Upload,
     stream: SendStream<Bytes>,
     pending: Bytes,
 }
 
-impl Pump {
-    /// Ready when the body has left or the stream has closed, which the response then explains. An
-    /// error is the body's own.
+impl BodySender {
+    /// Ready when the body has been sent, or the stream has closed; the response future then
+    /// reports why. An error comes from the caller's body.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         loop {
             if self.stream.poll_reset(cx).is_ready() {
                 return Poll::Ready(Ok(()));
             }
-            let goes_on = if self.pending.is_empty() {
+            let has_more = if self.pending.is_empty() {
                 ready!(self.poll_take(cx))?
             } else {
                 ready!(self.poll_send(cx))
             };
-            if !goes_on {
+            if !has_more {
                 return Poll::Ready(Ok(()));
             }
         }
     }
 
+    /// Takes the body's next frame. Returns whether there is more to send.
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Error>> {
         let frame = ready!(Pin::new(&mut self.upload).poll_frame(cx));
         match frame.map(|frame| frame.map(Frame::into_data)) {
@@ -235,6 +239,7 @@ impl Pump {
         Poll::Ready(Ok(false))
     }
 
+    /// Sends as much of `pending` as the window allows. Returns whether there is more to send.
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
         self.stream.reserve_capacity(self.pending.len());
         while self.stream.capacity() == 0 {
@@ -244,7 +249,7 @@ impl Pump {
         }
         let piece = self.pending.split_to(self.stream.capacity().min(self.pending.len()));
         let is_last = self.pending.is_empty() && self.upload.is_end_stream();
-        self.upload.progress().inspect(|progress| progress.note_movement());
+        self.upload.progress().inspect(|progress| progress.record_progress());
         Poll::Ready(self.stream.send_data(piece, is_last).is_ok() && !is_last)
     }
 }
@@ -252,31 +257,35 @@ impl Pump {
 /// A response body. Reading it reopens the stream's window.
 struct ResponseBody {
     stream: RecvStream,
-    /// Read in the hope that it was all there is.
+    /// The first frame, which was read early in case it was the whole body.
     first: Option<Result<Frame<Bytes>, h2::Error>>,
     stated_length: Option<u64>,
     read: u64,
-    /// What had arrived behind the last piece.
-    buffered: Buffered,
+    /// Counts the data that `h2` has received and the reader has not taken yet.
+    buffered: BufferedBytes,
     /// Gone once the body has ended.
-    claim: Option<Arc<Claim>>,
+    guard: Option<Arc<StreamGuard>>,
 }
 
 impl ResponseBody {
     /// The whole body if it came with the head, and otherwise its reader.
     #[allow(clippy::result_large_err, reason = "both results are boxed or unpacked at once")]
-    fn start(stream: RecvStream, length: Option<u64>, claim: Arc<Claim>) -> Result<Bytes, Self> {
+    fn start(
+        stream: RecvStream,
+        length: Option<u64>,
+        guard: Arc<StreamGuard>,
+    ) -> Result<Bytes, Self> {
         if stream.is_end_stream() {
             return Ok(Bytes::new());
         }
-        let (buffered, claim) = (Buffered::default(), Some(claim));
+        let (buffered, guard) = (BufferedBytes::default(), Some(guard));
         let mut body =
-            Self { stream, first: None, stated_length: length, read: 0, buffered, claim };
+            Self { stream, first: None, stated_length: length, read: 0, buffered, guard };
         let cx = &mut Context::from_waker(Waker::noop());
         let Poll::Ready(first) = body.poll_next(cx) else { return Err(body) };
         body.first = Some(match first.map(|frame| frame.map(Frame::into_data)) {
             None => return Ok(Bytes::new()),
-            Some(Ok(Ok(data))) if body.claim.is_none() => return Ok(data),
+            Some(Ok(Ok(data))) if body.guard.is_none() => return Ok(data),
             Some(Ok(Ok(data))) => Ok(Frame::data(data)),
             Some(Ok(Err(trailers))) => Ok(trailers),
             Some(Err(error)) => Err(error),
@@ -285,20 +294,20 @@ impl ResponseBody {
     }
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> PollFrame {
-        let Some(claim) = &self.claim else { return Poll::Ready(None) };
+        let Some(guard) = &self.guard else { return Poll::Ready(None) };
         self.buffered.set(0);
         let Some(data) = ready!(self.stream.poll_data(cx)?) else {
             let trailers = ready!(self.stream.poll_trailers(cx)?);
-            self.claim = None;
+            self.guard = None;
             return Poll::Ready(trailers.map(Frame::trailers).map(Ok));
         };
         self.read += data.len() as u64;
-        claim.0.heard.fetch_add(1, Relaxed);
-        claim.0.window.note_progress(self.read);
+        guard.0.frames_received.fetch_add(1, Relaxed);
+        guard.0.window.record_progress(self.read);
         // This fails only once the stream has closed, when its window no longer matters.
         self.stream.flow_control().release_capacity(data.len()).ok();
         if self.stream.is_end_stream() {
-            self.claim = None;
+            self.guard = None;
         } else if self.read > data.len() as u64 {
             self.buffered.set(self.stream.flow_control().used_capacity());
         }
@@ -318,7 +327,7 @@ impl http_body::Body for ResponseBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.first.is_none() && self.claim.is_none()
+        self.first.is_none() && self.guard.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {

@@ -1,7 +1,7 @@
-//! Sizes a connection's stream windows, which bound what a response that nobody reads can hold.
+//! Sizes HTTP/2's flow-control windows, which bound the memory that an unread response can hold.
 //!
-//! HTTP/2 sets them for all of a connection's streams at once. They start narrow, and are widened
-//! while the connection carries a long download and little else.
+//! `SETTINGS_INITIAL_WINDOW_SIZE` applies to all of a connection's streams. Windows start narrow,
+//! and are widened while the connection carries a long download and few other streams.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use h2::client::Connection;
 
 use super::socket::Socket;
-use crate::body::memory::{Allowance, PIECE};
+use crate::body::memory::{LargeBufferPermit, PIECE};
 
 pub(super) const NARROW: u32 = PIECE as u32;
 const WIDE: u32 = 512 * 1024;
@@ -27,11 +27,11 @@ pub(super) struct Window {
 
 /// Held by the connection's task.
 #[derive(Default)]
-pub(super) struct WindowControl(Option<Allowance>);
+pub(super) struct WindowControl(Option<LargeBufferPermit>);
 
 impl Window {
     /// Notes that a stream's reader has now taken `read` bytes.
-    pub(super) fn note_progress(&self, read: u64) {
+    pub(super) fn record_progress(&self, read: u64) {
         if read >= LONG_DOWNLOAD {
             self.wants_wide.store(true, Relaxed);
         }
@@ -56,7 +56,7 @@ impl WindowControl {
             window.wants_wide.store(false, Relaxed);
             self.0 = (1..=WIDE_STREAMS)
                 .contains(&streams)
-                .then(|| Allowance::take(WIDE as usize * WIDE_STREAMS))
+                .then(|| LargeBufferPermit::take(WIDE as usize * WIDE_STREAMS))
                 .flatten()
                 .filter(|_| connection.set_initial_window_size(WIDE).is_ok());
         } else if self.0.is_some()

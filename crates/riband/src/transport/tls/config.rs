@@ -139,7 +139,8 @@ impl TlsConfig {
         Arc::new(config)
     }
 
-    /// Whether both hold the same certificates. A key that fits the same one is the same key.
+    /// Whether both hold the same certificates. Keys need no comparing, since each matches its
+    /// certificate.
     pub(super) fn has_certificates_of(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|it| {
             let trusted = it.verifier.as_ref().map(|verifier| verifier.trusted());
@@ -149,7 +150,8 @@ impl TlsConfig {
     }
 }
 
-/// A resumed session skips both certificates, so it must not cross to other trust or identity.
+/// A copy with an empty session cache. Resumption skips both certificates, so sessions must not be
+/// shared between configurations with different trust or identity.
 fn with_own_sessions(config: &ClientConfig) -> ClientConfig {
     let mut config = config.clone();
     config.resumption = Resumption::default();

@@ -1,11 +1,11 @@
-//! Says what is behind a failed handshake.
+//! Classifies failed TLS handshakes, and gives hints for them.
 
 use std::io;
 
 use rustls::{AlertDescription as Alert, CertificateError, Error};
 
-/// Whether the server turned our certificate down. TLS 1.3 says so only once the request has left,
-/// but a server whose handshake failed has not read it.
+/// Whether the server rejected our client certificate. In TLS 1.3 that alert arrives only after the
+/// request was written, but the server has not read the request, so it counts as unsent.
 pub(in crate::transport) fn rejects_identity(error: &io::Error) -> bool {
     matches!(
         tls_error(error),

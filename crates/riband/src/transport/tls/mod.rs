@@ -23,14 +23,15 @@ pub(super) use failure::{hint, rejects_identity};
 
 use pem::PROVIDER;
 
-use super::{Failed, Stream, Wanted};
+use super::{ConnectionKind, Failed, Stream};
 use crate::{BoxError, Error};
 
 /// One service's trust and identity.
 pub(super) struct Tls {
     files: TlsFiles,
-    /// What code gives this service beats the files, and what it gives every service does not.
+    /// What code set for this service. It takes precedence over the files.
     own: TlsConfig,
+    /// What code set for every service. The files take precedence over it.
     inherited: TlsConfig,
     loaded: Mutex<Loaded>,
 }
@@ -43,7 +44,8 @@ pub(super) struct Secured {
 struct Loaded {
     /// What the files held when they were last usable.
     from_files: TlsConfig,
-    /// Made on first use. It holds the sessions to resume, which so end when the files change.
+    /// Built on first use. It holds the session cache, so no session is resumed after the files
+    /// change.
     config: Option<Arc<ClientConfig>>,
 }
 
@@ -54,8 +56,9 @@ impl Tls {
         Ok(Self { files, own: own.clone(), inherited: inherited.clone(), loaded })
     }
 
-    /// Code's settings are fixed, but a reload can change whether a service inherits any.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
+    /// Whether connections made under `other` may stay in use after a reload. What code set cannot
+    /// change, but whether a service inherits it can.
+    pub(super) fn is_equivalent(&self, other: &Self) -> bool {
         let has_base = |tls: &Self| tls.inherited.base.is_some();
         self.files == other.files
             && has_base(self) == has_base(other)
@@ -63,20 +66,20 @@ impl Tls {
             && self.loaded.lock().from_files.has_certificates_of(&other.loaded.lock().from_files)
     }
 
-    /// Shakes hands with the server that `host`, a `Host` header's value, names.
+    /// Performs the TLS handshake. `host` is a `Host` header's value, and gives the name to verify.
     pub(super) async fn secure(
         self: &Arc<Self>,
         stream: Stream,
         host: &str,
-        wanted: Wanted,
+        wanted: ConnectionKind,
     ) -> Result<Secured, Failed> {
         let unnamed = || format!("the host {host:?} is not a name that a certificate can have");
         let name = server_name(host).ok_or_else(|| Failed::unsent(FailureKind::Tls, unnamed()))?;
         let config = self.config().await.map_err(|why| Failed::unsent(FailureKind::Local, why))?;
         let offer: &[&[u8]] = match wanted {
-            Wanted::Http1 | Wanted::Upgradable => &[b"http/1.1"],
-            Wanted::Http2 => &[b"h2"],
-            Wanted::Either => &[b"h2", b"http/1.1"],
+            ConnectionKind::Http1 | ConnectionKind::Upgradable => &[b"http/1.1"],
+            ConnectionKind::Http2 => &[b"h2"],
+            ConnectionKind::Negotiated => &[b"h2", b"http/1.1"],
         };
         let connector = TlsConnector::from(config);
         let stream = connector
@@ -84,7 +87,8 @@ impl Tls {
             .connect(name, stream)
             .await
             .map_err(|cause| Failed::handshake(FailureKind::Tls, cause))?;
-        let is_http2 = wanted == Wanted::Http2 || stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        let is_http2 =
+            wanted == ConnectionKind::Http2 || stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok(Secured { stream: Box::new(stream), is_http2 })
     }
 
@@ -99,7 +103,8 @@ impl Tls {
     }
 
     fn refresh(&self) -> Result<Arc<ClientConfig>, BoxError> {
-        // A rotation can be caught halfway, so files that are unusable now change nothing.
+        // The files may be in the middle of a rotation. If they are unusable, keep the last good
+        // ones.
         let fresh = TlsConfig::read(&self.files).ok();
         let mut loaded = self.loaded.lock();
         if let Some(fresh) = fresh.filter(|fresh| !fresh.has_certificates_of(&loaded.from_files)) {
@@ -129,8 +134,8 @@ fn base_config(verifier: Arc<dyn ServerCertVerifier>) -> Result<Arc<ClientConfig
     Ok(Arc::new(builder.with_custom_certificate_verifier(verifier).with_no_client_auth()))
 }
 
-/// Loads the system's roots once. A failure is not remembered, since it may be for want of a
-/// descriptor.
+/// Loads the system's roots once. A failure is not cached, since the process may only have been out
+/// of file descriptors.
 fn system_verifier() -> Result<Arc<dyn ServerCertVerifier>, BoxError> {
     use rustls_platform_verifier::Verifier;
 

@@ -17,7 +17,7 @@ pub(super) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
 
 pub(super) struct Pem {
-    /// What errors call it.
+    /// Names the file or the argument in error messages.
     name: Cow<'static, str>,
     text: String,
 }
@@ -41,7 +41,7 @@ impl Pem {
         verifier.map(Arc::new).map_err(|_| self.not_pem("its certificates are malformed"))
     }
 
-    /// This is the certificate chain.
+    /// The client identity, with `self` as its certificate chain and `key` as its private key.
     pub(super) fn to_identity(&self, key: &Self) -> Result<Arc<CertifiedKey>, Error> {
         let chain = self.certificates()?;
         let private = PrivateKeyDer::from_pem_slice(key.text.as_bytes()).map_err(|_| {

@@ -15,10 +15,10 @@ use crate::BoxError;
 
 /// Accepts a chain that leads to one of the certificates, or a leaf that is one of them.
 ///
-/// The second is for what `openssl req -x509` and `keytool -genkeypair` make. The web's rules
-/// refuse those, for calling themselves an authority or for having only a common name. A leaf that
-/// the user has named byte for byte needs no authority, but its dates and name still count, and the
-/// server still proves that it has the key.
+/// The second case is for the self-signed certificates of `openssl req -x509` and `keytool
+/// -genkeypair`. Web PKI rules reject those, because they are marked as a CA or have only a common
+/// name. A leaf that is identical to a trusted certificate needs no CA, but its dates and name are
+/// still checked, and the server must still prove that it has the key.
 #[derive(Debug)]
 pub(super) struct Verifier {
     trusted: Vec<CertificateDer<'static>>,

@@ -53,8 +53,9 @@ struct Framing {
     chunked: Option<Result<(), ParseError>>,
     says_close: bool,
     says_keep_alive: bool,
-    /// Whether another reader of the same bytes could find another end.
-    is_doubtful: bool,
+    /// Whether another parser could disagree on where the response ends. The connection is then not
+    /// reused.
+    is_ambiguous: bool,
 }
 
 impl HeadDecoder {
@@ -79,7 +80,8 @@ impl HeadDecoder {
         };
         self.searched = 0;
 
-        // The values share this buffer. One more place is for a proxy's `Via`.
+        // The header values are slices of this buffer. The map has one spare slot, for the
+        // sidecar's `Via`.
         let bytes = input.split_to(length).freeze();
         let mut headers = HeaderMap::try_with_capacity(layout.fields.len() + 1)
             .map_err(|_| ParseError::HeadTooLarge)?;
@@ -88,29 +90,29 @@ impl HeadDecoder {
             let [name, name_end, value, value_end] = field.map(|offset| offset as usize);
             let name = HeaderName::from_bytes(&bytes[name..name_end])
                 .map_err(|_| ParseError::Syntax(httparse::Error::HeaderName))?;
-            let mut is_mended = bytes[name_end] != b':';
+            let mut is_repaired = bytes[name_end] != b':';
             let value = match HeaderValue::from_maybe_shared(bytes.slice(value..value_end)) {
                 Ok(value) => value,
                 Err(_) => {
-                    is_mended = true;
+                    is_repaired = true;
                     fields::unfold(&bytes[value..value_end])
                         .ok_or(ParseError::Syntax(httparse::Error::HeaderValue))?
                 }
             };
-            framing.note(&name, value.as_bytes(), is_mended);
+            framing.read_field(&name, value.as_bytes(), is_repaired);
             headers.try_append(name, value).map_err(|_| ParseError::HeadTooLarge)?;
         }
         if framing.chunked.is_some() && framing.length.is_some() {
             // The coding overrides the length, but both together are a sign of smuggling.
             headers.remove(CONTENT_LENGTH);
-            framing.is_doubtful = true;
+            framing.is_ambiguous = true;
         }
 
         let Layout { version, status, .. } = layout;
         let body = self.body(version, status, &mut framing)?;
         let keeps_alive = (version == Version::HTTP_11 || framing.says_keep_alive)
             && !framing.says_close
-            && !framing.is_doubtful
+            && !framing.is_ambiguous
             && !body.ends_at_close();
         let reason = layout.reason.map(|reason| bytes.slice(reason));
         Ok(Some(ResponseHead { version, status, reason, headers, body, keeps_alive }))
@@ -132,7 +134,7 @@ impl HeadDecoder {
             || (self.answers_connect && status.is_success())
         {
             // A server that announces a body here may also send one.
-            framing.is_doubtful |=
+            framing.is_ambiguous |=
                 framing.chunked.is_some() || !matches!(framing.length, None | Some(Ok(0)));
             return Ok(BodyDecoder::with_length(0));
         }
@@ -150,7 +152,7 @@ impl Layout {
     #[inline]
     fn parse(&mut self, bytes: &[u8]) -> Result<Option<usize>, ParseError> {
         let mut parser = httparse::ParserConfig::default();
-        // RFC 9112, 5.1 and 5.2: a recipient mends these two rather than pass them on.
+        // RFC 9112, 5.1 and 5.2: a recipient repairs these two rather than pass them on.
         parser.allow_spaces_after_header_name_in_responses(true);
         parser.allow_obsolete_multiline_headers_in_responses(true);
 
@@ -184,9 +186,9 @@ impl Layout {
 }
 
 impl Framing {
-    /// `is_mended` says that the field was folded, or had a space before its colon.
+    /// `is_repaired` says that the field was folded, or had a space before its colon.
     #[inline]
-    fn note(&mut self, name: &HeaderName, value: &[u8], is_mended: bool) {
+    fn read_field(&mut self, name: &HeaderName, value: &[u8], is_repaired: bool) {
         match *name {
             CONTENT_LENGTH => {
                 // The same number may be repeated (RFC 9110, 8.6).
@@ -198,7 +200,7 @@ impl Framing {
             }
             TRANSFER_ENCODING => {
                 // Tomcat repeats the field when an application sets it too, and chunks only once.
-                self.is_doubtful |= self.chunked.is_some();
+                self.is_ambiguous |= self.chunked.is_some();
                 // No other coding was asked for.
                 let is_plain =
                     !matches!(self.chunked, Some(Err(_))) && value.eq_ignore_ascii_case(b"chunked");
@@ -213,7 +215,7 @@ impl Framing {
             }
             _ => return,
         }
-        self.is_doubtful |= is_mended;
+        self.is_ambiguous |= is_repaired;
     }
 }
 

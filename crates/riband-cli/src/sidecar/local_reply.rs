@@ -1,5 +1,5 @@
-//! The answers that the sidecar gives itself: a short text, `Proxy-Status` (RFC 9209) and whether
-//! the request may have run.
+//! The responses that the sidecar makes itself, not an instance. Each has a short text, a
+//! `Proxy-Status` (RFC 9209), and a header that says whether the request may have run.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -19,8 +19,8 @@ pub(super) const MAY_HAVE_RUN: HeaderName = HeaderName::from_static("riband-may-
 
 type StdError = dyn std::error::Error + 'static;
 
-/// Boxed, since the healthy path passes its place around in results.
-pub(super) struct Answer(Box<Inner>);
+/// Boxed, to keep the `Result`s of the healthy path small.
+pub(super) struct LocalReply(Box<Inner>);
 
 struct Inner {
     status: StatusCode,
@@ -30,15 +30,15 @@ struct Inner {
     hint: Option<Cow<'static, str>>,
     may_have_run: bool,
     injected: Option<InjectedFault>,
-    /// Whether nothing more on the connection can be trusted.
+    /// Whether the connection must close, because the start of the next request is not known.
     closes: bool,
     /// The service that was asked for, if the request got as far as naming one.
     service: Option<String>,
-    /// Whether it ends a call, which the client has then reported.
+    /// Whether it is the outcome of a call, which the client has already logged and counted.
     ends_call: bool,
 }
 
-impl Answer {
+impl LocalReply {
     fn new(status: StatusCode, error: &'static str, text: impl Into<Cow<'static, str>>) -> Self {
         let text = text.into();
         Self(Box::new(Inner {
@@ -64,7 +64,7 @@ impl Answer {
     }
 
     /// Points to one of the sidecar's own settings.
-    fn see(self, key: &str) -> Self {
+    fn hint_setting(self, key: &str) -> Self {
         self.hint(format!("see `riband.sidecar.{key}`"))
     }
 
@@ -78,7 +78,7 @@ impl Answer {
         self
     }
 
-    pub(super) fn about(mut self, service: &str) -> Self {
+    pub(super) fn for_service(mut self, service: &str) -> Self {
         self.0.service = Some(service.to_owned());
         self
     }
@@ -107,12 +107,13 @@ impl Answer {
 
     pub(super) fn too_many_headers(limit: u32) -> Self {
         let text = format!("the request has more than {limit} headers");
-        Self::bad_request(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, text).see("max-headers")
+        Self::bad_request(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, text)
+            .hint_setting("max-headers")
     }
 
     pub(super) fn slow_head() -> Self {
         Self::bad_request(StatusCode::REQUEST_TIMEOUT, "the request's head took too long")
-            .see("header-timeout")
+            .hint_setting("header-timeout")
     }
 
     pub(super) fn too_many_connections(limit: usize) -> Self {
@@ -124,11 +125,11 @@ impl Answer {
     pub(super) fn buffers_full(limit: u32) -> Self {
         let text = format!("more than {limit} bytes of bodies wait for slow callers or instances");
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "connection_limit_reached", text)
-            .see("max-buffered-bytes")
+            .hint_setting("max-buffered-bytes")
     }
 
     pub(super) fn denied(text: String, key: &str) -> Self {
-        Self::new(StatusCode::FORBIDDEN, "http_request_denied", text).see(key)
+        Self::new(StatusCode::FORBIDDEN, "http_request_denied", text).hint_setting(key)
     }
 
     pub(super) fn no_tunnels() -> Self {
@@ -185,18 +186,18 @@ impl Answer {
     /// For a call that ended without a response.
     pub(super) fn of_error(error: &Error) -> Self {
         let (status, kind) = classify(error);
-        let mut answer = Self::new(status, kind, format!("{error:#}"));
+        let mut reply = Self::new(status, kind, format!("{error:#}"));
         if error.stop_reason().is_some() || error.may_have_run() {
-            answer = answer.ending_call(error.may_have_run());
+            reply = reply.ending_call(error.may_have_run());
         }
-        answer.0.injected = error.injected();
-        answer.0.hint = error.hint().map(|hint| hint.to_owned().into());
+        reply.0.injected = error.injected();
+        reply.0.hint = error.hint().map(|hint| hint.to_owned().into());
         match status {
-            StatusCode::NOT_FOUND => answer.hint(
+            StatusCode::NOT_FOUND => reply.hint(
                 "name a known service in the Host header, or use the sidecar as your HTTP proxy",
             ),
-            StatusCode::REQUEST_TIMEOUT => answer.see("body-timeout").closing(),
-            _ => answer,
+            StatusCode::REQUEST_TIMEOUT => reply.hint_setting("body-timeout").closing(),
+            _ => reply,
         }
     }
 
@@ -212,8 +213,13 @@ impl Answer {
         self.0.error
     }
 
-    /// What the access log and the metrics are told, unless they have been told of a call.
-    pub(super) fn turned_away(&self, method: &Method, path: &str) -> Option<RejectedRequest> {
+    /// The record for the access log and the metrics, unless the client has already reported a
+    /// call.
+    pub(super) fn to_rejected_request(
+        &self,
+        method: &Method,
+        path: &str,
+    ) -> Option<RejectedRequest> {
         let Inner { service, status, error, ends_call, .. } = &*self.0;
         (!ends_call).then(|| RejectedRequest::new(service.as_deref(), method, path, *status, error))
     }

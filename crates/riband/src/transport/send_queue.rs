@@ -1,7 +1,8 @@
-//! Keeps what waits unsent in the kernel in step with how fast the instance reads.
+//! Limits the kernel's queue of unsent bytes (`TCP_NOTSENT_LOWAT`) by how fast the instance reads.
 //!
-//! Megabytes queued there would hide a slow reader's progress from the read timeout. A short queue,
-//! though, makes an upload to a fast reader a third dearer.
+//! With megabytes queued, writes would block for so long that a slow reader would hit the read
+//! timeout. But a short queue makes an upload to a fast reader cost a third more, so a fast reader
+//! gets a long one.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -17,34 +18,35 @@ use crate::clock;
 
 const SHORT_QUEUE: u32 = 128 * 1024;
 const LONG_QUEUE: u32 = 1024 * 1024;
-/// An instance reads fast for as long as it takes this many bytes in each span, which is 42 MB/s.
-const STRIDE: usize = 2 << 20;
-const SPAN: Duration = Duration::from_millis(50);
+/// An instance is fast while it takes this many bytes in each [`RATE_WINDOW`], which is 42 MB/s.
+const FAST_BYTES: usize = 2 << 20;
+const RATE_WINDOW: Duration = Duration::from_millis(50);
 /// A shorter write is no sign of an upload, and is not worth reading the clock for.
 const LARGE_WRITE: usize = 16 * 1024;
 
-pub(super) struct Paced {
+/// A TCP stream that adjusts its own limit as it is written to.
+pub(super) struct SendQueueLimiter {
     stream: TcpStream,
-    pace: Pace,
+    rate: WriteRate,
 }
 
 #[derive(Default)]
-struct Pace {
+struct WriteRate {
     is_fast: bool,
     since: Instant,
     written: usize,
 }
 
-impl Paced {
+impl SendQueueLimiter {
     pub(super) fn new(stream: TcpStream) -> Self {
         limit_queue(&stream, SHORT_QUEUE);
-        Self { stream, pace: Pace::default() }
+        Self { stream, rate: WriteRate::default() }
     }
 
-    fn note(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn record(&mut self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if let Poll::Ready(Ok(count)) = written
-            && (count >= LARGE_WRITE || self.pace.is_fast)
-            && let Some(queue) = self.pace.note(count, clock::now())
+            && (count >= LARGE_WRITE || self.rate.is_fast)
+            && let Some(queue) = self.rate.record(count, clock::now())
         {
             limit_queue(&self.stream, queue);
         }
@@ -52,15 +54,15 @@ impl Paced {
     }
 }
 
-impl Pace {
+impl WriteRate {
     /// Counts a write, and returns the length that the queue should have if that has changed.
-    fn note(&mut self, count: usize, now: Instant) -> Option<u32> {
+    fn record(&mut self, count: usize, now: Instant) -> Option<u32> {
         let was_fast = self.is_fast;
-        if now - self.since > SPAN {
+        if now - self.since > RATE_WINDOW {
             *self = Self { is_fast: false, since: now, written: 0 };
         }
         self.written += count;
-        if self.written >= STRIDE {
+        if self.written >= FAST_BYTES {
             *self = Self { is_fast: true, since: now, written: 0 };
         }
         let queue = if self.is_fast { LONG_QUEUE } else { SHORT_QUEUE };
@@ -76,14 +78,14 @@ fn limit_queue(stream: &TcpStream, bytes: u32) {
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
 fn limit_queue(_: &TcpStream, _: u32) {}
 
-impl Io for Paced {
-    /// This asks the kernel only if the runtime has heard of something.
-    fn is_quiet(&mut self) -> bool {
+impl Io for SendQueueLimiter {
+    /// This makes a system call only if tokio has seen the socket become readable.
+    fn is_idle_and_open(&mut self) -> bool {
         self.stream.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 }
 
-impl AsyncRead for Paced {
+impl AsyncRead for SendQueueLimiter {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -93,14 +95,14 @@ impl AsyncRead for Paced {
     }
 }
 
-impl AsyncWrite for Paced {
+impl AsyncWrite for SendQueueLimiter {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.note(written)
+        self.record(written)
     }
 
     fn poll_write_vectored(
@@ -109,7 +111,7 @@ impl AsyncWrite for Paced {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.note(written)
+        self.record(written)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -137,16 +139,16 @@ mod tests {
 
     #[test]
     fn the_queue_is_long_only_while_the_instance_reads_fast() {
-        let mut pace = Pace::default();
-        assert_eq!(pace.note(MIB, at(1000)), None);
-        assert_eq!(pace.note(MIB, at(1050)), Some(LONG_QUEUE));
-        assert_eq!(pace.note(2 * MIB, at(1100)), None);
-        assert_eq!(pace.note(MIB, at(1151)), Some(SHORT_QUEUE));
+        let mut rate = WriteRate::default();
+        assert_eq!(rate.record(MIB, at(1000)), None);
+        assert_eq!(rate.record(MIB, at(1050)), Some(LONG_QUEUE));
+        assert_eq!(rate.record(2 * MIB, at(1100)), None);
+        assert_eq!(rate.record(MIB, at(1151)), Some(SHORT_QUEUE));
     }
 
     #[test]
     fn a_slow_reader_never_gets_the_long_queue() {
-        let mut pace = Pace::default();
-        assert!((0..1000).all(|step| pace.note(MIB / 8, at(step * 5)).is_none()));
+        let mut rate = WriteRate::default();
+        assert!((0..1000).all(|step| rate.record(MIB / 8, at(step * 5)).is_none()));
     }
 }
