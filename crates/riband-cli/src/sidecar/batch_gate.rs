@@ -80,7 +80,7 @@ mod tests {
         tokio::spawn(async move { batch_gate.refill().await });
     }
 
-    /// Returns once all the tasks that were spawned before have had a turn.
+    /// Returns once all the tasks that were spawned before have been polled.
     async fn settle() {
         tokio::spawn(async {}).await.unwrap();
     }

@@ -144,7 +144,7 @@ impl LocalReply {
             .hint("use the whole URL in `http_proxy`, or list the host in `no_proxy`")
     }
 
-    /// For a relayed request that did not leave.
+    /// For a relayed request that was not sent.
     pub(super) fn unreachable_host(host: &impl Display, cause: &StdError) -> Self {
         let error = match io_kind(Some(cause)) {
             Some(io::ErrorKind::ConnectionRefused) => "connection_refused",
@@ -154,7 +154,7 @@ impl LocalReply {
         Self::new(StatusCode::BAD_GATEWAY, error, text)
     }
 
-    /// For a relayed request that may have left.
+    /// For a relayed request that may have been sent.
     pub(super) fn no_response_from_host(host: &impl Display, cause: &StdError) -> Self {
         let text = format!("{host} gave no response: {}", describe(cause));
         Self::new(StatusCode::BAD_GATEWAY, "connection_terminated", text).ending_call(true)

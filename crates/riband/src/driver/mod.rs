@@ -1,7 +1,7 @@
 //! Runs the core's calls on tokio.
 //!
-//! [`PreparedCall::new`] completes a request and settles its policy. [`PreparedCall::run`] then does
-//! what the core says, and decides nothing.
+//! [`PreparedCall::new`] completes a request and resolves its policy. [`PreparedCall::run`] then
+//! does what the core says, and decides nothing.
 
 mod attempt;
 mod before_attempt;

@@ -1,4 +1,4 @@
-//! Prepares a call: completes its head, and settles its policy and its deadline.
+//! Prepares a call: completes its head, and resolves its policy and its deadline.
 
 use std::time::Duration;
 

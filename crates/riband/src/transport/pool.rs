@@ -106,7 +106,8 @@ impl Pool {
         runtime.spawn(Sweeper { pool: Arc::downgrade(self), key: key.clone() }.run(interval));
     }
 
-    /// Closes an idle connection, if there is one, to make room under the cap.
+    /// Closes the oldest idle connection, if there is one, to make room under
+    /// `pool_max_connections`.
     pub(super) fn close_one_idle(&self) {
         let mut idle_since = Vec::new();
         self.list_idle(&mut idle_since);

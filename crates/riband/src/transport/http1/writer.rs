@@ -51,7 +51,8 @@ pub(super) enum WriteError {
 }
 
 impl RequestWriter {
-    /// Encodes the head, and takes the body. `forward_proxy` is a proxy's origin prefix and credentials.
+    /// Encodes the head, and takes the body. `forward_proxy` is the start of an absolute-form
+    /// target, and the proxy's credentials.
     #[inline]
     pub(super) fn begin(
         &mut self,

@@ -31,7 +31,7 @@ use crate::error::TlsError;
 const MAX_STREAMS: usize = 256;
 /// Room for every stream's window, so that bodies which nobody reads cannot stall the others.
 const CONNECTION_WINDOW: u32 = window::NARROW * MAX_STREAMS as u32;
-/// A connection is retired when callers have given up on two of its streams, and it has carried
+/// A connection is retired when callers have abandoned two of its streams, and it has received
 /// nothing for this long.
 const UNANSWERED_THRESHOLD: Duration = Duration::from_millis(250);
 /// gRPC servers hang up on a client that pings more often than every five minutes, unless they have
