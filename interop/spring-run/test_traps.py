@@ -79,6 +79,17 @@ def test_a_feign_clients_longer_timeout_is_not_cut_short(registry, hello, tmp_pa
     assert len(hello.headers_of("/context-id-first")) == 1
 
 
+def test_ribbon_still_retries_after_its_default_timeout(registry, tmp_path):
+    """No key gives riband a read timeout, but it has taken over the retrying of statuses."""
+    with (
+        service(registry, "untimed-service", 2) as untimed,
+        application("ribbon", registry, tmp_path, "--ribbon.retryableStatusCodes=502") as app,
+    ):
+        untimed.hanging = {0, 1}
+        assert app.ask("/untimed-service/hung") == "fallback"
+        assert ["riband" in it["via"] for it in untimed.headers_of("/hung")] == [True, True]
+
+
 def test_a_name_written_with_https_is_left_to_spring(app, services):
     assert app.ask("/https/plain") == "ok"
     assert services["written-with-https"].headers_of("/plain")[0]["via"] is None

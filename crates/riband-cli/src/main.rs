@@ -9,6 +9,7 @@ mod hosts;
 mod inputs;
 mod java;
 mod logging;
+mod registry;
 mod sidecar;
 
 use std::process::ExitCode;

@@ -45,6 +45,6 @@ pub use origin::{Origin, Origins};
 pub use overrides::{InvalidOverride, Override};
 pub use remote::{Fetcher, RemoteConfig};
 pub use report::Report;
-pub use spring::{ClassPath, Gateway, Libraries, SpringApplication, SpringProperties};
+pub use spring::{ClassPath, FeignClient, Gateway, Libraries, SpringApplication, SpringProperties};
 pub use syntax::{Format, MAX_FILE_BYTES};
 pub use value::parse_duration;

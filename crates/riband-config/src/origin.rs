@@ -22,6 +22,18 @@ impl Origin {
         let location = Location::new(&entry.source, entry.key_span.start);
         Self { key: mask::printable(&entry.key), location }
     }
+
+    /// The Java library that a timeout's key belongs to, or `None` for one of riband's own.
+    #[doc(hidden)]
+    pub fn java_library(&self) -> Option<&'static str> {
+        let key = self.key.to_ascii_lowercase().replace('_', ".");
+        if key.starts_with("feign.") || key.starts_with("spring.cloud.openfeign.") {
+            Some("Feign")
+        } else {
+            let is_ribbon = !key.starts_with("riband.") && key.rsplit('.').nth(1) == Some("ribbon");
+            is_ribbon.then_some("Ribbon")
+        }
+    }
 }
 
 /// The [`Origin`] of every setting that a configuration states.
@@ -49,6 +61,13 @@ impl Origins {
         let location = Location { source: "environment".to_owned(), line: None };
         let by_key = self.services.entry(service.to_owned()).or_default();
         by_key.insert(key, Origin { key: variable.to_owned(), location });
+    }
+
+    /// Records that the service `to` has taken `key` over from the service `from`.
+    pub(crate) fn copy(&mut self, key: &'static str, from: &str, to: &str) {
+        if let Some(origin) = self.get(from, key).cloned() {
+            self.services.entry(to.to_owned()).or_default().insert(key, origin);
+        }
     }
 
     /// What decided one of riband's own keys, such as `read-timeout` or `sidecar.listen`, for a

@@ -10,6 +10,7 @@ use zip::ZipArchive;
 use zip::result::{ZipError, ZipResult};
 
 use super::command_line::CommandLine;
+use super::text;
 use crate::failure::Failure;
 
 /// Where Spring Boot's jars and wars keep `classes` and `lib`.
@@ -56,18 +57,23 @@ impl ClassPath {
         class_path.compiled.extend(line.compiled_classes.iter().cloned().map(Root::Folder));
         let starters = GATEWAY_STARTERS.iter().filter(|(it, _)| line.build_file.contains(it));
         class_path.libraries.extend(starters.map(|&(_, jar)| jar.to_owned()));
+        let mut jars = Vec::new();
         for path in &line.class_path {
             if path.ends_with("*") {
-                class_path.add_libraries_in(path.parent().unwrap_or(path));
+                jars.extend(files_in(path.parent().unwrap_or(path)));
             } else if path.is_dir() {
                 class_path.add_folder(path);
-            } else if class_path.roots.is_empty() {
-                // Like Java, this passes over what is missing. The application's jar comes first.
-                class_path.libraries.extend(file_name(path));
-                _ = class_path.add_jar(path);
             } else {
-                class_path.libraries.extend(file_name(path));
+                jars.push(path.clone());
             }
+        }
+        class_path.libraries.extend(jars.iter().filter_map(|jar| file_name(jar)));
+        // The application's jar has the main class. If none has, it is taken to be the first.
+        let main = format!("{}.class", line.main_class.replace('.', "/"));
+        if class_path.roots.iter().all(|folder| folder.read(&main).is_none()) {
+            let own = jars.iter().find(|jar| has_entry(jar, &main)).or(jars.first());
+            // Like Java, this passes over what is missing.
+            _ = own.map(|jar| class_path.add_jar(jar));
         }
         Ok(class_path)
     }
@@ -79,18 +85,13 @@ impl ClassPath {
     fn add_folder(&mut self, folder: &Path) {
         let unpacked = BOOT_FOLDERS.iter().map(|it| folder.join(it)).find(|it| it.is_dir());
         if let Some(boot) = &unpacked {
-            self.add_libraries_in(&boot.join("lib"));
+            self.libraries.extend(files_in(&boot.join("lib")).filter_map(|jar| file_name(&jar)));
         }
         self.roots.push(Root::Folder(unpacked.map_or(folder.into(), |it| it.join("classes"))));
     }
 
-    fn add_libraries_in(&mut self, folder: &Path) {
-        let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
-        self.libraries.extend(entries.filter_map(|entry| file_name(&entry.path())));
-    }
-
     fn add_jar(&mut self, path: &Path) -> ZipResult<()> {
-        let archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
+        let archive = open_jar(path)?;
         let mut prefix = String::new();
         for name in archive.file_names() {
             match name.split_once('/').filter(|(top, _)| BOOT_FOLDERS.contains(top)) {
@@ -102,14 +103,17 @@ impl ClassPath {
             }
         }
         let archive = Mutex::new(archive);
-        // A thin jar names its libraries in the manifest, whose lines continue after a blank.
-        if let Some(Ok(manifest)) = read_entry(&archive, "META-INF/MANIFEST.MF") {
-            let manifest = String::from_utf8_lossy(&manifest).replace('\r', "").replace("\n ", "");
-            let listed = manifest.lines().filter_map(|line| line.strip_prefix("Class-Path:"));
-            let listed = listed.flat_map(str::split_whitespace);
-            self.libraries.extend(listed.filter_map(|library| file_name(Path::new(library))));
-        }
+        let manifest = read_entry(&archive, "META-INF/MANIFEST.MF").and_then(Result::ok);
         self.roots.push(Root::Jar(archive, prefix));
+        // A thin jar lists its libraries in the manifest, and may list a folder of configuration.
+        for entry in manifest_class_path(&manifest.unwrap_or_default()) {
+            let entry = path.with_file_name("").join(entry);
+            if entry.is_dir() {
+                self.add_folder(&entry);
+            } else {
+                self.libraries.extend(file_name(&entry));
+            }
+        }
         Ok(())
     }
 
@@ -159,6 +163,26 @@ impl Root {
     }
 }
 
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten().map(|it| it.path())
+}
+
+fn open_jar(path: &Path) -> ZipResult<ZipArchive<BufReader<File>>> {
+    ZipArchive::new(BufReader::new(File::open(path)?))
+}
+
+fn has_entry(jar: &Path, name: &str) -> bool {
+    open_jar(jar).is_ok_and(|archive| archive.index_for_name(name).is_some())
+}
+
+/// The entries of `Class-Path`. A line that begins with a blank continues the one before it.
+fn manifest_class_path(manifest: &[u8]) -> Vec<String> {
+    let manifest = text::decode(manifest).replace("\n ", "");
+    let attributes = manifest.lines().filter_map(|line| line.split_once(':'));
+    let lists = attributes.filter(|(name, _)| name.eq_ignore_ascii_case("Class-Path"));
+    lists.flat_map(|(_, list)| list.split_whitespace()).map(str::to_owned).collect()
+}
+
 fn read_entry(
     archive: &Mutex<ZipArchive<BufReader<File>>>,
     name: &str,
@@ -178,4 +202,18 @@ fn read_bounded(file: impl Read) -> io::Result<Vec<u8>> {
 
 fn file_name(path: &Path) -> Option<String> {
     Some(path.file_name()?.to_str()?.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::manifest_class_path;
+
+    #[test]
+    fn a_manifest_may_have_any_line_ending_and_any_case() {
+        let lines = ["Manifest-Version: 1.0", "class-path: conf/ lib/spring-bo", " ot-3.5.6.jar"];
+        for ending in ["\n", "\r\n", "\r"] {
+            let entries = manifest_class_path(lines.join(ending).as_bytes());
+            assert_eq!(entries, ["conf/", "lib/spring-boot-3.5.6.jar"], "{ending:?}");
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use cafebabe::attributes::{Annotation, AnnotationElementValue, AttributeData};
 use cafebabe::{ClassFile, ParseOptions};
 use memchr::memmem::Finder;
+use riband_config::FeignClient;
 
 use super::class_path::ClassPath;
 
@@ -28,7 +29,7 @@ const BALANCER_TYPES: [&str; 12] = [
 
 #[derive(Default)]
 pub(crate) struct Classes {
-    pub(crate) feign_clients: Vec<FeignAnnotation>,
+    pub(crate) feign_clients: Vec<FeignClient>,
     /// The hosts of `https://` URLs, in lower case.
     pub(crate) https_hosts: BTreeSet<String>,
     /// A class that is a load balancer, or part of one.
@@ -37,15 +38,6 @@ pub(crate) struct Classes {
     pub(crate) has_load_balanced_client: bool,
     /// A class that asks `DiscoveryClient` for instances.
     pub(crate) discovery_reader: Option<String>,
-}
-
-/// A `@FeignClient` annotation. Its values may hold placeholders.
-pub(crate) struct FeignAnnotation {
-    pub(crate) service: String,
-    /// The name that its properties are under: the `contextId`, or else the service.
-    pub(crate) id: String,
-    /// With a `url`, its calls pass no load balancer.
-    pub(crate) url: Option<String>,
 }
 
 impl Classes {
@@ -91,26 +83,21 @@ impl Classes {
             self.discovery_reader = name();
         }
         self.has_load_balanced_client |= mentions("/loadbalancer/LoadBalanced;");
-        self.feign_clients.extend(annotations(&class).filter_map(FeignAnnotation::of));
+        self.feign_clients.extend(annotations(&class).filter_map(feign_client));
     }
 }
 
-impl FeignAnnotation {
-    fn of(annotation: &Annotation<'_>) -> Option<Self> {
-        let text = |name: &str| match &annotation.elements.iter().find(|it| it.name == name)?.value
-        {
-            AnnotationElementValue::StringConstant(text) if !text.is_empty() => {
-                Some(text.to_string())
-            }
-            _ => None,
-        };
-        if !annotation.type_descriptor.to_string().ends_with("/FeignClient;") {
-            return None;
-        }
-        let service = text("name").or_else(|| text("value"))?;
-        let id = text("contextId").unwrap_or_else(|| service.clone());
-        Some(Self { service, id, url: text("url") })
+fn feign_client(annotation: &Annotation<'_>) -> Option<FeignClient> {
+    let text = |name: &str| match &annotation.elements.iter().find(|it| it.name == name)?.value {
+        AnnotationElementValue::StringConstant(text) if !text.is_empty() => Some(text.to_string()),
+        _ => None,
+    };
+    if !annotation.type_descriptor.to_string().ends_with("/FeignClient;") {
+        return None;
     }
+    let service = text("name").or_else(|| text("value"))?;
+    let id = text("contextId").unwrap_or_else(|| service.clone());
+    Some(FeignClient { service, id, url: text("url") })
 }
 
 fn annotations<'a>(class: &'a ClassFile<'a>) -> impl Iterator<Item = &'a Annotation<'a>> {

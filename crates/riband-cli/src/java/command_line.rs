@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::launcher::Launcher;
-use super::script::{JavaStart, MAX_TEXT_BYTES, read_start};
+use super::script::JavaStart;
+use super::{argument_file, text};
 
 /// A module's resources, below its folder.
 const RESOURCES: &str = "src/main/resources";
@@ -24,6 +25,8 @@ pub(crate) struct CommandLine {
     pub(crate) is_java: bool,
     /// The jar after `-jar`, unless a script starts Java and may yet build it.
     pub(crate) main_jar: Option<PathBuf>,
+    /// The class that is started from the class path.
+    pub(crate) main_class: String,
     /// Jars and folders, which may be missing.
     pub(crate) class_path: Vec<PathBuf>,
     /// A module's classes from its last build. Its files are read from its sources instead.
@@ -32,7 +35,7 @@ pub(crate) struct CommandLine {
     pub(crate) build_file: String,
     /// Whether a shell script starts Java.
     pub(crate) is_script: bool,
-    /// What the script works out as it runs, if that could change the configuration.
+    /// What the command works out only as it runs, if that could change the configuration.
     pub(crate) uncertainty: Option<String>,
     /// The environment variables that the command itself sets.
     pub(crate) variables: Vec<(String, String)>,
@@ -90,9 +93,7 @@ impl CommandLine {
 
     fn read_java(&mut self, words: &[String], mut class_path: Option<String>) {
         let from_file = |word: &String| match word.strip_prefix('@').map(Path::new) {
-            Some(file) if file.is_file() => {
-                split(&read_start(file, MAX_TEXT_BYTES).replace('\r', "\n"))
-            }
+            Some(file) if file.is_file() => argument_file::split(&text::read(file)),
             _ => vec![word.clone()],
         };
         let mut words = words.iter().flat_map(from_file);
@@ -110,7 +111,10 @@ impl CommandLine {
                 }
                 // Options may stand between `-jar` and its file.
                 main => {
-                    self.main_jar = self.main_jar.take().map(|_| main.into());
+                    match &mut self.main_jar {
+                        Some(jar) => *jar = main.into(),
+                        None => self.main_class = main.into(),
+                    }
                     break;
                 }
             }
@@ -150,7 +154,7 @@ impl CommandLine {
     fn add_module(&mut self, folder: &Path) {
         self.class_path.push(folder.join(RESOURCES));
         self.compiled_classes.extend(CLASS_FOLDERS.map(|name| folder.join(name)));
-        self.build_file.extend(BUILD_FILES.map(|it| read_start(&folder.join(it), MAX_TEXT_BYTES)));
+        self.build_file.extend(BUILD_FILES.map(|it| text::read(&folder.join(it))));
     }
 
     fn add_system_properties(&mut self, words: &[String]) {
@@ -208,11 +212,13 @@ mod tests {
     }
 
     #[test]
-    fn an_argument_file_may_have_comments_and_any_line_ending() {
+    fn an_argument_file_may_have_a_byte_order_mark_and_any_line_ending() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let text = "# It's for staging.\r\n-Dspring.profiles.active=a\r\n-jar \"my app.jar\"\r\n";
-        fs::write(&file, text).unwrap();
-        assert_eq!(read(&format!("java @{}", file.path().display())), ["my app.jar", "a", ""]);
+        let lines = ["-Dspring.profiles.active=a", "# It's for staging.", "-jar \"my app.jar\""];
+        for (mark, ending) in [("", "\n"), ("\u{feff}", "\r\n"), ("", "\r")] {
+            fs::write(&file, mark.to_owned() + &lines.join(ending)).unwrap();
+            assert_eq!(read(&format!("java @{}", file.path().display())), ["my app.jar", "a", ""]);
+        }
     }
 
     #[test]

@@ -1,25 +1,28 @@
 //! Finds out what a command starts, before it runs: whether it is Java, and with which jars, classes
 //! and properties.
 
+mod argument_file;
 mod class_path;
 mod classes;
 mod command_line;
 mod launcher;
 mod script;
 mod shell;
+mod text;
+mod unused_lists;
 
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use riband::ServiceName;
-use riband::settings::ServiceSettings;
 use riband_config::{Libraries, Loaded, SpringApplication};
 
 use class_path::ClassPath;
 use classes::Classes;
 use command_line::CommandLine;
+pub(crate) use unused_lists::UnusedLists;
 
 use crate::failure::Failure;
+use crate::logging;
 use crate::sidecar::SpringCaller;
 
 /// The options with which `check` and `proxy` read the configuration as `run` does.
@@ -42,7 +45,16 @@ impl SpringArgs {
         if !self.spring {
             return Ok(None);
         }
-        let mut spring = InspectedCommand::new(self.command.clone())?.spring;
+        logging::start();
+        let InspectedCommand { line, mut spring, .. } =
+            InspectedCommand::new(self.command.clone())?;
+        if let Some(what) = line.uncertainty {
+            tracing::warn!(
+                "the command works out {} only as it runs, so the application may have another \
+                 configuration than this one",
+                what.escape_debug()
+            );
+        }
         spring.has_own_timeouts = true;
         Ok(Some(spring))
     }
@@ -77,33 +89,23 @@ impl InspectedCommand {
         spring.searches_usual_places = line.is_java;
         spring.has_own_timeouts = line.is_java;
         spring.has_load_balanced_client = classes.has_load_balanced_client;
+        spring.feign_clients.clone_from(&classes.feign_clients);
         Ok(Self { words, line, classes, spring })
     }
 }
 
 /// What the sidecar must know of the application whose configuration is `loaded`.
 pub(crate) fn spring_caller(libraries: &Libraries, loaded: &Loaded) -> SpringCaller {
-    let has_own_timeout = |name: &str, service: &ServiceSettings| {
-        let origin = loaded.origins.get(name, "read-timeout");
-        origin.is_some_and(|it| library_of(&it.key).is_none())
-            || service.routes.iter().flatten().any(|route| route.call.read_timeout.is_some())
+    let has_riband_timeout = |service: &str| {
+        loaded.origins.get(service, "read-timeout").is_some_and(|it| it.java_library().is_none())
     };
-    let settings = &loaded.settings;
-    let is_for_all = has_own_timeout("", &settings.default);
-    let has_one = |name: &&ServiceName| has_own_timeout(name.as_str(), &settings.services[*name]);
+    let services = loaded.settings.services.keys();
     SpringCaller {
         is_gateway: libraries.gateway(&loaded.spring).is_some(),
-        limits_all_streams: is_for_all,
-        limits_streams_of: settings.services.keys().filter(has_one).cloned().collect(),
-    }
-}
-
-/// The Java library that a timeout's key belongs to, or `None` for one of riband's own.
-pub(crate) fn library_of(key: &str) -> Option<&'static str> {
-    let key = key.to_ascii_lowercase().replace('_', ".");
-    if key.starts_with("feign.") || key.starts_with("spring.cloud.openfeign.") {
-        Some("Feign")
-    } else {
-        (key.rsplit('.').nth(1) == Some("ribbon")).then_some("Ribbon")
+        has_riband_default_timeout: has_riband_timeout(""),
+        with_riband_timeout: services
+            .filter(|it| has_riband_timeout(it.as_str()))
+            .cloned()
+            .collect(),
     }
 }

@@ -5,16 +5,13 @@
 //! selects the application's configuration or registry, the script is reported as uncertain.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::{env, mem};
+use std::{env, fs, mem};
 
 use super::launcher::{Launcher, program_name};
 use super::shell::{Command, Parser, Scope, UNKNOWN, assignment};
+use super::text;
 
-/// Only so much of a script, an argument file or a build file is read.
-pub(super) const MAX_TEXT_BYTES: u64 = 1 << 20;
 /// The most scripts that are read for one command, through those that they start or source.
 const MAX_SCRIPTS: usize = 8;
 /// Programs that only run the command in their arguments.
@@ -59,6 +56,8 @@ struct Interpreter<'a> {
     arguments: Vec<String>,
     /// How many `if`, `case` and loops are open.
     nesting: usize,
+    /// How many `{` are open. In a function, `shift` leaves the script's arguments alone.
+    open_braces: usize,
     scripts_read: usize,
     /// Whether `cd` has led to a folder that is not known.
     is_folder_unknown: bool,
@@ -78,6 +77,7 @@ impl JavaStart {
             exports_all: false,
             arguments: Vec::new(),
             nesting: 0,
+            open_braces: 0,
             scripts_read: 0,
             is_folder_unknown: false,
             found: Self::default(),
@@ -133,14 +133,18 @@ impl Interpreter<'_> {
         } else if let Some(path) = self.find_script(first) {
             let folders = path.ancestors().skip(1).take(2).map(Path::to_owned);
             self.found.script_folders.splice(..0, folders);
-            self.run_with(&read_start(&path, MAX_TEXT_BYTES), arguments);
+            self.run_with(&text::read(&path), arguments);
         }
     }
 
     fn is_shell_script(&self, name: &str) -> bool {
-        let start = self.find_script(name).map(|path| read_start(&path, 128)).unwrap_or_default();
-        let interpreter = start.lines().next().and_then(|line| line.strip_prefix("#!"));
-        interpreter.is_some_and(|line| line.split_whitespace().any(is_shell))
+        let Some(path) = self.find_script(name) else { return false };
+        let start = text::read_first(&path, 128);
+        match start.lines().next().and_then(|line| line.strip_prefix("#!")) {
+            Some(interpreter) => interpreter.split_whitespace().any(is_shell),
+            // The system hands such a file to `sh`.
+            None => name.ends_with(".sh"),
+        }
     }
 
     /// A script's real path. A bare name is looked for on `PATH` too.
@@ -174,6 +178,8 @@ impl Interpreter<'_> {
 
     fn execute(&mut self, command: &Command) {
         let is_conditional = command.is_conditional || self.nesting > 0;
+        let count = |brace| command.words.iter().filter(|&word| word == brace).count();
+        self.open_braces = (self.open_braces + count("{")).saturating_sub(count("}"));
         let prefixes = command.words.iter().take_while(|word| PREFIXES.contains(&word.as_str()));
         let words = &command.words[prefixes.count()..];
         let (assignments, words) =
@@ -189,6 +195,17 @@ impl Interpreter<'_> {
                 arguments.iter().for_each(|word| self.assign(word, is_conditional));
             }
             "export" => arguments.iter().for_each(|word| self.export(word, is_conditional)),
+            "read" => {
+                let names = arguments.iter().filter(|word| !word.starts_with('-'));
+                names.for_each(|name| self.assign(&format!("{name}={UNKNOWN}"), false));
+            }
+            "shift" if !is_conditional && self.open_braces == 0 => {
+                let count = arguments.first().and_then(|it| it.parse().ok()).unwrap_or(1);
+                self.arguments.drain(..self.arguments.len().min(count));
+            }
+            _ if command.words[0] == "eval" && words.iter().all(|it| is_wholly_unknown(it)) => {
+                self.mark_uncertain("its variables");
+            }
             "set" if arguments == ["-a"] => self.exports_all = true,
             "cd" => {
                 let folder = arguments.last().and_then(|folder| self.found.locate(folder));
@@ -197,7 +214,7 @@ impl Interpreter<'_> {
             }
             "." | "source" => {
                 if let Some(path) = arguments.first().and_then(|name| self.find_script(name)) {
-                    self.run(&read_start(&path, MAX_TEXT_BYTES));
+                    self.run(&text::read(&path));
                 }
             }
             _ => self.start_program(assignments, words),
@@ -227,7 +244,7 @@ impl Interpreter<'_> {
         self.assign(word, is_conditional);
         let name = assignment(word).map_or(word, |(name, _)| name);
         if name.contains(UNKNOWN) {
-            self.doubt("its variables");
+            self.mark_uncertain("its variables");
         }
         self.exported.insert(name.to_owned());
     }
@@ -271,7 +288,11 @@ impl Interpreter<'_> {
     /// The scripts that Gradle generates build their command with `eval`, from these variables.
     fn start_as_gradle_does(&mut self, script: &str) {
         let jar = self.variables.get("JARPATH").map(|jar| ["-jar", jar].to_vec());
-        let classes = || Some(["-cp", self.variables.get("CLASSPATH")?, "Main"].to_vec());
+        // The main class follows `-classpath "$CLASSPATH"`, perhaps after a line's continuation.
+        let main_class = script
+            .rsplit_once("-classpath")
+            .and_then(|(_, rest)| rest.split_whitespace().skip(1).find(|&word| word != "\\"));
+        let classes = || Some(["-cp", self.variables.get("CLASSPATH")?, main_class?].to_vec());
         let Some(application) = jar.or_else(classes) else { return };
         let mut names: Vec<_> =
             script.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
@@ -287,7 +308,7 @@ impl Interpreter<'_> {
         self.start_java(&[], &command);
     }
 
-    /// Notes an uncertainty if two alternatives differ in a property that matters.
+    /// Notes an uncertainty if two alternatives differ in their jar, or in a property that matters.
     fn compare_options<'a>(
         &mut self,
         one: impl Iterator<Item = &'a str>,
@@ -295,11 +316,18 @@ impl Interpreter<'_> {
     ) {
         let (one, other) = (one.collect::<BTreeSet<_>>(), other.collect());
         if let Some(name) = one.symmetric_difference(&other).find_map(|word| decisive_name(word)) {
-            self.doubt(name);
+            self.mark_uncertain(name);
+        }
+        let jar = |words: &BTreeSet<&'a str>| {
+            let mut paths = words.iter().filter(|word| !word.starts_with('-'));
+            paths.find_map(|&path| path.rsplit('/').next().filter(|name| name.ends_with(".jar")))
+        };
+        if jar(&one).zip(jar(&other)).is_some_and(|(one, other)| one != other) {
+            self.mark_uncertain("which jar to start");
         }
     }
 
-    fn doubt(&mut self, what: &str) {
+    fn mark_uncertain(&mut self, what: &str) {
         self.found.uncertainty.get_or_insert_with(|| what.replace(UNKNOWN, ""));
     }
 
@@ -308,14 +336,14 @@ impl Interpreter<'_> {
         let mut variables = mem::take(&mut self.found.variables);
         for word in command.iter().chain(&variables).filter(|word| word.contains(UNKNOWN)) {
             if let Some(name) = decisive_name(word) {
-                self.doubt(name);
+                self.mark_uncertain(name);
             } else if is_wholly_unknown(word) {
-                self.doubt("Java's options");
+                self.mark_uncertain("Java's options");
             }
         }
         let guesses = self.found.script_folders.iter().filter(|_| self.is_folder_unknown);
         if guesses.chain([&self.found.working_folder]).any(|it| has_other_files(it)) {
-            self.doubt("the working folder");
+            self.mark_uncertain("the working folder");
         }
         // A path can still be located, but for a property no value is better than a guess.
         let is_usable = |word: &String| {
@@ -340,13 +368,6 @@ impl Scope for Interpreter<'_> {
     fn arguments(&self) -> &[String] {
         &self.arguments
     }
-}
-
-/// A file's first bytes as text. It is empty if the file cannot be read.
-pub(super) fn read_start(path: &Path, most_bytes: u64) -> String {
-    let mut bytes = Vec::new();
-    _ = File::open(path).and_then(|file| file.take(most_bytes).read_to_end(&mut bytes));
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn is_shell(word: &str) -> bool {

@@ -62,6 +62,10 @@ impl<'a> Parser<'a> {
                 '\'' => command.push(&self.take_through('\'')),
                 '"' => self.read_quoted(scope, &mut command),
                 '$' | '`' => self.expand(next, scope, &mut command, false),
+                '+' if command.is_at_name() && self.chars.next_if_eq(&'=').is_some() => {
+                    let earlier = command.current.as_deref().and_then(|name| scope.variable(name));
+                    command.push(&format!("={}", earlier.unwrap_or_default()));
+                }
                 _ if next.is_whitespace() => command.end_word(),
                 _ => command.push_char(next),
             }
@@ -153,6 +157,11 @@ impl<'a> Parser<'a> {
 }
 
 impl Command {
+    /// Whether the current word so far could be a variable's name.
+    fn is_at_name(&self) -> bool {
+        self.current.as_ref().is_some_and(|word| word.chars().all(is_in_name))
+    }
+
     fn push(&mut self, text: &str) {
         let word = self.current.get_or_insert_default();
         if word.len() + text.len() <= MAX_WORD_BYTES {

@@ -76,7 +76,7 @@ pub(super) fn admit(
         head.extensions.insert(control::take(&mut head.headers)?);
     }
     if let Some((spring, _)) = &caller.port.spring {
-        spring.let_stream_be_quiet(head, target.service());
+        spring.set_stream_timeout(head, target.service(), &caller.shared.client);
     }
     if expect {
         check_expect(head)?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::header::ACCEPT;
 use http::request::Parts;
-use riband::{CallSettings, ServiceName};
+use riband::{CallSettings, Client, ServiceName};
 
 use crate::hosts::{address_of, host_in};
 
@@ -21,29 +21,33 @@ pub(crate) struct SpringCaller {
     /// it gets names the sidecar. Its fallbacks answer I/O errors but not statuses, so a call
     /// without a response ends with a line that is not HTTP.
     pub(crate) is_gateway: bool,
-    /// Whether one of riband's own keys sets a read timeout for every service.
-    pub(crate) limits_all_streams: bool,
-    /// The services for which one of riband's own keys sets a read timeout.
-    pub(crate) limits_streams_of: BTreeSet<ServiceName>,
+    /// Whether the default read timeout comes from one of riband's own keys, and not from Java's.
+    pub(crate) has_riband_default_timeout: bool,
+    /// The services whose read timeout comes from one of riband's own keys.
+    pub(crate) with_riband_timeout: BTreeSet<ServiceName>,
 }
 
 impl SpringCaller {
-    /// Lifts the read timeout of a request for a stream, if that timeout was written for Feign or
-    /// Ribbon, which read no streams.
-    pub(super) fn let_stream_be_quiet(&self, head: &mut Parts, service: &str) {
+    /// Gives a request for a stream only the read timeout from riband's own keys. Java's were
+    /// written for Feign or Ribbon, which read no streams.
+    pub(super) fn set_stream_timeout(&self, head: &mut Parts, service: &str, client: &Client) {
         let accepted = head.headers.get(ACCEPT).map_or(&[][..], |value| value.as_bytes());
         let is_stream = STREAM_TYPES.iter().any(|it| accepted.starts_with(it.as_bytes()));
-        if is_stream
-            && !self.limits_all_streams
-            && !self.limits_streams_of.iter().any(|name| name.as_str() == service)
-        {
-            let call = head.extensions.get_or_insert_default::<CallSettings>();
-            call.read_timeout.get_or_insert(Duration::ZERO);
+        if !is_stream || self.with_riband_timeout.contains(service) {
+            return;
         }
+        let settings = client.settings();
+        let routes = settings.effective(service).routes.unwrap_or_default();
+        let route = routes.iter().find(|route| route.matches(&head.method, head.uri.path()));
+        let default =
+            settings.default.call.read_timeout.filter(|_| self.has_riband_default_timeout);
+        let timeout = route.and_then(|route| route.call.read_timeout).or(default);
+        let call = head.extensions.get_or_insert_default::<CallSettings>();
+        call.read_timeout.get_or_insert(timeout.unwrap_or(Duration::ZERO));
     }
 }
 
-/// Whether a request's `authority` is something else than the `port` that it was sent to. The
+/// Whether a request's `authority` is anything but the `port` that it was sent to. The
 /// application has then chosen its `Host`, as with Gateway's `PreserveHostHeader`.
 pub(super) fn is_chosen_host(authority: &str, port: SocketAddr) -> bool {
     let Some(host) = host_in(authority) else { return false };

@@ -201,9 +201,11 @@ impl Loader {
             apply::apply(Reader { properties: &properties, diagnostics: &mut diagnostics });
         keys::registration::finish(&mut binder);
         lint::check(&mut binder);
-        let origins = Origins::new(&binder);
+        let mut origins = Origins::new(&binder);
         let mut settings = binder.settings;
-        self.spring.iter().for_each(|it| it.remove_default_timeout(&spring, &mut settings));
+        if let Some(application) = &self.spring {
+            application.adjust_read_timeouts(&spring, &mut settings, &mut origins);
+        }
         let (errors, warnings) = split_by_severity(diagnostics);
         (Loaded { settings, warnings, files, profiles, origins, remote, spring }, errors)
     }

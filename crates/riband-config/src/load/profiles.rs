@@ -17,20 +17,26 @@ pub(super) fn texts<'e>(
     entries: impl IntoIterator<Item = &'e Rc<Entry>>,
     reader: &mut Reader<'_>,
 ) -> Vec<String> {
-    let is_build_token = |entry: &Entry| {
-        let text = unquote(entry.clean_value());
-        ['@', '#'].iter().any(|&mark| text.starts_with(mark) && text.ends_with(mark))
-    };
-    let (tokens, entries): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|entry| is_build_token(entry));
-    for entry in tokens {
-        let message = format!("{} selects nothing until it is built", quoted(entry));
-        reader
-            .report(Diagnostic::warning("build-token", message).at_value(entry).help(BUILD_TOKEN));
+    let mut texts = Vec::new();
+    for entry in entries {
+        let mut node = Node::leaf(entry);
+        let (tokens, others): (Vec<_>, Vec<_>) =
+            unquote(entry.clean_value()).split(',').partition(|item| is_build_token(item));
+        if !tokens.is_empty() {
+            let what = if others.is_empty() { "nothing" } else { "only a part" };
+            let message = format!("{} selects {what} until it is built", quoted(entry));
+            let warning = Diagnostic::warning("build-token", message).at_value(entry);
+            reader.report(warning.help(BUILD_TOKEN));
+            node.entry = Rc::new(Entry { value: others.join(","), ..Entry::clone(entry) });
+        }
+        texts.extend(reader.read::<List<Text>>(Some(&node)).into_iter().flatten());
     }
-    let lists =
-        entries.into_iter().filter_map(|entry| reader.read::<List<Text>>(Some(&Node::leaf(entry))));
-    lists.flatten().collect()
+    texts
+}
+
+fn is_build_token(item: &str) -> bool {
+    let item = item.trim();
+    ['@', '#'].iter().any(|&mark| item.starts_with(mark) && item.ends_with(mark))
 }
 
 /// The active profiles, weakest first. `chosen` are the user's.

@@ -1,5 +1,6 @@
 //! Reads configuration on behalf of a Spring application that goes on running beside riband.
 
+mod feign;
 mod ignored_keys;
 mod libraries;
 mod properties;
@@ -11,11 +12,13 @@ use std::{fmt, io};
 
 use riband_core::settings::Settings;
 
+pub use feign::FeignClient;
 pub(crate) use ignored_keys::ignored_entries;
 pub use libraries::{Gateway, Libraries};
 pub use properties::SpringProperties;
 
 use crate::entry::{Document, Entry, Source};
+use crate::origin::Origins;
 use crate::placeholder::Properties;
 
 /// The folder that stands for the root of the class path.
@@ -49,6 +52,8 @@ pub struct SpringApplication {
     /// Whether it has a `@LoadBalanced` RestTemplate, RestClient or WebClient. In Java, Feign's and
     /// Ribbon's timeouts do not apply to those.
     pub has_load_balanced_client: bool,
+    /// The `@FeignClient` annotations in its classes.
+    pub feign_clients: Vec<FeignClient>,
 }
 
 impl SpringApplication {
@@ -72,15 +77,19 @@ impl SpringApplication {
         document("Spring's defaults", if has_eureka { &eureka } else { &[] })
     }
 
-    /// Takes riband's default read timeout away. Gateway, WebClient and RestTemplate have none, so
-    /// any default would cut off long calls and quiet streams that work today.
-    pub(crate) fn remove_default_timeout(
+    /// Keeps riband's read timeouts from cutting off calls that work in Java.
+    pub(crate) fn adjust_read_timeouts(
         &self,
         properties: &SpringProperties,
         settings: &mut Settings,
+        origins: &mut Origins,
     ) {
+        // Gateway, WebClient and RestTemplate have no default, so riband has none either.
         if self.has_own_timeouts || self.libraries.gateway(properties).is_some() {
             settings.default.call.read_timeout.get_or_insert(Duration::ZERO);
+        }
+        for client in &self.feign_clients {
+            client.resolve(properties).lengthen_read_timeout(settings, origins);
         }
     }
 

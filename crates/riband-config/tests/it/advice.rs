@@ -99,6 +99,15 @@ fn a_maven_token_points_to_the_built_files() {
 }
 
 #[test]
+fn the_profiles_beside_a_maven_token_are_active() {
+    for value in ["dev,@x@", "@x@, dev", "@x@,dev,@y@", "${STAGE:dev},@x@ # built"] {
+        let loaded = properties(format!("spring.profiles.active={value}")).load().unwrap();
+        assert_eq!(loaded.profiles, ["dev"], "{value}");
+        assert!(loaded.warnings.iter().any(|it| it.code == "build-token"), "{value}");
+    }
+}
+
+#[test]
 fn all_jvm_only_keys_share_one_warning() {
     let text = "ribbon.MaxTotalConnections=9\nribbon.okhttp.enabled=true\n\
                 hystrix.threadpool.default.coreSize=5";

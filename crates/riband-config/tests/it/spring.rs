@@ -1,6 +1,6 @@
 //! Loading for a Spring application that goes on running.
 
-use riband_config::{Libraries, Loaded, Loader, SpringApplication};
+use riband_config::{FeignClient, Libraries, Loaded, Loader, SpringApplication};
 
 use crate::support::properties;
 
@@ -153,5 +153,29 @@ fn a_write_is_not_repeated_after_a_timeout_that_its_client_did_not_have() {
         let text = format!("a.ribbon.OkToRetryOnAllOperations=true\n{timeout}");
         let settings = properties(text).spring(application).load().unwrap().settings;
         assert_eq!(settings.effective("a").call.retry_all_methods.is_some(), repeats, "{timeout}");
+    }
+}
+
+#[test]
+fn a_service_gets_the_longest_read_timeout_of_its_feign_clients() {
+    const FEIGN: &str = "spring.cloud.openfeign.client.config";
+    for (millis, url, own_key, expected, origin) in [
+        (9000, None, "", 9000, "reports.read-timeout"),
+        (0, None, "", 0, "reports.read-timeout"),
+        (500, None, "", 1000, "default.read-timeout"),
+        (9000, Some("${reports.url:}"), "", 9000, "reports.read-timeout"),
+        (9000, Some("http://partner.test"), "", 1000, "default.read-timeout"),
+        (9000, None, "riband.services.a.read-timeout=2s", 2000, "a.read-timeout"),
+    ] {
+        let mut application = application(BOOT_3);
+        let (service, id, url) = ("${name}".into(), "reports".into(), url.map(Into::into));
+        application.feign_clients.push(FeignClient { service, id, url });
+        let text = format!(
+            "name=a\n{FEIGN}.default.read-timeout=1000\n{FEIGN}.reports.read-timeout={millis}\n{own_key}"
+        );
+        let loaded = properties(text.clone()).spring(application).load().unwrap();
+        let timeout = loaded.settings.effective("a").call.read_timeout.unwrap();
+        assert_eq!(timeout.as_millis(), expected, "{text}");
+        assert!(loaded.origins.get("a", "read-timeout").unwrap().key.ends_with(origin), "{text}");
     }
 }

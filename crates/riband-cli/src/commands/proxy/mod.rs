@@ -15,8 +15,9 @@ pub(crate) use signals::{SignalSet, Signals};
 
 use crate::config::ConfigArgs;
 use crate::failure::Failure;
-use crate::java::{self, SpringArgs};
+use crate::java::{self, SpringArgs, UnusedLists};
 use crate::logging;
+use crate::registry::Registry;
 use crate::sidecar::ServedProgram;
 
 /// Run the sidecar: programs in any language call services through it by name
@@ -70,13 +71,16 @@ async fn serve(
     program: ServedProgram,
 ) -> Result<ExitCode, Failure> {
     let mut signals = Signals::new()?;
+    let mut unused_lists = UnusedLists::default();
+    if program.spring.is_some() && UnusedLists::are_possible(&loaded) {
+        unused_lists = UnusedLists::find(&loaded, &Registry::query(&loaded.settings).await?);
+    }
     let flags = args.clone();
-    let server = ProxyServer::start(
-        args.config.loader(),
-        loaded,
-        move |all| flags.apply(all),
-        Some(program),
-    )?;
+    let adjust = move |settings: &mut Settings| {
+        flags.apply(settings);
+        unused_lists.remove_from(settings);
+    };
+    let server = ProxyServer::start(args.config.loader(), loaded, adjust, program)?;
     let register = |port| server.client().register_neighbour(port);
     let registration = args.register.map(register).transpose()?;
     for (service, address) in server.service_addresses() {

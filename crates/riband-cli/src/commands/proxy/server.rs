@@ -33,7 +33,7 @@ impl ProxyServer {
         loader: Loader,
         mut loaded: Loaded,
         adjust: impl Fn(&mut Settings) + Send + Sync + 'static,
-        program: Option<ServedProgram>,
+        program: ServedProgram,
     ) -> Result<Self, Failure> {
         logging::start();
         adjust(&mut loaded.settings);

@@ -17,7 +17,7 @@ use riband::Registration;
 use riband::settings::{Listen, Settings};
 
 use process::{Event, HelperArgs, Program};
-use services::{Registry, Selection};
+use services::Selection;
 use spring::{Configured, Injection};
 use variables::Variables;
 
@@ -126,20 +126,20 @@ async fn prepare(args: &Args) -> Result<Prepared, Failure> {
     let (command, config) = (args.command.clone(), args.config.clone());
     let reading = tokio::task::spawn_blocking(move || Configured::read(command, &config));
     let mut configured = reading.await.map_err(Failure::new)??;
-    let registry = Registry::query(&configured.loaded.settings).await?;
-    let align_with_java = configured.align_with_java(&registry);
+    let registry = configured.query_registry().await?;
     let Configured { loader, loaded, application } = configured;
     let (services, _) = args.selection.apply(&loaded.settings, registry).await?;
 
     let has_address = loaded.origins.get("", "sidecar.listen").is_some();
     let (threads, admin) = (args.threads, args.admin);
+    let unused_lists = application.unused_lists.clone();
     let adjust = move |settings: &mut Settings| {
         let sidecar = &mut settings.sidecar;
         if !has_address {
             sidecar.listen = Listen::Tcp((Ipv4Addr::LOCALHOST, 0).into());
         }
         (sidecar.threads, sidecar.admin) = (threads.or(sidecar.threads), admin.or(sidecar.admin));
-        align_with_java(settings);
+        unused_lists.remove_from(settings);
     };
     // The JVM does not read `http_proxy`, but a script's other programs may.
     let line = &application.command.line;
@@ -150,7 +150,7 @@ async fn prepare(args: &Args) -> Result<Prepared, Failure> {
     let spring =
         application.is_java().then(|| java::spring_caller(application.libraries(), &loaded));
     let program = ServedProgram { relay: relay.clone(), spring };
-    let server = ProxyServer::start(loader, loaded, adjust, Some(program))?;
+    let server = ProxyServer::start(loader, loaded, adjust, program)?;
 
     // Spring applications often pass their own callers' `Origin` on, and gateways always do.
     let access = if application.is_java() { Access::Unchecked } else { Access::Checked };

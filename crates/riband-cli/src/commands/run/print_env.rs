@@ -7,7 +7,7 @@ use std::time::Duration;
 use riband::settings::Listen;
 
 use super::ports::Addresses;
-use super::services::{Registry, Selection};
+use super::services::Selection;
 use super::spring::{self, Configured};
 use super::variables;
 use crate::failure::Failure;
@@ -27,8 +27,7 @@ pub(super) async fn print(
 ) -> Result<(), Failure> {
     // `riband proxy --spring` has no default read timeout, whatever the command is.
     configured.loaded.settings.default.call.read_timeout.get_or_insert(Duration::ZERO);
-    let registry = Registry::query(&configured.loaded.settings).await?;
-    _ = configured.align_with_java(&registry);
+    let registry = configured.query_registry().await?;
     let (settings, application) = (&configured.loaded.settings, &configured.application);
     let (services, left_out) = selection.apply(settings, registry).await?;
     let mut addresses = Addresses::new();

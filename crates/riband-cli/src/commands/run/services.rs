@@ -6,6 +6,7 @@ use riband::settings::{Settings, Source};
 use riband::{Client, Instance, ServiceName};
 
 use crate::failure::Failure;
+use crate::registry::Registry;
 
 /// Registries other than Eureka take a request for each service. With more services than this,
 /// their instances are not asked for.
@@ -31,13 +32,6 @@ pub(super) struct Service {
 }
 
 pub(super) type Services = BTreeMap<ServiceName, Service>;
-
-/// One look at the registry. It has a client of its own, so that the sidecar's follows only the
-/// services that are called.
-pub(super) struct Registry {
-    client: Client,
-    spellings: BTreeMap<ServiceName, String>,
-}
 
 #[derive(Debug, Clone, clap::Args)]
 pub(super) struct Selection {
@@ -123,29 +117,6 @@ impl Service {
     fn add_instances(&mut self, instances: &[Instance]) {
         self.instances = instances.len();
         self.uses_tls |= instances.iter().any(|instance| instance.secure);
-    }
-}
-
-impl Registry {
-    /// A registry that fails counts as empty.
-    pub(super) async fn query(settings: &Settings) -> Result<Self, Failure> {
-        let mut bare = Settings::default();
-        bare.discovery = settings.discovery.clone();
-        bare.discovery.cache_file = None;
-        bare.default.source = settings.default.source;
-        let client = Client::builder().settings(bare).build()?;
-        let names = client.registry_names().await.unwrap_or_else(|cause| {
-            tracing::warn!("{cause:#}; starting anyway, with only the services that are named");
-            Vec::new()
-        });
-        // A name with a dot could be a host on the internet.
-        let bare = names.into_iter().filter(|name| !name.contains('.') && name != "localhost");
-        let spellings = bare.filter_map(|name| Some((name.parse().ok()?, name))).collect();
-        Ok(Self { client, spellings })
-    }
-
-    pub(super) fn lists(&self, name: &ServiceName) -> bool {
-        self.spellings.contains_key(name)
     }
 }
 

@@ -30,8 +30,9 @@ pub(super) fn service_urls(addresses: &Addresses) -> Variables {
     by_variable.into_iter().filter_map(unambiguous).collect()
 }
 
-/// Sends plain HTTP to `proxy_url`, except for the services' own addresses and the services that
-/// are `left_out`, which only a sidecar without a relay needs. Clients differ in the case they read, so both are set.
+/// Sends plain HTTP to `proxy_url`, except to the services' own addresses and to the services that
+/// are `left_out`, which a sidecar without a relay could not reach. Each variable is set in both
+/// cases, since clients differ in which they read.
 pub(super) fn proxy(proxy_url: &str, addresses: &Addresses, left_out: &[ServiceName]) -> Variables {
     let mut direct: Vec<_> = either_case("no_proxy").into_iter().collect();
     if direct.iter().any(|list| list.trim() == "*") {

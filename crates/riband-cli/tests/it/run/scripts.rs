@@ -1,6 +1,7 @@
 //! Applications that a script, Maven or Gradle starts.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 use http::Method;
@@ -13,12 +14,21 @@ fn project() -> Project {
     let project = Project::new("");
     let with_port = |name, port| format!("{}riband.services.{name}.listen={port}", service(name));
     let (base, prod) = (with_port("base", 7001), with_port("prod", 7002));
-    project
-        .jar(BOOT_3, &[("application.properties", &base), ("application-prod.properties", &prod)]);
+    let files = [("application.properties", &*base), ("application-prod.properties", &prod)];
+    project.jar(BOOT_3, &files);
     fs::create_dir(project.path("lib")).unwrap();
     fs::rename(project.path("app.jar"), project.path("lib/app-1.0.jar")).unwrap();
+    append_to_jar(&project, "lib/app-1.0.jar", "shop/Main.class", "");
     project.write("bin/settings.sh", "STAGE=prod\n");
     project
+}
+
+fn append_to_jar(project: &Project, jar: &str, name: &str, text: &str) {
+    let file = fs::File::options().read(true).write(true).open(project.path(jar)).unwrap();
+    let mut jar = zip::ZipWriter::new_append(file).unwrap();
+    jar.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+    jar.write_all(text.as_bytes()).unwrap();
+    jar.finish().unwrap();
 }
 
 /// What Spring would be told if `command` ran with `script` in `bin/start`, and the log.
@@ -74,6 +84,16 @@ case "$1" in start) start ;; *) usage ;; esac"#;
             "bin/start",
             "BASE PROD",
         ),
+        (
+            "O=-Xmx1g; O+=\" -Dspring.profiles.active=prod\"; java $O -jar lib/app-1.0.jar",
+            "bash bin/start",
+            "BASE PROD",
+        ),
+        (
+            "f() { shift; }; shift; java -jar lib/app-1.0.jar --spring.profiles.active=$1",
+            "bin/start up prod",
+            "BASE PROD",
+        ),
         ("exec \"$@\"", "bin/start java -jar lib/app-1.0.jar", "BASE"),
         (GENERATED, "bin/start", "BASE PROD"),
         (WITH_FUNCTIONS, "bin/start start", "BASE PROD"),
@@ -84,6 +104,45 @@ case "$1" in start) start ;; *) usage ;; esac"#;
         // Only the jar tells that there is no Ribbon.
         assert!(given.spring().keys().all(|key| !key.contains("ribbon")), "{script}");
     }
+}
+
+#[test]
+fn a_script_may_be_saved_as_windows_does_and_need_not_name_its_interpreter() {
+    let project = project();
+    let script = "exec java \\\n  -Dspring.profiles.active=prod \\\n  -jar lib/app-1.0.jar";
+    for text in [script.to_owned(), format!("\u{feff}#!/bin/sh\n{script}").replace('\n', "\r\n")] {
+        project.write("start.sh", &text);
+        assert_eq!(inspect(&project, "", "./start.sh").0.services(), "BASE PROD", "{text:?}");
+    }
+}
+
+#[test]
+fn the_jar_with_the_main_class_and_the_folders_in_its_manifest_are_read() {
+    let project = project();
+    project.write("lib/a-library-1.jar", "");
+    let extra = format!("{}riband.services.extra.listen=7003", service("extra"));
+    project.write("conf/application-extra.properties", &extra);
+    append_to_jar(&project, "lib/app-1.0.jar", "META-INF/MANIFEST.MF", "Class-Path: ../conf/\n");
+    for start in [
+        "-cp 'bin:lib/*' shop.Main",
+        "-cp lib/a-library-1.jar:lib/app-1.0.jar shop.Main",
+        "-jar lib/app-1.0.jar",
+    ] {
+        let (given, log) =
+            inspect(&project, "", &format!("java {start} --spring.profiles.active=extra"));
+        assert_eq!(given.services(), "BASE EXTRA", "{start}\n{log}");
+    }
+}
+
+#[test]
+fn a_profile_that_maven_fills_in_leaves_every_service_to_spring() {
+    let project = Project::new(&format!("{}riband.services.a.listen=7001", service("a")));
+    project.write("pom.xml", "<project/>");
+    project.write("src/main/resources/application.properties", "spring.profiles.active=@env@");
+    let (given, log) = inspect(&project, "", "mvn spring-boot:run");
+    assert!(given.spring().is_empty() && log.contains("as it runs"), "{log}");
+    let (given, log) = inspect(&project, "", "mvn spring-boot:run -Dspring-boot.run.profiles=dev");
+    assert!(!given.instances("a").is_empty(), "{log}");
 }
 
 #[test]
@@ -98,6 +157,10 @@ fn a_script_that_may_choose_other_configuration_leaves_every_service_to_spring()
         format!("test -f x && O=--spring.profiles.active=a\n{JAVA} $O"),
         format!("export EUREKA_URL=`cat url`; {JAVA}"),
         format!("export $(cat .env); {JAVA}"),
+        format!("eval \"$(secrets)\"; {JAVA}"),
+        format!("read -r S < stage; {JAVA} --spring.profiles.active=$S"),
+        format!("if test -f x; then java -jar other.jar; else {JAVA}; fi"),
+        "J=lib/app-1.0.jar; test -f x && J=other.jar; java -jar $J".to_owned(),
         "java $(cat options) -jar lib/app-1.0.jar".to_owned(),
         "cd lib; java -jar app-1.0.jar".to_owned(),
     ] {

@@ -163,20 +163,27 @@ fn a_service_that_riband_could_break_is_left_to_spring_unless_it_is_asked_for() 
 }
 
 #[test]
-fn without_a_read_timeout_java_keeps_its_own_and_the_retries_that_cannot_multiply() {
-    for (keys, keeps_retries) in [
-        ("", true),
-        ("hello.ribbon.retryableStatusCodes=502", false),
-        ("hello.ribbon.OkToRetryOnAllOperations=true", false),
+fn without_a_read_timeout_java_goes_on_retrying_the_reads_that_time_out() {
+    const BALANCER: &str = "spring.cloud.loadbalancer.clients.hello.retry";
+    let of_ribbon = |key: &str| (HOXTON, format!("hello.ribbon.{key}"));
+    let of_balancer = |key: &str| (BOOT_3, format!("{BALANCER}.{key}"));
+    for ((libraries, key), value, overridden) in [
+        (of_ribbon("MaxAutoRetries"), "2", None),
+        (of_ribbon("retryableStatusCodes"), "502", Some("0")),
+        (of_ribbon("OkToRetryOnAllOperations"), "true", Some("false")),
+        (of_balancer("max-retries-on-same-service-instance"), "2", None),
+        (of_balancer("retryable-status-codes"), "502", Some("0")),
+        (of_balancer("retry-on-all-operations"), "true", Some("false")),
     ] {
-        let project = Project::new(&format!("{HELLO}{keys}"));
-        project.jar(HOXTON, &[]);
+        let project = Project::new(&format!("{HELLO}{key}={value}"));
+        project.jar(libraries, &[]);
         let mut running = project.start(JAR);
         let spring = running.given().spring();
-        assert!(spring.contains_key("hello.ribbon.listOfServers"), "{keys}");
-        assert!(spring.keys().all(|key| !key.to_lowercase().contains("timeout")), "{keys}");
-        assert_eq!(!spring.contains_key("hello.ribbon.MaxAutoRetries"), keeps_retries, "{keys}");
-        assert!(running.finish().contains("Java keeps its own timeouts"), "{keys}");
+        assert_eq!(spring.get(&key).map(String::as_str), overridden, "{key}");
+        let is_count_or_timeout =
+            |key: &String| ["timeout", "retries"].iter().any(|it| key.to_lowercase().contains(it));
+        assert!(!spring.is_empty() && !spring.keys().any(is_count_or_timeout), "{key}");
+        assert!(running.finish().contains("Java keeps its own timeouts"), "{key}");
     }
 }
 
@@ -184,11 +191,19 @@ fn without_a_read_timeout_java_keeps_its_own_and_the_retries_that_cannot_multipl
 async fn feigns_timeout_cuts_off_neither_a_stream_nor_a_gateways_route() {
     const FEIGN: &str = "spring.cloud.openfeign.client.config.default.read-timeout=100";
     const OWN: &str = "riband.services.hello.read-timeout=100ms";
+    const ROUTE: &str = "riband.services.hello.routes[0]";
+    let with_route = |path| format!("{FEIGN}\n{ROUTE}.path={path}\n{ROUTE}.read-timeout=200ms");
+    let with_default =
+        |time| format!("{}\nriband.default.read-timeout={time}", FEIGN.replace("default", "hello"));
     let gateway = [BOOT_3, &["spring-cloud-gateway-server-4.3.0"]].concat();
     for (libraries, key, accept, status) in [
         (BOOT_3, FEIGN, "text/event-stream", 200),
         (BOOT_3, FEIGN, "*/*", 504),
         (BOOT_3, OWN, "text/event-stream", 504),
+        (BOOT_3, &with_route("/**"), "text/event-stream", 504),
+        (BOOT_3, &with_route("/reports/**"), "text/event-stream", 200),
+        (BOOT_3, &with_default("1m"), "text/event-stream", 200),
+        (BOOT_3, &with_default("200ms"), "text/event-stream", 504),
         (&gateway, FEIGN, "*/*", 200),
     ] {
         let fleet = Fleet::start(1).unwrap();

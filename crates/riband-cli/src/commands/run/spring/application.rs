@@ -1,18 +1,15 @@
 //! The application as its command, its class path and its configuration describe it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::time::Duration;
 
-use riband::ServiceName;
-use riband::settings::Settings;
-use riband_config::{Gateway, Libraries, Loaded, Loader, SpringProperties};
+use riband_config::{FeignClient, Gateway, Libraries, Loaded, Loader, Origin, SpringProperties};
 
-use crate::commands::run::services::Registry;
 use crate::config::ConfigArgs;
 use crate::failure::{self, Failure};
 use crate::inputs;
-use crate::java::{self, InspectedCommand};
+use crate::java::{InspectedCommand, UnusedLists};
+use crate::registry::Registry;
 
 /// A program that may be a Spring application, with its configuration.
 pub(crate) struct Configured {
@@ -28,8 +25,7 @@ pub(crate) struct Application {
     pub(super) timeout_libraries: BTreeSet<&'static str>,
     /// Whether riband has been given certificates of its own to call services with.
     pub(super) has_tls_settings: bool,
-    /// Services with a list in simple discovery that Spring passes over, as the registry has them.
-    pub(super) unused_lists: Vec<ServiceName>,
+    pub(crate) unused_lists: UnusedLists,
 }
 
 impl Configured {
@@ -53,6 +49,11 @@ impl Configured {
             }
             Err(error) => return Err(error.into()),
         };
+        // A module's files are read from its sources, where Maven has not filled in its tokens yet.
+        let has_token = loaded.warnings.iter().any(|it| it.code == "build-token");
+        if has_token && !command.line.build_file.is_empty() {
+            command.line.uncertainty.get_or_insert("a profile or an import".to_owned());
+        }
         failure::print_diagnostics(&loaded.warnings);
         inputs::check_outputs(&loaded)?;
         let default = &loaded.settings.default;
@@ -61,80 +62,20 @@ impl Configured {
             properties: loaded.spring.clone(),
             timeout_libraries: timeout_libraries(&loaded),
             has_tls_settings: default.tls_ca_file.is_some() || default.tls_cert_file.is_some(),
-            unused_lists: Vec::new(),
+            unused_lists: UnusedLists::default(),
         };
         Ok(Self { loader, loaded, application })
     }
 
-    /// Makes the settings agree with Java where that takes the registry's names or the application's
-    /// classes. Returns the same change, to be made again after each reload.
-    pub(crate) fn align_with_java(
-        &mut self,
-        registry: &Registry,
-    ) -> impl Fn(&mut Settings) + Send + Sync + use<> {
-        let unused_lists = self.unused_lists(registry);
-        self.application.unused_lists.clone_from(&unused_lists);
-        let context_ids = self.feign_context_ids();
-        let align = move |settings: &mut Settings| {
-            for name in &unused_lists {
-                settings.services.entry(name.clone()).or_default().instances = None;
-            }
-            for (name, ids) in &context_ids {
-                lengthen_read_timeout(settings, name, ids);
-            }
-        };
-        align(&mut self.loaded.settings);
-        align
-    }
-
-    /// Spring asks the registry before simple discovery, unless that has been ordered first.
-    fn unused_lists(&self, registry: &Registry) -> Vec<ServiceName> {
-        let loaded = &self.loaded;
-        let order = loaded.spring.get("spring.cloud.discovery.client.simple.order");
-        if !self.application.is_java() || order.is_some_and(|it| it.starts_with('-')) {
-            return Vec::new();
+    /// Asks the registry for its names, and drops the static lists that Spring would pass over.
+    pub(crate) async fn query_registry(&mut self) -> Result<Registry, Failure> {
+        let registry = Registry::query(&self.loaded.settings).await?;
+        if self.application.is_java() {
+            self.application.unused_lists = UnusedLists::find(&self.loaded, &registry);
+            self.application.unused_lists.remove_from(&mut self.loaded.settings);
         }
-        let is_unused = |name: &&ServiceName| {
-            let origin = loaded.origins.get(name.as_str(), "instances");
-            origin.is_some_and(|it| it.key.to_lowercase().starts_with("spring"))
-                && registry.lists(name)
-        };
-        loaded.settings.services.keys().filter(is_unused).cloned().collect()
+        Ok(registry)
     }
-
-    /// The `contextId`s of the Feign clients of each service whose read timeout is Java's.
-    fn feign_context_ids(&self) -> BTreeMap<ServiceName, Vec<String>> {
-        let application = &self.application;
-        let mut ids = BTreeMap::<ServiceName, Vec<_>>::new();
-        for client in application.feign_clients().filter(|it| !it.has_url) {
-            let Ok(name) = client.service.parse::<ServiceName>() else { continue };
-            let origin = self.loaded.origins.get(name.as_str(), "read-timeout");
-            if origin.is_some_and(|it| java::library_of(&it.key).is_some()) {
-                ids.entry(name).or_default().push(client.id.to_ascii_lowercase());
-            }
-        }
-        ids
-    }
-}
-
-/// riband cannot tell a service's Feign clients apart, so all get the longest of their timeouts.
-fn lengthen_read_timeout(settings: &mut Settings, name: &ServiceName, context_ids: &[String]) {
-    let of_client = |id: &String| settings.services.get(id.as_str())?.call.read_timeout;
-    let current = settings.effective(name.as_str()).call.read_timeout;
-    let length = |timeout: &Duration| if timeout.is_zero() { Duration::MAX } else { *timeout };
-    let longest = context_ids.iter().filter_map(of_client).chain(current).max_by_key(length);
-    if longest != current {
-        settings.services.entry(name.clone()).or_default().call.read_timeout = longest;
-    }
-}
-
-/// A `@FeignClient` annotation with its placeholders filled in.
-pub(super) struct FeignClient {
-    pub(super) service: String,
-    /// The name that its properties are under.
-    pub(super) id: String,
-    /// With a URL, its calls pass neither a load balancer nor riband.
-    pub(super) has_url: bool,
 }
 
 impl Application {
@@ -172,21 +113,7 @@ impl Application {
     }
 
     pub(super) fn feign_clients(&self) -> impl Iterator<Item = FeignClient> {
-        self.command.classes.feign_clients.iter().map(|client| FeignClient {
-            service: self.fill_placeholder(&client.service),
-            id: self.fill_placeholder(&client.id),
-            has_url: client.url.as_deref().is_some_and(|it| !self.fill_placeholder(it).is_empty()),
-        })
-    }
-
-    /// The value of an annotation's text, which may be one placeholder, or a name after `http://`.
-    fn fill_placeholder(&self, text: &str) -> String {
-        let inner = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-        let value = inner.map_or(text, |inner| {
-            let (key, default) = inner.split_once(':').unwrap_or((inner, text));
-            self.properties.get(key).unwrap_or(default)
-        });
-        value.trim_start_matches("http://").to_owned()
+        self.command.classes.feign_clients.iter().map(|client| client.resolve(&self.properties))
     }
 }
 
@@ -195,5 +122,5 @@ fn timeout_libraries(loaded: &Loaded) -> BTreeSet<&'static str> {
     let origins = names.flat_map(|name| {
         ["read-timeout", "connect-timeout"].map(|it| loaded.origins.get(name, it))
     });
-    origins.flatten().filter_map(|origin| java::library_of(&origin.key)).collect()
+    origins.flatten().filter_map(Origin::java_library).collect()
 }

@@ -75,8 +75,8 @@ fn is_callable(name: &ServiceName, service: &Service, application: &Application)
 fn reason_for_all(application: &Application) -> Option<String> {
     if let Some(what) = &application.command.line.uncertainty {
         return Some(format!(
-            "the script works out {what} as it runs, so riband may have read the wrong \
-             configuration; check it with `riband check --spring -- COMMAND`"
+            "the command works out {what} only as it runs, so riband may have read the wrong \
+             configuration; see what it read with `riband check --spring -- COMMAND`"
         ));
     }
     if let Some(class) = &application.command.classes.balancer {

@@ -1,22 +1,26 @@
 //! The properties that list riband in place of each service's instances, and that take Spring's own
 //! retries and per-attempt timeouts out of the way.
 //!
-//! Where riband has no read timeout for a service, Spring keeps its own, and the retries after them.
+//! Where riband has no read timeout for a service, Spring keeps its own timeouts and its retry
+//! counts, since only it can then retry a call that hangs. riband reports every other failure with a
+//! status, so it is enough to stop Spring from retrying statuses and writes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 
 use riband::ServiceName;
 use riband::settings::Source;
-use riband_config::{Gateway, relaxed_key};
+use riband_config::{FeignClient, Gateway, relaxed_key};
 use serde_json::{Map, Value, json};
 
-use super::application::{Application, FeignClient};
+use super::application::Application;
 use crate::commands::run::ports::Addresses;
 use crate::commands::run::services::{Service, Services};
 
 /// A day, in milliseconds. Not every client takes zero for "none".
 const NO_TIMEOUT: u64 = 86_400_000;
+/// A list of statuses that matches no response. An empty one might count as not set.
+const NO_STATUS: &str = "0";
 const SIMPLE_DISCOVERY: &str = "spring.cloud.discovery.client.simple";
 const HYSTRIX_TIMEOUT: &str = "execution.isolation.thread.timeoutInMilliseconds";
 
@@ -57,7 +61,7 @@ pub(super) fn build(
     }
     // With simple discovery first, these lists would come to life for services left to Spring.
     if overrides.tree.contains_key(&format!("{SIMPLE_DISCOVERY}.order")) {
-        for name in application.unused_lists.iter().filter(|it| !addresses.contains_key(*it)) {
+        for name in application.unused_lists.0.iter().filter(|it| !addresses.contains_key(*it)) {
             let key = map_key(name.as_str());
             overrides.insert(&format!("{SIMPLE_DISCOVERY}.instances"), key, json!([]));
         }
@@ -112,12 +116,19 @@ impl Overrides<'_> {
         self.tree.insert(format!("{SIMPLE_DISCOVERY}.order"), json!(-1));
 
         let mut client = json!({});
-        if !keeps_retries(service) {
+        if service.has_read_timeout {
             // `retry.enabled=false` for one client would make Feign throw a NullPointerException.
             client["retry"] = json!({
                 "max-retries-on-same-service-instance": 0,
                 "max-retries-on-next-service-instance": 0,
             });
+        } else {
+            if service.has_retry_statuses {
+                client["retry"]["retryable-status-codes"] = NO_STATUS.into();
+            }
+            if service.retries_all_methods {
+                client["retry"]["retry-on-all-operations"] = false.into();
+            }
         }
         if is_set("configurations") {
             // Health checks, zones, subsets and sticky sessions are riband's work now.
@@ -137,12 +148,17 @@ impl Overrides<'_> {
             "NIWSServerListClassName": "com.netflix.loadbalancer.ConfigurationBasedServerList",
             "listOfServers": servers.join(","),
         });
-        if !keeps_retries(service) {
+        if service.has_read_timeout {
             client["MaxAutoRetries"] = 0.into();
             client["MaxAutoRetriesNextServer"] = 0.into();
-        }
-        if service.has_read_timeout {
             client["ReadTimeout"] = self.ribbon_read_timeout(name).into();
+        } else {
+            if service.has_retry_statuses {
+                client["retryableStatusCodes"] = NO_STATUS.into();
+            }
+            if service.retries_all_methods {
+                client["OkToRetryOnAllOperations"] = "false".into();
+            }
         }
         for (key, neutral) in [
             ("IsSecure", "false"),
@@ -188,7 +204,7 @@ impl Overrides<'_> {
     fn add_feign(&mut self, name: &ServiceName, mut ids: BTreeSet<String>) {
         let application = self.application;
         for client in &self.feign_clients {
-            if client.has_url {
+            if client.url.is_some() {
                 ids.remove(&client.id);
             } else if client.service.eq_ignore_ascii_case(name.as_str()) {
                 ids.insert(client.id.clone());
@@ -211,13 +227,6 @@ impl Overrides<'_> {
     fn insert(&mut self, prefix: &str, key: String, value: Value) {
         self.tree.entry(prefix).or_insert_with(|| json!({}))[key] = value;
     }
-}
-
-/// riband answers every failure but a timeout with a status. So if it has no read timeout, and no
-/// status is to be retried, Spring retries only after its own timeouts, and nothing is done twice.
-/// Writes that may be repeated are left to riband alone, since a gateway does see I/O errors.
-fn keeps_retries(service: &Service) -> bool {
-    !service.has_read_timeout && !service.has_retry_statuses && !service.retries_all_methods
 }
 
 /// Without brackets, Spring would split a name at its dots.
