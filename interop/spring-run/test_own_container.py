@@ -15,6 +15,8 @@ def app(registry, hello_service, tmp_path_factory):
     (folder / "application.properties").write_text(
         (APPS / "gateway/src/main/resources/application.properties").read_text()
         + f"riband.services.hello-service.listen=127.0.1.1:{free_port()}\n"
+        # Spring asks Eureka first, so nothing has ever called this port.
+        + "spring.cloud.discovery.client.simple.instances.hello-service[0].uri=http://127.0.0.1:1\n"
         + "riband.sidecar.allowed-hosts=shop.example\n"
         + "riband.sidecar.allowed-origins=*\n"
     )

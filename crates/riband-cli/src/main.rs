@@ -9,7 +9,6 @@ mod hosts;
 mod inputs;
 mod java;
 mod logging;
-mod registry;
 mod sidecar;
 
 use std::process::ExitCode;

@@ -70,6 +70,10 @@ impl Origins {
         }
     }
 
+    pub(crate) fn remove_default(&mut self, key: &str) {
+        self.default.remove(key);
+    }
+
     /// What decided one of riband's own keys, such as `read-timeout` or `sidecar.listen`, for a
     /// service: its own setting, or else the default.
     pub fn get(&self, service: &str, key: &str) -> Option<&Origin> {

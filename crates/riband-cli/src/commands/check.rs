@@ -92,7 +92,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
             None => report.to_string(),
         })?;
         failure::print_diagnostics(warnings);
-        let read = if files.is_empty() { "the environment".to_owned() } else { files.join(", ") };
+        let packaged = args.spring.has_command().then(|| "the application's own files".to_owned());
+        let read: Vec<_> = packaged.into_iter().chain(files).collect();
+        let read = if read.is_empty() { "the environment".to_owned() } else { read.join(", ") };
         let (profiles, warnings) = (profiles.join(", "), count(warnings.len(), "warning"));
         _ = writeln!(
             anstream::stderr(),

@@ -40,6 +40,10 @@ pub(crate) struct SpringArgs {
 }
 
 impl SpringArgs {
+    pub(crate) fn has_command(&self) -> bool {
+        !self.command.is_empty()
+    }
+
     /// Returns `None` without `--spring`.
     pub(crate) fn inspect(&self) -> Result<Option<SpringApplication>, Failure> {
         if !self.spring {
@@ -55,7 +59,7 @@ impl SpringArgs {
                 what.escape_debug()
             );
         }
-        spring.has_own_timeouts = true;
+        spring.is_java = true;
         Ok(Some(spring))
     }
 }
@@ -87,7 +91,7 @@ impl InspectedCommand {
         spring.system_properties.clone_from(&line.system_properties);
         spring.arguments.clone_from(&line.arguments);
         spring.searches_usual_places = line.is_java;
-        spring.has_own_timeouts = line.is_java;
+        spring.is_java = line.is_java;
         spring.has_load_balanced_client = classes.has_load_balanced_client;
         spring.feign_clients.clone_from(&classes.feign_clients);
         Ok(Self { words, line, classes, spring })

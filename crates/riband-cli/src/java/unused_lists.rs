@@ -4,15 +4,13 @@ use riband::ServiceName;
 use riband::settings::Settings;
 use riband_config::Loaded;
 
-use crate::registry::Registry;
-
 /// The services that have such a list.
 #[derive(Clone, Default)]
 pub(crate) struct UnusedLists(pub(crate) Vec<ServiceName>);
 
 impl UnusedLists {
-    pub(crate) fn find(loaded: &Loaded, registry: &Registry) -> Self {
-        Self(lists_after_registry(loaded).filter(|name| registry.lists(name)).cloned().collect())
+    pub(crate) fn find(loaded: &Loaded, is_registered: impl Fn(&ServiceName) -> bool) -> Self {
+        Self(lists_after_registry(loaded).filter(|name| is_registered(name)).cloned().collect())
     }
 
     /// Whether the registry has to be asked at all.

@@ -47,6 +47,8 @@ fn rewrite_headers(response: &mut Response, target: &Target, port: &Port, client
             host: host.or_else(|| layers().find_map(|layer| layer.host.as_deref())),
             base_path: base_path.unwrap_or_default().trim_matches('/'),
             maps_hosts: !port.is_for_gateway() && !target.preserves_host(),
+            is_for_spring: port.spring.is_some(),
+            is_redirect: response.status().is_redirection(),
             is_caller_forwarded: settings.sidecar.forwarded_headers,
         }
         .apply(&mut headers);
@@ -70,6 +72,10 @@ struct Mapping<'a> {
     /// Whether hosts are mapped as well as paths. A gateway passes URLs on to browsers, which can
     /// neither reach the sidecar's port nor may learn of it.
     maps_hosts: bool,
+    /// A `@LoadBalanced` client can call a service's name, but not the sidecar's port. So Spring
+    /// gets the port only in a redirect to the instance, which its HTTP client follows by itself.
+    is_for_spring: bool,
+    is_redirect: bool,
     /// Whether `X-Forwarded-Host` told the instance how the caller addressed it.
     is_caller_forwarded: bool,
 }
@@ -101,6 +107,9 @@ impl Mapping<'_> {
             Some("https") => true,
             Some(_) => return None,
         };
+        if self.is_for_spring && (!self.is_redirect || self.is_service(is_secure, authority)) {
+            return None;
+        }
         (self.maps_hosts && self.is_instance(is_secure, authority))
             .then(|| self.path(path))?
             .map(|path| self.full(&path))
@@ -153,13 +162,20 @@ impl Mapping<'_> {
         };
         let is_told = self.is_caller_forwarded && !is_secure;
         if (is_told && is_at(self.target.authority(), false))
-            || (!is_secure && is_at(self.target.service(), false))
+            || self.is_service(is_secure, authority)
         {
             return true;
         }
         is_secure == self.instance.secure
             && ((port == self.instance.port && self.is_instance_host(host))
                 || self.host.is_some_and(|sent| is_at(sent, is_secure)))
+    }
+
+    fn is_service(&self, is_secure: bool, authority: &str) -> bool {
+        let is_its = |(host, port): (&str, _)| {
+            port == 80 && host.eq_ignore_ascii_case(self.target.service())
+        };
+        !is_secure && host_and_port(authority, false).is_some_and(is_its)
     }
 
     fn is_instance_host(&self, host: &str) -> bool {

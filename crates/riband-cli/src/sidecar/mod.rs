@@ -61,7 +61,7 @@ pub(crate) struct Sidecar {
     workers: Workers,
 }
 
-/// What `riband run` and `riband proxy --spring` know of the one program that they serve.
+/// The one program that a sidecar serves, under `riband run` or `riband proxy --spring`.
 #[derive(Default)]
 pub(crate) struct ServedProgram {
     /// Only with a relay are other hosts than services reached.
@@ -82,9 +82,9 @@ impl Sidecar {
     pub(crate) fn start(
         client: Client,
         rejections: Option<RejectionReporter>,
-        program: ServedProgram,
+        program: Option<ServedProgram>,
     ) -> Result<Self, SidecarError> {
-        let ServedProgram { relay, spring } = program;
+        let ServedProgram { relay, spring } = program.unwrap_or_default();
         let settings = client.settings();
         let listen = &settings.sidecar.listen;
         if relay.is_some() && !listen.is_local() {

@@ -45,7 +45,8 @@ fn start_for(
     let client = Client::builder().settings(loaded.settings).build().unwrap();
     let relay = Relay::with_env(environment);
     let sidecar =
-        Sidecar::start(client, None, ServedProgram { relay: Some(relay.clone()), spring }).unwrap();
+        Sidecar::start(client, None, Some(ServedProgram { relay: Some(relay.clone()), spring }))
+            .unwrap();
     let &Listen::Tcp(address) = sidecar.address() else { unreachable!() };
     let url = relay.proxy_url(address);
     let credentials = url.strip_prefix("http://").unwrap().split('@').next().unwrap();

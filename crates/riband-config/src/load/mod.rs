@@ -194,6 +194,7 @@ impl Loader {
         let mut spring = SpringProperties::default();
         if let Some(application) = &self.spring {
             spring = SpringProperties::new(&properties);
+            diagnostics.extend(application.check_profiles(&self.profiles, &spring));
             properties.ignored =
                 spring::ignored_entries(&properties, application, &spring, &mut diagnostics);
         }

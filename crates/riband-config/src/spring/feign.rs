@@ -6,7 +6,7 @@ use riband_core::ServiceName;
 use riband_core::settings::Settings;
 
 use super::SpringProperties;
-use crate::origin::Origins;
+use crate::origin::{Origin, Origins};
 
 const READ_TIMEOUT: &str = "read-timeout";
 
@@ -38,12 +38,17 @@ impl FeignClient {
         Self { service: resolve(&self.service), id: resolve(&self.id), url }
     }
 
+    /// The service that it calls through a load balancer.
+    fn balanced_service(&self) -> Option<ServiceName> {
+        self.service.parse().ok().filter(|_| self.url.is_none())
+    }
+
     /// riband cannot tell a service's clients apart. So if this one has a longer read timeout than
     /// Java's keys give its service, the service gets it.
     pub(super) fn lengthen_read_timeout(&self, settings: &mut Settings, origins: &mut Origins) {
-        let Ok(service) = self.service.parse::<ServiceName>() else { return };
+        let Some(service) = self.balanced_service() else { return };
         let origin = origins.get(service.as_str(), READ_TIMEOUT);
-        if self.url.is_some() || origin.is_none_or(|it| it.java_library().is_none()) {
+        if origin.is_none_or(|it| it.java_library().is_none()) {
             return;
         }
         let id = self.id.to_ascii_lowercase();
@@ -55,4 +60,25 @@ impl FeignClient {
             settings.services.entry(service).or_default().call.read_timeout = own;
         }
     }
+}
+
+/// Moves Feign's default read timeout to the services that Feign calls, so that it does not cut off
+/// the calls that other clients make to the rest.
+pub(super) fn limit_default_read_timeout(
+    clients: &[FeignClient],
+    settings: &mut Settings,
+    origins: &mut Origins,
+) {
+    if origins.get("", READ_TIMEOUT).and_then(Origin::java_library) != Some("Feign") {
+        return;
+    }
+    let timeout = settings.default.call.read_timeout.replace(Duration::ZERO);
+    for service in clients.iter().filter_map(FeignClient::balanced_service) {
+        let own = &mut settings.services.entry(service.clone()).or_default().call.read_timeout;
+        if own.is_none() {
+            *own = timeout;
+            origins.copy(READ_TIMEOUT, "", service.as_str());
+        }
+    }
+    origins.remove_default(READ_TIMEOUT);
 }

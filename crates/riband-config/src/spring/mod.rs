@@ -17,6 +17,7 @@ pub(crate) use ignored_keys::ignored_entries;
 pub use libraries::{Gateway, Libraries};
 pub use properties::SpringProperties;
 
+use crate::diagnostic::Diagnostic;
 use crate::entry::{Document, Entry, Source};
 use crate::origin::Origins;
 use crate::placeholder::Properties;
@@ -47,8 +48,8 @@ pub struct SpringApplication {
     /// Whether to read the files that Spring would, below the loader's own inputs: those on the
     /// class path and in the working folder, or else those in `spring.config.location`.
     pub searches_usual_places: bool,
-    /// Whether its clients keep their own read timeouts where no key sets one.
-    pub has_own_timeouts: bool,
+    /// Whether the program is known to be Java, whose clients have read timeouts of their own.
+    pub is_java: bool,
     /// Whether it has a `@LoadBalanced` RestTemplate, RestClient or WebClient. In Java, Feign's and
     /// Ribbon's timeouts do not apply to those.
     pub has_load_balanced_client: bool,
@@ -85,12 +86,30 @@ impl SpringApplication {
         origins: &mut Origins,
     ) {
         // Gateway, WebClient and RestTemplate have no default, so riband has none either.
-        if self.has_own_timeouts || self.libraries.gateway(properties).is_some() {
+        if self.is_java || self.libraries.gateway(properties).is_some() {
             settings.default.call.read_timeout.get_or_insert(Duration::ZERO);
         }
-        for client in &self.feign_clients {
-            client.resolve(properties).lengthen_read_timeout(settings, origins);
+        let clients: Vec<_> = self.feign_clients.iter().map(|it| it.resolve(properties)).collect();
+        if self.has_load_balanced_client {
+            feign::limit_default_read_timeout(&clients, settings, origins);
         }
+        for client in &clients {
+            client.lengthen_read_timeout(settings, origins);
+        }
+    }
+
+    /// Warns if the profiles that were `chosen` for riband are not those that Java is given.
+    pub(crate) fn check_profiles(
+        &self,
+        chosen: &[String],
+        properties: &SpringProperties,
+    ) -> Option<Diagnostic> {
+        let active = properties.get("spring.profiles.active").unwrap_or("default");
+        let are_same = active.split(',').map(str::trim).eq(chosen);
+        (self.is_java && !chosen.is_empty() && !are_same).then(|| {
+            Diagnostic::warning("ignored-in-java", "--profile does not change Java's profiles")
+                .help("set SPRING_PROFILES_ACTIVE instead, which both riband and Java read")
+        })
     }
 
     /// The names of Spring's files, without their endings, weakest first.

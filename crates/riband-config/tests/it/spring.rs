@@ -179,3 +179,28 @@ fn a_service_gets_the_longest_read_timeout_of_its_feign_clients() {
         assert!(loaded.origins.get("a", "read-timeout").unwrap().key.ends_with(origin), "{text}");
     }
 }
+
+#[test]
+fn feigns_default_timeout_does_not_reach_a_service_that_only_other_clients_call() {
+    for (has_rest_template, millis_of_other) in [(true, 0), (false, 1000)] {
+        let mut application = application(BOOT_3);
+        application.has_load_balanced_client = has_rest_template;
+        let client = FeignClient { service: "a".into(), id: "a".into(), url: None };
+        application.feign_clients.push(client);
+        let key = "spring.cloud.openfeign.client.config.default.read-timeout";
+        let loaded = properties(format!("{key}=1000")).spring(application).load().unwrap();
+        let millis = |name| loaded.settings.effective(name).call.read_timeout.unwrap().as_millis();
+        assert_eq!((millis("a"), millis("other")), (1000, millis_of_other));
+        assert_eq!(loaded.origins.get("a", "read-timeout").unwrap().key, key);
+    }
+}
+
+#[test]
+fn a_profile_that_only_riband_is_given_gets_a_warning() {
+    for (text, is_warned) in [("", true), ("spring.profiles.active=prod", false)] {
+        let mut application = application(BOOT_3);
+        application.is_java = true;
+        let loaded = properties(text).profiles(["prod"]).spring(application).load().unwrap();
+        assert_eq!(loaded.warnings.iter().any(|it| it.message.contains("--profile")), is_warned);
+    }
+}

@@ -73,7 +73,7 @@ pub(super) async fn run(
 
     let monitor = Monitor::new(&settings)?;
     let client = Client::builder().settings(settings).telemetry(monitor.telemetry()).build()?;
-    let sidecar = Sidecar::start(client.clone(), monitor.rejections(), Default::default())?;
+    let sidecar = Sidecar::start(client.clone(), monitor.rejections(), None)?;
     let monitoring = monitor.start(&client)?;
     let curl = match sidecar.address() {
         Listen::Tcp(address) => format!("curl -H 'Host: {SERVICE}' http://{address}/hello"),

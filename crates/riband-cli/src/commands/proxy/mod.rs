@@ -1,6 +1,7 @@
 //! `riband proxy`: the sidecar, with its reloads and its shutdown.
 
 mod files;
+mod registry;
 mod reload;
 mod server;
 mod signals;
@@ -10,6 +11,7 @@ use std::process::ExitCode;
 
 use riband::settings::{Listen, Settings};
 
+pub(crate) use registry::Registry;
 pub(crate) use server::ProxyServer;
 pub(crate) use signals::{SignalSet, Signals};
 
@@ -17,7 +19,6 @@ use crate::config::ConfigArgs;
 use crate::failure::Failure;
 use crate::java::{self, SpringArgs, UnusedLists};
 use crate::logging;
-use crate::registry::Registry;
 use crate::sidecar::ServedProgram;
 
 /// Run the sidecar: programs in any language call services through it by name
@@ -73,7 +74,8 @@ async fn serve(
     let mut signals = Signals::new()?;
     let mut unused_lists = UnusedLists::default();
     if program.spring.is_some() && UnusedLists::are_possible(&loaded) {
-        unused_lists = UnusedLists::find(&loaded, &Registry::query(&loaded.settings).await?);
+        let registry = Registry::query(&loaded.settings).await?;
+        unused_lists = UnusedLists::find(&loaded, |name| registry.lists(name));
     }
     let flags = args.clone();
     let adjust = move |settings: &mut Settings| {

@@ -42,7 +42,7 @@ impl ProxyServer {
         let client = builder.telemetry(monitor.telemetry()).build()?;
         // The sidecar starts before the admin port, so a readiness probe cannot pass before calls
         // are accepted.
-        let sidecar = Sidecar::start(client.clone(), monitor.rejections(), program)?;
+        let sidecar = Sidecar::start(client.clone(), monitor.rejections(), Some(program))?;
         let monitoring = monitor.start(&client)?;
         if let Some(address) = monitoring.address() {
             tracing::info!("admin port at http://{address}/");

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use riband::settings::{Settings, Source};
 use riband::{Client, Instance, ServiceName};
 
+use crate::commands::proxy::Registry;
 use crate::failure::Failure;
-use crate::registry::Registry;
 
 /// Registries other than Eureka take a request for each service. With more services than this,
 /// their instances are not asked for.

@@ -175,3 +175,12 @@ fn a_registry_that_is_down_or_silent_does_not_keep_the_program_from_starting() {
         assert!(log.contains("starting anyway") && !log.contains("hunter2"), "{log}");
     }
 }
+
+#[test]
+fn a_script_that_starts_its_server_in_the_background_is_told_why_that_ends() {
+    let project = Project::new("");
+    for (script, is_warned) in [("sleep 30 &", true), ("sleep 0 & wait", false)] {
+        let log = stderr(&project.output(&format!("-- sh -c '{script}'")));
+        assert_eq!(log.contains("in the foreground"), is_warned, "{log}");
+    }
+}

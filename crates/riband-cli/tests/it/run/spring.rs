@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use http::Method;
 use riband_fleet::{Fleet, Reply};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::support::{BOOT_3, Project, Running, service, stderr};
 
@@ -219,6 +221,30 @@ async fn feigns_timeout_cuts_off_neither_a_stream_nor_a_gateways_route() {
         let answer = running.given().call_with(Method::GET, ("accept", accept)).await;
         assert_eq!(answer, status, "{key}, {accept}");
         assert!(status != 200 || fleet.requests().len() == 1);
+    }
+}
+
+#[tokio::test]
+async fn spring_gets_ribands_port_only_in_a_redirect_to_the_instance() {
+    let fleet = Fleet::start(1).unwrap();
+    let project = Project::new(&format!("hello.ribbon.listOfServers={}", fleet.list_of_servers()));
+    project.jar(HOXTON, &[]);
+    let mut running = project.start(JAR);
+    let port = running.given().0["RIBAND_URL_HELLO"].clone();
+    let (by_name, by_address) = ("http://hello/made", &fleet[0].url("/made"));
+    for (status, written, expected) in [
+        (201, by_name, by_name),
+        (302, by_name, by_name),
+        (201, by_address, by_address),
+        (302, by_address, &format!("{port}/made")),
+    ] {
+        fleet.always(Reply::status(status).header("location", written));
+        let mut stream = TcpStream::connect(&port["http://".len()..]).await.unwrap();
+        let head = format!("GET / HTTP/1.0\r\nHost: {}\r\n\r\n", &port["http://".len()..]);
+        stream.write_all(head.as_bytes()).await.unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).await.unwrap();
+        assert!(response.contains(&format!("location: {expected}\r\n")), "{response}");
     }
 }
 

@@ -70,7 +70,7 @@ pub(super) fn stop_all(mut program: Option<Pid>, keep_waiting: impl Fn(Duration)
 }
 
 /// Reaps those that have ended. Once `program` is among them, its id may become another's.
-fn has_children(program: &mut Option<Pid>) -> bool {
+pub(super) fn has_children(program: &mut Option<Pid>) -> bool {
     loop {
         match wait(WaitOptions::NOHANG) {
             Ok(Some((child, _))) => _ = program.take_if(|program| *program == child),

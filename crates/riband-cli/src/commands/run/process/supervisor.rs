@@ -1,7 +1,7 @@
 //! The process between the sidecar and the program.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::sync::mpsc;
@@ -20,6 +20,8 @@ const POLL: Duration = Duration::from_millis(200);
 const LONG_GRACE: Duration = Duration::from_secs(30);
 /// For this long after the terminal's hang-up, the sidecar's `SIGHUP` is taken for a copy of it.
 const HANG_UP_WINDOW: Duration = Duration::from_secs(1);
+const LEFT_RUNNING: &str = "warning: the command has ended, so riband stops the processes that it \
+    left running; start a server in the foreground, without `&`";
 
 /// The hidden options with which `riband run` starts copies of itself.
 #[derive(Debug, Clone, clap::Args)]
@@ -82,6 +84,9 @@ fn supervise(sidecar: i32, open_files: u64, words: &[OsString]) -> io::Result<Ex
             }
         }
         if let Some(exit) = descendants::reap(program) {
+            if grace == SHORT_GRACE && descendants::has_children(&mut None) {
+                _ = writeln!(io::stderr(), "{LEFT_RUNNING}");
+            }
             let keep_waiting = |waited| waited < if has_sidecar() { grace } else { SHORT_GRACE };
             descendants::stop_all(None, keep_waiting);
             return Ok(exit.status().into());
@@ -111,7 +116,8 @@ fn report_start_failure(name: &OsStr, cause: &io::Error) -> ExitCode {
     } else if is_missing && name.contains(' ') {
         "write the command and its arguments as separate words, without quotes around them all"
     } else if is_missing {
-        "check the spelling and PATH or, for a script, the interpreter on its first line"
+        "check the spelling and PATH or, for a script, the interpreter on its first line and \
+         that its lines do not end in CRLF"
     } else {
         "check that it is a program, and that you may execute it"
     };

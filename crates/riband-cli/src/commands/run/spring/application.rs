@@ -5,11 +5,11 @@ use std::ffi::OsString;
 
 use riband_config::{FeignClient, Gateway, Libraries, Loaded, Loader, Origin, SpringProperties};
 
+use crate::commands::proxy::Registry;
 use crate::config::ConfigArgs;
 use crate::failure::{self, Failure};
 use crate::inputs;
 use crate::java::{InspectedCommand, UnusedLists};
-use crate::registry::Registry;
 
 /// A program that may be a Spring application, with its configuration.
 pub(crate) struct Configured {
@@ -71,7 +71,8 @@ impl Configured {
     pub(crate) async fn query_registry(&mut self) -> Result<Registry, Failure> {
         let registry = Registry::query(&self.loaded.settings).await?;
         if self.application.is_java() {
-            self.application.unused_lists = UnusedLists::find(&self.loaded, &registry);
+            self.application.unused_lists =
+                UnusedLists::find(&self.loaded, |name| registry.lists(name));
             self.application.unused_lists.remove_from(&mut self.loaded.settings);
         }
         Ok(registry)

@@ -42,6 +42,14 @@ fn announce(application: &Application, services: &Services, addresses: &Addresse
             "{library}'s timeouts now apply to each attempt, for every client of a service"
         );
     }
+    if application.command.classes.has_load_balanced_client
+        && !application.timeout_libraries.is_empty()
+    {
+        tracing::warn!(
+            "those timeouts can cut off calls that the @LoadBalanced client used to wait for; give \
+             slow calls and quiet streams a longer `riband.services.NAME.routes[0].read-timeout`"
+        );
+    }
     let unlimited: Vec<_> = addresses.keys().filter(|it| !services[*it].has_read_timeout).collect();
     if !unlimited.is_empty() {
         tracing::info!(
