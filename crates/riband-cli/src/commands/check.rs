@@ -12,6 +12,7 @@ use crate::config::{ConfigArgs, is_blank};
 use crate::failure::{self, Failure};
 use crate::format::count;
 use crate::java::SpringArgs;
+use crate::logging;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -96,11 +97,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         let read: Vec<_> = packaged.into_iter().chain(files).collect();
         let read = if read.is_empty() { "the environment".to_owned() } else { read.join(", ") };
         let (profiles, warnings) = (profiles.join(", "), count(warnings.len(), "warning"));
-        _ = writeln!(
-            anstream::stderr(),
-            "Checked {read} (profiles: {}): {warnings}.",
-            profiles.escape_debug()
-        );
+        let profiles = profiles.escape_debug();
+        logging::print(&format!("Checked {read} (profiles: {profiles}): {warnings}.\n"));
     } else {
         // With errors, `--emit` prints nothing, since its file would silently lack some settings.
         if args.emit.is_none() && *settings != Default::default() {

@@ -18,7 +18,7 @@ const STREAM_TYPES: [&str; 3] =
 #[derive(Debug, Default)]
 pub(crate) struct SpringCaller {
     /// A gateway passes on what strangers send, so its control headers are dropped, and no URL that
-    /// it gets names the sidecar. Its fallbacks answer I/O errors but not statuses, so a call
+    /// it gets names the sidecar. Its fallbacks answer exceptions but not statuses, so a call
     /// without a response ends with a line that is not HTTP.
     pub(crate) is_gateway: bool,
     /// Whether the default read timeout comes from one of riband's own keys, and not from Java's.
