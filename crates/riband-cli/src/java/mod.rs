@@ -40,6 +40,9 @@ pub(crate) struct SpringArgs {
 }
 
 impl SpringArgs {
+    /// A bare `--spring`.
+    pub(crate) const WITHOUT_COMMAND: Self = Self { spring: true, command: Vec::new() };
+
     pub(crate) fn has_command(&self) -> bool {
         !self.command.is_empty()
     }

@@ -86,7 +86,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let outcome = match args.print_env {
         Some(format) => {
             let configured = Configured::read(args.command.clone(), &args.config)?;
-            runtime.block_on(print_env::print(format, &args.selection, configured)).map(|()| 0)
+            runtime
+                .block_on(print_env::print(format, &args.selection, &args.config, configured))
+                .map(|()| 0)
         }
         None => runtime.block_on(run_program(args)),
     };
@@ -129,6 +131,10 @@ async fn prepare(args: &Args) -> Result<Prepared, Failure> {
     let registry = configured.query_registry().await?;
     let Configured { loader, loaded, application } = configured;
     let (services, _) = args.selection.apply(&loaded.settings, registry).await?;
+
+    if let Some(key) = args.register.and_then(|_| application.self_registration_key()) {
+        tracing::warn!("Spring lists the application too; drop --register, or set `{key}=false`");
+    }
 
     let has_address = loaded.origins.get("", "sidecar.listen").is_some();
     let (threads, admin) = (args.threads, args.admin);

@@ -4,13 +4,16 @@ use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use riband::settings::Listen;
+use riband::settings::{Listen, Settings};
+use tokio::task::spawn_blocking;
 
 use super::ports::Addresses;
-use super::services::Selection;
+use super::services::{Selection, Services};
 use super::spring::{self, Configured};
 use super::variables;
+use crate::config::ConfigArgs;
 use crate::failure::Failure;
+use crate::java::SpringArgs;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(super) enum Format {
@@ -23,13 +26,17 @@ pub(super) enum Format {
 pub(super) async fn print(
     format: Format,
     selection: &Selection,
+    config: &ConfigArgs,
     mut configured: Configured,
 ) -> Result<(), Failure> {
     // `riband proxy --spring` has no default read timeout, whatever the command is.
     configured.loaded.settings.default.call.read_timeout.get_or_insert(Duration::ZERO);
     let registry = configured.query_registry().await?;
     let (settings, application) = (&configured.loaded.settings, &configured.application);
-    let (services, left_out) = selection.apply(settings, registry).await?;
+    let (mut services, left_out) = selection.apply(settings, registry).await?;
+    if application.is_java() {
+        keep_unshared_timeouts_in_java(&mut services, settings, config).await?;
+    }
     let mut addresses = Addresses::new();
     let mut unserved = Vec::new();
     for name in services.keys() {
@@ -40,9 +47,9 @@ pub(super) async fn print(
     }
     if let [first, ..] = unserved[..] {
         tracing::warn!(
-            "{} of the services, such as {first}, have no port and are left out; give each one, \
-             as in `riband.services.{first}.listen=127.0.1.1:7080`",
-            unserved.len()
+            "leaving out {} for lack of a fixed port; give each service one, as in \
+             `riband.services.{first}.listen=127.0.1.1:7080`",
+            spring::first_names(unserved.into_iter())
         );
     }
 
@@ -65,6 +72,36 @@ pub(super) async fn print(
                 writeln!(out, "export {name}={}", shlex::try_quote(&value).map_err(Failure::new)?)?;
             }
         }
+    }
+    Ok(())
+}
+
+/// The sidecar may not be given the application's command, and so not see its jar. Spring's timeouts
+/// are switched off only where the sidecar is sure to have the same one.
+async fn keep_unshared_timeouts_in_java(
+    services: &mut Services,
+    settings: &Settings,
+    config: &ConfigArgs,
+) -> Result<(), Failure> {
+    let loader = config.for_spring(SpringArgs::WITHOUT_COMMAND.inspect()?).loader();
+    let loading =
+        spawn_blocking(move || loader.load_despite_errors(&Default::default()).0.settings);
+    let of_sidecar = loading.await.map_err(Failure::new)?;
+    let mut unshared = Vec::new();
+    for (name, service) in services {
+        let timeout = |all: &Settings| all.effective(name.as_str()).call.read_timeout;
+        if timeout(settings) != timeout(&of_sidecar) {
+            service.has_read_timeout = false;
+            unshared.push(name);
+        }
+    }
+    if !unshared.is_empty() {
+        tracing::warn!(
+            "the read timeout of {} depends on the application's jar or command, which the sidecar \
+             may not see, so Java keeps its own; set `riband.services.NAME.read-timeout` in the \
+             file that both read",
+            spring::first_names(unshared.into_iter())
+        );
     }
     Ok(())
 }

@@ -25,6 +25,7 @@ pub(super) struct Service {
     pub(super) instances: usize,
     pub(super) uses_tls: bool,
     pub(super) has_read_timeout: bool,
+    pub(super) has_retries_off: bool,
     pub(super) has_retry_statuses: bool,
     pub(super) retries_all_methods: bool,
     /// Whether `--only` names it, which overrules riband's own reasons for leaving it alone.
@@ -103,6 +104,7 @@ impl Service {
         self.spellings.remove(name.as_str());
         self.uses_tls = settings.secure == Some(true);
         self.has_read_timeout = settings.call.read_timeout.is_none_or(|it| !it.is_zero());
+        self.has_retries_off = settings.call.retry_enabled == Some(false);
         self.has_retry_statuses = settings.call.retry_statuses.is_some();
         self.retries_all_methods = settings.call.retry_all_methods == Some(true);
         match settings.instances.as_deref() {

@@ -7,7 +7,7 @@ use riband_fleet::{Fleet, Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::support::{BOOT_3, Project, Running, service, stderr};
+use super::support::{BOOT_3, Given, Project, Running, service, stderr};
 
 const HOXTON: &[&str] = &[
     "spring-boot-2.3.12.RELEASE",
@@ -278,4 +278,45 @@ fn a_feign_client_with_a_url_keeps_its_timeouts() {
     let given = project.start(JAR).given();
     assert!(!given.instances("hello").is_empty() && given.instances("partner").is_empty());
     assert!(given.spring().keys().all(|key| !key.starts_with(feign)));
+}
+
+#[test]
+fn print_env_switches_javas_timeout_off_only_if_the_sidecar_is_sure_to_have_it() {
+    const FEIGN: &str = "spring.cloud.openfeign.client.config.default.read-timeout=1000\n";
+    for (shared, packaged, is_off) in [(FEIGN, "", true), ("", FEIGN, false)] {
+        let project = Project::new(&format!("{HELLO}{shared}riband.services.hello.listen=7001"));
+        project.jar(BOOT_3, &[("application.properties", packaged)]);
+        let output = project.output(&format!("--print-env {JAR}"));
+        let spring = Given::parse(&String::from_utf8_lossy(&output.stdout)).spring();
+        assert!(!spring.is_empty());
+        assert_eq!(spring.keys().any(|key| key.ends_with("read-timeout")), is_off);
+        assert_eq!(stderr(&output).contains("the file that both read"), !is_off);
+    }
+}
+
+#[test]
+fn retries_that_are_off_get_a_warning_whose_advice_switches_them_on() {
+    const OFF: &str = "spring.cloud.loadbalancer.retry.enabled=false\n";
+    for (own_key, is_warned) in [("", true), ("riband.default.retry.enabled=true", false)] {
+        let project = Project::new(&format!("{HELLO}{OFF}{own_key}"));
+        project.jar(BOOT_3, &[]);
+        let log = stderr(&project.output(JAR));
+        assert_eq!(log.contains("retries are off for hello"), is_warned, "{log}");
+    }
+}
+
+#[test]
+fn registering_an_application_that_lists_itself_gets_a_warning() {
+    let eureka = Fleet::start(1).unwrap();
+    eureka.always(Reply::ok().body(r#"{"applications":{"application":[]}}"#));
+    let url = eureka[0].url("/eureka");
+    for (key, is_warned) in [("", true), ("eureka.client.register-with-eureka=false", false)] {
+        let project = Project::new(&format!(
+            "spring.application.name=shop\neureka.client.service-url.defaultZone={url}\n{key}"
+        ));
+        project.jar(&[BOOT_3, &["spring-cloud-netflix-eureka-client-4.3.0"]].concat(), &[]);
+        let output = project.output(&format!("--register 1 {JAR}"));
+        assert!(output.status.success(), "{}", stderr(&output));
+        assert_eq!(stderr(&output).contains("lists the application too"), is_warned);
+    }
 }

@@ -11,6 +11,16 @@ use crate::failure::{self, Failure};
 use crate::inputs;
 use crate::java::{InspectedCommand, UnusedLists};
 
+/// The libraries with which an application lists itself, each with the key that stops it.
+const REGISTRARS: [(&str, &str); 3] = [
+    ("spring-cloud-netflix-eureka-client", "eureka.client.register-with-eureka"),
+    (
+        "spring-cloud-starter-alibaba-nacos-discovery",
+        "spring.cloud.nacos.discovery.register-enabled",
+    ),
+    ("spring-cloud-consul-discovery", "spring.cloud.consul.discovery.register"),
+];
+
 /// A program that may be a Spring application, with its configuration.
 pub(crate) struct Configured {
     pub(crate) loader: Loader,
@@ -87,6 +97,14 @@ impl Application {
 
     pub(crate) fn libraries(&self) -> &Libraries {
         &self.command.spring.libraries
+    }
+
+    /// If the application lists itself in a registry, the key that would stop it.
+    pub(crate) fn self_registration_key(&self) -> Option<&'static str> {
+        let is_active = |&(library, key): &(&str, &str)| {
+            self.libraries().has(library) && !self.properties.is(key, "false")
+        };
+        REGISTRARS.into_iter().find(is_active).map(|(_, key)| key)
     }
 
     pub(super) fn gateway(&self) -> Option<Gateway> {

@@ -53,7 +53,7 @@ pub(super) fn keep_eligible(
 }
 
 /// The first few names, for a line of the log.
-pub(super) fn first_names<'a>(names: impl ExactSizeIterator<Item = &'a ServiceName>) -> String {
+pub(crate) fn first_names<'a>(names: impl ExactSizeIterator<Item = &'a ServiceName>) -> String {
     const SHOWN: usize = 10;
     let more = names.len().saturating_sub(SHOWN);
     let shown = names.take(SHOWN).map(ServiceName::as_str).collect::<Vec<_>>().join(", ");

@@ -7,6 +7,7 @@ mod overrides;
 
 use application::Application;
 pub(super) use application::Configured;
+pub(super) use eligibility::first_names;
 pub(super) use injection::Injection;
 
 use super::ports::{self, Addresses};
@@ -20,9 +21,9 @@ pub(super) fn configure(
     services: &Services,
     addresses: &Addresses,
 ) -> Result<Injection, Failure> {
-    let mut addresses = addresses.clone();
+    let (has_ports, mut addresses) = (!addresses.is_empty(), addresses.clone());
     eligibility::keep_eligible(&mut addresses, services, application);
-    if application.is_java() {
+    if application.is_java() && (has_ports || services.is_empty()) {
         announce(application, services, &addresses);
     }
     Injection::new(application, &overrides::build(application, services, &addresses))
@@ -33,10 +34,7 @@ fn announce(application: &Application, services: &Services, addresses: &Addresse
         return tracing::warn!("Spring calls no service through riband; name some with --only");
     }
     let total = count(addresses.len(), "service");
-    tracing::info!(
-        "Spring calls {total} through riband: {}",
-        eligibility::first_names(addresses.keys())
-    );
+    tracing::info!("Spring calls {total} through riband: {}", first_names(addresses.keys()));
     for library in &application.timeout_libraries {
         tracing::info!(
             "{library}'s timeouts now apply to each attempt, for every client of a service"
@@ -55,7 +53,15 @@ fn announce(application: &Application, services: &Services, addresses: &Addresse
         tracing::info!(
             "no key gives riband a read timeout for {}, so Java keeps its own timeouts; set \
              `riband.default.read-timeout` to have riband retry a call that hangs",
-            eligibility::first_names(unlimited.into_iter())
+            first_names(unlimited.into_iter())
+        );
+    }
+    let unretried: Vec<_> = addresses.keys().filter(|it| services[*it].has_retries_off).collect();
+    if !unretried.is_empty() {
+        tracing::warn!(
+            "retries are off for {}, and Feign's Retryer does not repeat riband's 502 or 504; set \
+             `riband.default.retry.enabled=true` to have riband retry",
+            first_names(unretried.into_iter())
         );
     }
     if let Some(class) = &application.command.classes.discovery_reader {
