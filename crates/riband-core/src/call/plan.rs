@@ -107,12 +107,8 @@ impl PlanProgress {
         };
         let pause = self.pause(context.policy.backoff, rng);
         let wait = pause.max(resend.asked_wait(stay || !has_untried));
-        self.waited = self.waited.saturating_add(wait);
-        // A third party asks for a long wait, and no total timeout says that the caller has the time.
-        let is_unwanted = context.policy.is_ordinary_url && context.policy.total_timeout.is_none();
-        if is_unwanted && wait > pause && self.waited > CallPolicy::MAX_DEFAULT_WAIT {
-            return Err(WaitTooLong);
-        }
+        // A stated plan agrees to its own pauses and to what a service asks for, but not a third party.
+        self.add_wait(wait, !context.policy.is_ordinary_url || wait == pause, context.policy)?;
         Ok(NextAttempt { stay, wait })
     }
 
@@ -129,14 +125,8 @@ impl PlanProgress {
         let pause = self.pause(backs_off.then_some(CallPolicy::REVISIT), rng);
         let asked = resend.asked_wait(goes_back);
         let wait = pause.max(asked);
-        self.waited = self.waited.saturating_add(wait);
-
-        // With no total timeout, nothing says that the caller will wait for long. A stated count of
-        // attempts does say so for the plan's own pauses, but not for those that a server asks for.
-        let is_agreed = policy.total_timeout.is_some() || (policy.states_count && wait == pause);
-        if !is_agreed && self.waited > CallPolicy::MAX_DEFAULT_WAIT {
-            return Err(WaitTooLong);
-        }
+        // A stated count agrees to the plan's own pauses, but not to those that a server asks for.
+        self.add_wait(wait, policy.states_count && wait == pause, policy)?;
         // A lone address is often a load balancer, such as a Kubernetes ClusterIP, which picks a
         // server for each connection. A pooled connection would lead to the one that just failed.
         self.reconnect = goes_back && context.has_tried_one_address() && resend.wait.is_zero();
@@ -166,6 +156,22 @@ impl PlanProgress {
         }
         (self.same, self.moves) = (0, self.moves + 1);
         Ok(false)
+    }
+
+    /// Refuses a long wait unless the settings agree to it, or a total timeout says that the caller
+    /// has the time.
+    fn add_wait(
+        &mut self,
+        wait: Duration,
+        is_agreed: bool,
+        policy: &CallPolicy,
+    ) -> Result<(), StopReason> {
+        self.waited = self.waited.saturating_add(wait);
+        let is_limited = !is_agreed && policy.total_timeout.is_none();
+        if is_limited && self.waited > CallPolicy::MAX_DEFAULT_WAIT {
+            return Err(WaitTooLong);
+        }
+        Ok(())
     }
 
     fn pause(&mut self, backoff: Option<Backoff>, rng: &mut Rng) -> Duration {

@@ -8,56 +8,36 @@ use std::collections::BTreeMap;
 
 use super::{CallPolicy, StrategyLimit};
 use crate::ServiceName;
-use crate::settings::{CallSettings, RouteSettings, ServiceSettings};
+use crate::settings::{CallSettings, ServiceSettings};
 
-/// What code has said about the number of attempts.
+/// The settings that were made in code, without those from files.
 #[derive(Debug, Clone, Default)]
 pub struct AttemptLimits {
-    default: Counts,
-    services: BTreeMap<ServiceName, Counts>,
-}
-
-/// What code has said at one level.
-#[derive(Debug, Clone, Default)]
-struct Counts {
-    /// Whether it states a count of any kind.
-    is_stated: bool,
-    /// That count, if it is a plain `max_attempts`.
-    limit: Option<u32>,
-    /// The routes for which it states a count.
-    routes: Vec<RouteSettings>,
+    default: ServiceSettings,
+    services: BTreeMap<ServiceName, ServiceSettings>,
 }
 
 impl AttemptLimits {
     /// Records a layer that code has set for `service`, or else as the default.
     pub fn record(&mut self, service: Option<&ServiceName>, layer: &ServiceSettings) {
-        let counts = match service {
+        let earlier = match service {
             Some(name) => self.services.entry(name.clone()).or_default(),
             None => &mut self.default,
         };
-        let call = &layer.call;
-        if states_count(call) {
-            let has_other_count = call.has_ribbon_counts() || call.uses_503_strategy();
-            counts.is_stated = true;
-            counts.limit = call.max_attempts.filter(|_| !has_other_count);
-        }
-        let routes = layer.routes.iter().flatten().filter(|route| states_count(&route.call));
-        counts.routes.extend(routes.cloned());
+        *earlier = layer.clone().or(earlier);
     }
 
-    /// Lowers the counts that files gave the service and its routes to the limit in code. Returns
-    /// that limit if any count was above it.
+    /// Lowers the counts that files gave the service and its routes to the limits in code. Returns
+    /// a limit that a count was above, if any was.
     pub fn apply(&self, service: &ServiceName, effective: &mut ServiceSettings) -> Option<u32> {
-        let own = self.services.get(service);
-        let limit = own.filter(|own| own.is_stated).unwrap_or(&self.default).limit?;
-        let mut was_above = lower(&mut effective.call, &CallSettings::new(), limit);
+        let in_code = self.services.get(service).cloned().unwrap_or_default().or(&self.default);
+        let mut exceeded = lower(&mut effective.call, &CallSettings::new(), &in_code.call);
         for route in effective.routes.iter_mut().flatten() {
-            let mut in_code = own.into_iter().chain([&self.default]).flat_map(|it| &it.routes);
-            if !in_code.any(|stated| stated.includes(route)) {
-                was_above |= lower(&mut route.call, &effective.call, limit);
-            }
+            let own = in_code.routes.iter().flatten().find(|stated| stated.includes(route));
+            let in_code = own.map(|own| own.call.clone()).unwrap_or_default().or(&in_code.call);
+            exceeded = exceeded.or(lower(&mut route.call, &effective.call, &in_code));
         }
-        was_above.then_some(limit)
+        exceeded
     }
 
     /// The limit on the strategy hooks of `service`, or else of ordinary URLs. A default count does
@@ -67,23 +47,37 @@ impl AttemptLimits {
         service: Option<&ServiceName>,
         own_strategies: usize,
     ) -> Option<StrategyLimit> {
-        match service.and_then(|name| self.services.get(name)).filter(|own| own.is_stated) {
-            Some(own) => Some(StrategyLimit { attempts: own.limit?, exempt: 0 }),
-            None => Some(StrategyLimit { attempts: self.default.limit?, exempt: own_strategies }),
-        }
+        let own = service.and_then(|name| self.services.get(name));
+        let (level, exempt) = match own.filter(|own| own.call.has_count()) {
+            Some(own) => (own, 0),
+            None => (&self.default, own_strategies),
+        };
+        Some(StrategyLimit { attempts: limit(&level.call)?, exempt })
     }
 }
 
-fn states_count(call: &CallSettings) -> bool {
-    call.has_count() || call.uses_503_strategy()
+/// `max_attempts`, unless Ribbon's counts stand beside it.
+fn limit(in_code: &CallSettings) -> Option<u32> {
+    in_code.max_attempts.filter(|_| !in_code.has_ribbon_counts())
 }
 
-/// Limits `call`, which is stacked on `inherited`, and returns whether it allowed more attempts.
-fn lower(call: &mut CallSettings, inherited: &CallSettings, limit: u32) -> bool {
-    let policy = CallPolicy::new(&call.clone().or(inherited));
-    let Some(policy) = policy.ok().filter(|policy| policy.max_attempts() > limit) else {
-        return false;
-    };
-    *call = CallSettings::new().max_attempts(policy.plan.max_attempts().min(limit)).or(call);
-    true
+/// Limits `call`, which is stacked on `inherited`. Returns the limit if `call` was above it.
+fn lower(call: &mut CallSettings, inherited: &CallSettings, in_code: &CallSettings) -> Option<u32> {
+    let limit = limit(in_code)?;
+    // A 503 strategy that is itself stated in code keeps its count.
+    let most_503_retries = CallPolicy::new(in_code).ok()?.max_attempts().saturating_sub(1);
+    let policy = CallPolicy::new(&call.clone().or(inherited)).ok()?;
+
+    let plan_is_above = policy.plan.max_attempts() > limit;
+    if plan_is_above {
+        call.max_attempts = Some(limit);
+        (call.retries_same_instance, call.retries_next_instance) = (None, None);
+    }
+    let strategy_is_above =
+        policy.unavailable.is_some_and(|it| it.max_retries() > most_503_retries);
+    if strategy_is_above {
+        call.unavailable_retry = Some(most_503_retries > 0);
+        call.unavailable_max_retries = Some(most_503_retries.max(1));
+    }
+    (plan_is_above || strategy_is_above).then_some(limit)
 }

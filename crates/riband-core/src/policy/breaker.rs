@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{InvalidSetting, within};
-use crate::settings::{BreakerStyle, BreakerWindow, CallSettings, RouteSettings, ServiceSettings};
+use crate::settings::{BreakerStyle, BreakerWindow, CallSettings, ServiceSettings};
 
 /// When a breaker opens and closes. See the `breaker_*` fields of [`CallSettings`].
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -39,20 +39,23 @@ pub struct RouteBreakerPolicy {
     pub name: Arc<str>,
     /// The breaker, unless the route switches it off.
     pub policy: Option<BreakerPolicy>,
-    /// The route's place among the service's routes.
-    pub(super) route: usize,
+    /// The places among the service's routes of the route and of its overlaps with others.
+    pub(super) routes: Vec<usize>,
 }
 
 impl RouteBreakerPolicy {
     pub(super) fn all(settings: &ServiceSettings) -> Result<Vec<Self>, InvalidSetting> {
+        let mut all: Vec<Self> = Vec::new();
         let routes = settings.routes.iter().flatten().enumerate();
-        let new = |(route, own): (usize, &RouteSettings)| {
-            let policy = BreakerPolicy::new(&own.call.clone().or(&settings.call))?;
-            let methods: Vec<_> = own.methods.iter().map(http::Method::as_str).collect();
-            let name = format!("{} {}", methods.join(","), own.path).trim_start().into();
-            Ok(Self { name, policy, route })
-        };
-        routes.filter(|(_, own)| is_mentioned(&own.call)).map(new).collect()
+        for (place, route) in routes.filter(|(_, route)| route.call.mentions_breaker()) {
+            let policy = BreakerPolicy::new(&route.call.clone().or(&settings.call))?;
+            let name: Arc<str> = route.breaker_name().into();
+            match all.iter_mut().find(|known| (&known.name, known.policy) == (&name, policy)) {
+                Some(known) => known.routes.push(place),
+                None => all.push(Self { name, policy, routes: vec![place] }),
+            }
+        }
+        Ok(all)
     }
 }
 
@@ -111,21 +114,6 @@ impl BreakerPolicy {
             }
             BreakerWindow::Time(_) => {}
         }
-        Ok(settings.breaker.unwrap_or_else(|| is_mentioned(settings)).then_some(policy))
+        Ok(settings.breaker.unwrap_or_else(|| settings.mentions_breaker()).then_some(policy))
     }
-}
-
-/// Whether `settings` say anything about the breaker.
-pub(super) fn is_mentioned(settings: &CallSettings) -> bool {
-    settings.breaker.is_some()
-        || settings.breaker_style.is_some()
-        || settings.breaker_window.is_some()
-        || settings.breaker_min_calls.is_some()
-        || settings.breaker_error_percent.is_some()
-        || settings.breaker_slow_percent.is_some()
-        || settings.breaker_slow_time.is_some()
-        || settings.breaker_open_time.is_some()
-        || settings.breaker_trial_calls.is_some()
-        || settings.breaker_force_open.is_some()
-        || settings.breaker_force_closed.is_some()
 }

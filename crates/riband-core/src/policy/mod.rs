@@ -173,7 +173,7 @@ impl Policy {
         path: &str,
         own: &CallSettings,
     ) -> Result<CallPolicy, InvalidSetting> {
-        if breaker::is_mentioned(own) {
+        if own.mentions_breaker() {
             return Err(InvalidSetting::new(
                 "breaker",
                 "belongs to a service or a route, not a request",
@@ -190,7 +190,7 @@ impl Policy {
     pub(crate) fn route_breaker(&self, method: &Method, path: &str) -> Option<usize> {
         self.route_breakers.first()?;
         let route = self.routes.iter().position(|(route, _)| route.matches(method, path))?;
-        self.route_breakers.iter().position(|breaker| breaker.route == route)
+        self.route_breakers.iter().position(|breaker| breaker.routes.contains(&route))
     }
 
     /// Says which faults are injected into the service's calls, and into those of its routes.

@@ -135,6 +135,20 @@ impl CallSettings {
         self.unavailable_retry.unwrap_or(has_number)
     }
 
+    pub(crate) fn mentions_breaker(&self) -> bool {
+        self.breaker.is_some()
+            || self.breaker_style.is_some()
+            || self.breaker_window.is_some()
+            || self.breaker_min_calls.is_some()
+            || self.breaker_error_percent.is_some()
+            || self.breaker_slow_percent.is_some()
+            || self.breaker_slow_time.is_some()
+            || self.breaker_open_time.is_some()
+            || self.breaker_trial_calls.is_some()
+            || self.breaker_force_open.is_some()
+            || self.breaker_force_closed.is_some()
+    }
+
     pub(crate) fn has_fixed_fallback(&self) -> bool {
         self.fallback_status.is_some() || self.fallback_body.is_some()
     }

@@ -19,12 +19,21 @@ pub struct RouteSettings {
     pub(crate) parse_error: Option<String>,
     /// Whether its fixed fallback was inherited from a route whose fallback answers no writes.
     has_catch_all_fallback: bool,
+    /// If it is the overlap of two routes and only one has a breaker, the name of that breaker.
+    shared_breaker: Option<String>,
 }
 
 impl RouteSettings {
     /// Applies `call` to every method on `path`.
     pub fn new(path: PathPattern, call: CallSettings) -> Self {
-        Self { methods: Vec::new(), path, call, parse_error: None, has_catch_all_fallback: false }
+        Self {
+            methods: Vec::new(),
+            path,
+            call,
+            parse_error: None,
+            has_catch_all_fallback: false,
+            shared_breaker: None,
+        }
     }
 
     /// Applies `call` to the route that `text` describes, such as `/orders/**` or
@@ -73,6 +82,14 @@ impl RouteSettings {
         !self.has_catch_all_fallback && (!self.methods.is_empty() || self.path.is_specific())
     }
 
+    /// The methods and path pattern of the route, as it was written, whose breaker these calls have.
+    pub(crate) fn breaker_name(&self) -> String {
+        self.shared_breaker.clone().unwrap_or_else(|| {
+            let methods: Vec<_> = self.methods.iter().map(Method::as_str).collect();
+            format!("{} {}", methods.join(","), self.path).trim_start().into()
+        })
+    }
+
     /// Whether it matches every call that `other` matches.
     pub(crate) fn includes(&self, other: &Self) -> bool {
         let has_each = other.methods.iter().all(|method| self.methods.contains(method));
@@ -90,12 +107,18 @@ impl RouteSettings {
             methods.first()?;
         }
         let with_fallback = [self, lower].into_iter().find(|route| route.call.has_fixed_fallback());
+        let shared_breaker = match (self.call.mentions_breaker(), lower.call.mentions_breaker()) {
+            (true, false) => Some(self.breaker_name()),
+            (false, true) => Some(lower.breaker_name()),
+            _ => None,
+        };
         Some(Self {
             methods,
             path: self.path.intersection(&lower.path)?,
             call: self.call.clone().or(&lower.call),
             parse_error: None,
             has_catch_all_fallback: with_fallback.is_some_and(|it| !it.fallback_answers_writes()),
+            shared_breaker,
         })
     }
 }

@@ -164,6 +164,20 @@ fn a_route_with_breaker_settings_has_one_breaker_for_its_whole_pattern() {
 }
 
 #[test]
+fn a_route_of_another_layer_does_not_split_a_breaker() {
+    let with_breaker =
+        ServiceSettings::new().route("/reports/**", CallSettings::new().breaker_min_calls(4));
+    let unrelated =
+        ServiceSettings::new().route("/*/daily", CallSettings::new().read_timeout(ms(5_000)));
+    for routes in [with_breaker.clone().or(&unrelated), unrelated.or(&with_breaker)] {
+        let mut bench = Bench::new(&routes.or(&in_turn().retry_enabled(false)), 2);
+        let calls = [("/reports/daily", 500), ("/reports/weekly", 500)];
+        assert_eq!(refusals(&mut bench, 30, calls), [28, 28]);
+        assert_eq!(tripped(&bench), ["/reports/** open"]);
+    }
+}
+
+#[test]
 fn a_route_inherits_the_numbers_that_it_does_not_set() {
     let settings = hystrix().breaker_style(BreakerStyle::Resilience4j).breaker_min_calls(3);
     let own = CallSettings::new().breaker_open_time(Duration::from_secs(1));

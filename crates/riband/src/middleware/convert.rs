@@ -40,7 +40,9 @@ pub(super) fn from_reqwest(
 /// still arriving as soon as the next attempt counts as sent, which through reqwest is at once.
 pub(super) async fn prefetch_if_retryable(response: &mut http::Response<Body>) {
     let status = response.status();
-    if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+    if status.is_server_error()
+        || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
+    {
         Box::pin(prefetch(response.body_mut())).await;
     }
 }

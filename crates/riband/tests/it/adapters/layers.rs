@@ -506,6 +506,30 @@ async fn max_attempts_in_code_limits_every_count_in_a_file() {
 }
 
 #[tokio::test]
+async fn other_retry_settings_in_code_do_not_lift_its_limit() {
+    let own = "riband.services.hello-service";
+    let attempts = |count| ServiceSettings::new().max_attempts(count);
+
+    let fleet = fleet_that_answers(1, Reply::status(502));
+    let file = format!("{own}.routes[0].path=/hello\n{own}.routes[0].retry.max-attempts=5");
+    let everywhere = attempts(1).route("/**", CallSettings::new().max_attempts(2));
+    let client = with_file(&fleet, &file).defaults(everywhere);
+    assert_eq!(times_sent(client, &fleet, request(Method::GET)).await, [2; 4]);
+
+    let strategy = ServiceSettings::new().unavailable_interval(ms(1));
+    let client = with_file(&fleet, "hello-service.ribbon.MaxAutoRetries=3").defaults(attempts(1));
+    let client = client.service("hello-service", strategy);
+    assert_eq!(times_sent(client, &fleet, request(Method::GET)).await, [1; 4]);
+
+    let fleet = fleet_that_answers(1, Reply::status(503));
+    let strategy = format!("{own}.retry.unavailable");
+    let file =
+        format!("{own}.retry.max-attempts=1\n{strategy}.max-retries=4\n{strategy}.interval=1ms");
+    let client = with_file(&fleet, &file).defaults(attempts(3));
+    assert_eq!(times_sent(client, &fleet, request(Method::GET)).await, [3; 4]);
+}
+
+#[tokio::test]
 async fn max_attempts_in_code_limits_the_strategy_hooks_of_its_level_and_those_it_inherits() {
     let fleet = fleet_that_answers(1, Reply::status(503));
     let (name, twice) = ("hello-service", direct().max_attempts(2));
