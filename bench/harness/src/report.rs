@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,7 +24,10 @@ pub struct Output {
     publish: bool,
 }
 
-/// A part of a report, and the name of its place in docs/benchmarks.md.
+/// The pages of the manual that have places for a report's parts.
+const PAGES: [&str; 2] = ["docs/benchmarks.md", "docs/benchmarks/tables.md"];
+
+/// A part of a report, and the name of its place in one of the [`PAGES`].
 pub type Section = (&'static str, String);
 
 impl Output {
@@ -60,15 +63,17 @@ impl Output {
         let report = texts.join("\n");
         print!("{report}");
         write(self.path(file), &report)?;
-        if self.publish {
-            let path = repository().join("docs/benchmarks.md");
-            let page = sections
-                .iter()
-                .try_fold(fs::read_to_string(&path)?, |page, section| fill(&page, section))?;
-            write(path, &page)?;
-        }
-        Ok(())
+        if self.publish { sections.iter().try_for_each(publish) } else { Ok(()) }
     }
+}
+
+fn publish(section: &Section) -> Result<()> {
+    for path in PAGES.map(|page| repository().join(page)) {
+        if let Some(page) = fill(&fs::read_to_string(&path)?, section) {
+            return write(path, &page);
+        }
+    }
+    bail!("none of {PAGES:?} has the marks for {}", section.0)
 }
 
 /// A JSON array with one record on each line.
@@ -85,12 +90,11 @@ fn write(path: PathBuf, text: &str) -> Result<()> {
 }
 
 /// Replaces what stands between `<!-- name -->` and `<!-- /name -->`.
-fn fill(page: &str, (name, text): &Section) -> Result<String> {
+fn fill(page: &str, (name, text): &Section) -> Option<String> {
     let (open, close) = (format!("<!-- {name} -->"), format!("<!-- /{name} -->"));
-    let missing = |mark: &str| format!("docs/benchmarks.md lacks the mark {mark}");
-    let (before, rest) = page.split_once(&open).with_context(|| missing(&open))?;
-    let (_, after) = rest.split_once(&close).with_context(|| missing(&close))?;
-    Ok(format!("{before}{open}\n\n{text}\n{close}{after}"))
+    let (before, rest) = page.split_once(&open)?;
+    let (_, after) = rest.split_once(&close)?;
+    Some(format!("{before}{open}\n\n{text}\n{close}{after}"))
 }
 
 /// A Markdown table whose first row is its head. Columns after the first `labels` are figures.
@@ -136,6 +140,22 @@ pub fn verdict(holds: Option<bool>) -> &'static str {
     holds.map_or("not measured", |holds| if holds { "holds" } else { "**missed**" })
 }
 
+/// The rows of a [`table`] that have this verdict.
+fn rows_with_verdict(table: &str, holds: bool) -> Vec<&str> {
+    table.lines().filter(|row| row.contains(verdict(Some(holds)))).collect()
+}
+
+/// Says how many of the `things` in a [`table`] hold, and repeats the rows that do not.
+pub fn misses(table: &str, things: &str) -> String {
+    let (held, missed) = (rows_with_verdict(table, true).len(), rows_with_verdict(table, false));
+    let count = format!("{held} of {} {things} hold.\n", held + missed.len());
+    if missed.is_empty() {
+        return count;
+    }
+    let rows: Vec<_> = table.lines().take(2).chain(missed).collect();
+    format!("{count}\n{}\n", rows.join("\n"))
+}
+
 /// The machine, as a report names it.
 pub fn hardware() -> String {
     let processors = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -156,7 +176,16 @@ mod tests {
         let page = "a\n<!-- t -->\nold\n<!-- /t -->\nb";
         let filled = fill(page, &("t", "new\n".into())).unwrap();
         assert_eq!(filled, "a\n<!-- t -->\n\nnew\n\n<!-- /t -->\nb");
-        assert!(fill(page, &("other", String::new())).is_err());
+        assert!(fill(page, &("other", String::new())).is_none());
+    }
+
+    #[test]
+    fn only_missed_rows_are_repeated() {
+        let rows = [("Name", None), ("a", Some(true)), ("b", Some(false))];
+        let rows = rows.map(|(name, holds)| row([name, verdict(holds)], []));
+        let text = misses(&table(1, &rows), "targets");
+        assert!(text.starts_with("1 of 2 targets hold.\n\n| Name"), "{text}");
+        assert!(text.contains("| b ") && !text.contains("| a "), "{text}");
     }
 
     #[test]

@@ -9,7 +9,7 @@ use super::engine;
 use super::samples::Measure::{self, *};
 use super::samples::Samples;
 use super::subject::Interface;
-use crate::report::{Section, hardware, row, table, verdict, whole};
+use crate::report::{Section, hardware, misses, row, table, verdict, whole};
 
 /// What riband's figure, divided by a peer's, may be at most.
 const RATIO_TARGETS: &[(Subject, Measure, f64)] = &[
@@ -23,6 +23,8 @@ const RATIO_TARGETS: &[(Subject, Measure, f64)] = &[
     (Envoy, TotalMicros, 0.4),
     (Nginx, P99Micros, 1.0),
 ];
+/// The most CPU time that each adapter may take, divided by reqwest's: what it took in version 0.1.0.
+const ADAPTER_TARGETS: &[(Subject, f64)] = &[(Tower, 0.75), (Middleware, 1.18), (Blocking, 1.25)];
 /// In the other cases, riband may cost this much of its cheapest peer, or else this much of its floor.
 const OF_CHEAPEST_PEER: f64 = 1.10;
 const OF_FLOOR: f64 = 1.05;
@@ -35,13 +37,16 @@ const GROWTH_TARGET: f64 = 1.2;
 
 pub fn sections(samples: &Samples, engine: &[EngineCost]) -> Vec<Section> {
     let sidecar = [UserMicros, TotalMicros, P99Micros, RestingMegabytes, FirstAnswerMillis];
+    let (targets, wide) = (targets(samples, engine), wide(samples));
+    let verdicts = [misses(&targets, "targets for the small GET"), misses(&wide, "workloads")];
     vec![
         ("cost-run", format!("Measured on {}.\n", hardware())),
         ("cost-library", headline(samples, Interface::Library, &[UserMicros, TotalMicros])),
         ("cost-sidecar", headline(samples, Interface::Sidecar, &sidecar)),
         ("cost-engine", engine::report(engine)),
-        ("cost-targets", targets(samples, engine)),
-        ("cost-wide", wide(samples)),
+        ("cost-targets", targets),
+        ("cost-wide", wide),
+        ("cost-misses", verdicts.join("\n")),
     ]
 }
 
@@ -93,6 +98,11 @@ fn targets(samples: &Samples, engine: &[EngineCost]) -> String {
         let over_peer = |subject| samples.ratio(HEADLINE, [subject, peer], measure);
         let subject = format!("{} ÷ {}", own.title(), peer.title());
         add([&subject, title(measure)], over_peer(own), limit, floors.map(over_peer));
+    }
+    for &(adapter, limit) in ADAPTER_TARGETS {
+        let figure = samples.ratio(HEADLINE, [adapter, Reqwest], TotalMicros);
+        let subject = format!("{} ÷ {}", adapter.title(), Reqwest.title());
+        add([&subject, title(TotalMicros)], figure, limit, [None; 2]);
     }
     for &(measure, limit) in SIDECAR_TARGETS {
         let figure = samples.median(HEADLINE, Sidecar, measure);

@@ -72,9 +72,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     output.attach(RESULTS_FILE, &json_lines(&results.runs)?)?;
     output.attach("gauntlet.svg", &chart::draw(&results))?;
-    let (sections, details) = tables::report(&results)?;
-    output.attach("gauntlet-details.md", &details)?;
-    output.present("gauntlet.md", &sections)
+    output.present("gauntlet.md", &tables::sections(&results)?)
 }
 
 impl Options {

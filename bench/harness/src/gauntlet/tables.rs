@@ -7,41 +7,46 @@ use super::Contestant::{self, NginxPlain};
 use super::results::{Figures, Results, names_in};
 use super::simulated;
 use super::targets::{self, Target};
-use crate::report::{Section, hardware, row, table, verdict, whole};
+use crate::report::{Section, hardware, misses, row, table, verdict, whole};
 
-/// The tables for the manual's page, and the page of details.
-pub fn report(results: &Results) -> Result<(Vec<Section>, String)> {
+pub fn sections(results: &Results) -> Result<Vec<Section>> {
     let (no_harm, simulated) = (no_harm(results), simulated::comparison(results)?);
-    let details = format!(
-        "# The gauntlet in detail\n\n`bench/run gauntlet --publish` writes this page. \
-         [Benchmarks](../benchmarks.md) has the results and the method.\n\n\
-         ## No harm\n\n{no_harm}\n## The simulator against real sockets\n\n{simulated}"
-    );
-    let sections = vec![
+    let targets = under_faults(results);
+    let verdicts = [
+        misses(&targets, "targets under faults"),
+        misses(&no_harm, "checks for no harm"),
+        misses(&simulated, "comparisons of the simulator with real sockets"),
+    ];
+    Ok(vec![
         ("gauntlet-run", provenance(results)),
         ("gauntlet-some-bad", bad_calls(results, Group::SomeBad)),
         ("gauntlet-field", bad_calls(results, Group::Field)),
         ("gauntlet-all-bad", all_bad(results)),
-        (
-            "gauntlet-checks",
-            format!(
-                "No harm: {}. The simulator agrees with real sockets: {}.\n",
-                tally(&no_harm),
-                tally(&simulated)
-            ),
-        ),
-        ("gauntlet-targets", under_faults(results)),
-    ];
-    Ok((sections, details))
+        ("gauntlet-targets", targets),
+        ("gauntlet-no-harm", no_harm),
+        ("gauntlet-simulated", simulated),
+        ("gauntlet-summary", summary(results)),
+        ("gauntlet-misses", verdicts.join("\n")),
+    ])
 }
 
-/// How many rows of a table hold, and which scenarios miss.
-fn tally(table: &str) -> String {
-    let rows = |holds| table.lines().filter(move |row| row.contains(verdict(Some(holds))));
-    let mut missed: Vec<_> = rows(false).filter_map(|row| row.split_whitespace().nth(1)).collect();
-    let text = format!("{} of {} hold", rows(true).count(), rows(true).count() + missed.len());
-    missed.dedup();
-    if missed.is_empty() { text } else { format!("{text}, and **{}** do not", missed.join(", ")) }
+/// Each contestant's bad calls, summed over each kind of scenario.
+fn summary(results: &Results) -> String {
+    let some_bad = names_in(Group::SomeBad);
+    let columns = [
+        ("Some instances are bad", some_bad.clone(), Figures::bad as fn(Figures) -> f64),
+        ("POSTs that ran twice there", some_bad, |mean| mean.repeated_writes),
+        ("In the field", names_in(Group::Field), Figures::bad),
+        ("Overload", vec!["overload".to_owned()], Figures::bad),
+    ];
+    let mut rows = vec![row(["Contestant"], columns.iter().map(|(title, ..)| (*title).to_owned()))];
+    for contestant in entrants(Group::SomeBad) {
+        let sums = columns.iter().map(|(_, scenarios, figure)| {
+            results.sum(scenarios, contestant, *figure).map(whole).unwrap_or_default()
+        });
+        rows.push(row([contestant.title()], sums));
+    }
+    table(1, &rows)
 }
 
 fn entrants(group: Group) -> impl Iterator<Item = Contestant> {
