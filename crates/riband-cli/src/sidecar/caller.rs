@@ -33,6 +33,8 @@ pub(super) struct Caller {
     pub(super) blocked_bodies: AtomicUsize,
     /// Whether a request body was left unread, so that more of it may be on its way.
     pub(super) has_unread_body: AtomicBool,
+    /// Whether the request body is unfinished, and its HTTP/1 connection must close if it stays so.
+    pub(super) may_abandon_body: AtomicBool,
     /// Whether the caller had already closed its side when its request was read.
     pub(super) has_left: AtomicBool,
     /// Whether the response under way ends with the connection, as HTTP/1.0's can.
@@ -71,6 +73,7 @@ impl Caller {
             has_unflushed_piece: AtomicBool::new(false),
             blocked_bodies: AtomicUsize::new(0),
             has_unread_body: AtomicBool::new(false),
+            may_abandon_body: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
             close_ends_body: AtomicBool::new(false),
             head: Mutex::default(),

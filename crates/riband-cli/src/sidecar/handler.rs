@@ -11,12 +11,13 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use riband::Body;
 
-use super::bodies::{Download, Upload};
 use super::caller::ActiveRequest;
+use super::download::Download;
 use super::local_reply::{LocalReply, MAY_HAVE_RUN};
 use super::relay::Relay;
 use super::request_info::RequestInfo;
 use super::routing::Target;
+use super::upload::Upload;
 use super::{admission, locations, tunnel};
 
 /// Makes a gateway's HTTP client fail with an I/O error, by sending it a malformed status line.
@@ -50,7 +51,7 @@ pub(super) async fn handle(
     let reported =
         caller.shared.rejections.as_ref().map(|to| (to, head.uri.path_and_query().cloned()));
     let upgrade = head.extensions.remove::<OnUpgrade>();
-    let body = Upload::begin(incoming, &caller, &info, admitted.is_ok());
+    let body = Upload::begin(incoming, &head.headers, &caller, &info, admitted.is_ok());
 
     let outcome = match admitted {
         Ok(target) => {
@@ -131,7 +132,9 @@ fn finish(
 ) -> Response<Download> {
     let mut response = outcome.unwrap_or_else(|reply| reply.into_response(info));
     fix_length(&mut response, info);
-    if caller.port.is_closing() && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+    // A caller that is not told of the close would send its next request into it.
+    let is_last = caller.port.is_closing() || caller.may_abandon_body.load(Relaxed);
+    if is_last && response.status() != StatusCode::SWITCHING_PROTOCOLS {
         info.close_after(response.headers_mut());
     }
     response.map(|body| Download::new(body, caller, info))

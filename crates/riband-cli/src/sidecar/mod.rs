@@ -10,10 +10,10 @@
 mod accept;
 mod admission;
 mod batch_gate;
-mod bodies;
 mod caller;
 mod connection;
 mod control;
+mod download;
 mod error;
 mod handler;
 mod listener;
@@ -31,6 +31,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod tunnel;
+mod upload;
 mod via;
 mod workers;
 

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
@@ -46,15 +47,21 @@ impl Stream {
         either!(self, stream => stream.readable().await)
     }
 
-    /// Whether the caller has closed its sending side, and all that it sent has been read. Unless
-    /// input is waiting, the task is woken when that changes.
+    /// Whether the caller has closed its sending side. Unless input is waiting, the task is woken
+    /// when that changes.
     pub(super) fn has_hung_up(&self, cx: &mut Context<'_>) -> bool {
         while let Poll::Ready(ready) = either!(self, stream => stream.poll_read_ready(cx)) {
             if let Some(is_eof) = ready.map_or(Some(true), |()| self.peek_eof()) {
-                return is_eof;
+                return is_eof || self.is_read_closed();
             }
         }
         false
+    }
+
+    /// Whether tokio has seen the caller close, even behind input that is still unread.
+    fn is_read_closed(&self) -> bool {
+        let ready = either!(self, stream => stream.ready(Interest::READABLE).now_or_never());
+        matches!(ready, Some(Ok(ready)) if ready.is_read_closed())
     }
 
     /// Whether the next read would give the end of the stream or an error, or `None` if it would

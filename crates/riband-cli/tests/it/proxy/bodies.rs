@@ -176,3 +176,69 @@ async fn an_offer_of_tls_is_ignored_and_costs_no_connection() {
     assert!(fleet.requests().iter().all(|seen| seen.header("upgrade").is_none()));
     assert_eq!(fleet.accepted_connections(), 1);
 }
+
+#[tokio::test]
+async fn an_early_answer_keeps_the_connection_or_says_that_it_closes() {
+    let (fleet, proxy) = start(1, "").await;
+    for host in ["unknown", "hello"] {
+        for (length, is_kept) in [(64 * 1024, true), (64 * 1024 + 1, false)] {
+            fleet.always(Reply::status(404).before_body());
+            let head =
+                format!("POST / HTTP/1.1\r\nHost: {host}\r\nContent-Length: {length}\r\n\r\n");
+            let mut stream = proxy.open(&head).await;
+            let answer = read_through(&mut stream, "\r\n\r\n").await;
+            assert_answer(&answer, 404, &[]);
+            assert_eq!(!answer.contains("connection: close"), is_kept, "{answer}");
+            if is_kept {
+                fleet.always(Reply::status(202));
+                stream.write_all(&vec![b'x'; length]).await.unwrap();
+                stream.write_all(b"GET / HTTP/1.1\r\nHost: hello\r\n\r\n").await.unwrap();
+                read_through(&mut stream, "HTTP/1.1 202").await;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_long_upload_that_is_read_whole_keeps_its_connection() {
+    let (_fleet, proxy) = start(1, "").await;
+    let body = "x".repeat(0x20000);
+    for framed in [
+        format!("Content-Length: {}\r\n\r\n{body}", body.len()),
+        format!("Transfer-Encoding: chunked\r\n\r\n20000\r\n{body}\r\n0\r\n\r\n"),
+        format!("Transfer-Encoding: chunked\r\n\r\n20000\r\n{body}\r\n0\r\nsum: 1\r\n\r\n"),
+    ] {
+        let answer =
+            read_through(&mut proxy.open(&format!("{POST}{framed}")).await, "\r\n\r\n").await;
+        assert!(answer.contains(" 200 ") && !answer.contains("connection: close"), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn a_caller_has_left_wherever_in_its_requests_it_hangs_up() {
+    let (fleet, proxy) = start(1, "riband.telemetry.access-log=stderr").await;
+    fleet.always(Reply::hang());
+    let upload = format!("{POST}Content-Length: 20000\r\n\r\n{}", "x".repeat(10_000));
+    let mut left = 0;
+    for (first, later) in [(&*upload, ""), ("GET / HTTP/1.1\r\nHost: hello\r\n\r\n", &*upload)] {
+        for resets in [false, true] {
+            let mut stream = proxy.open(first).await;
+            left += 1;
+            eventually(|| fleet.accepted_connections() == left).await;
+            stream.write_all(later.as_bytes()).await.unwrap();
+            if resets {
+                socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO)).unwrap();
+            }
+            drop(stream);
+            proxy.says("stop=cancelled", left).await;
+        }
+    }
+
+    let (mut caller, pending) =
+        (proxy.http2().await, futures_util::stream::pending::<std::io::Result<&[u8]>>());
+    tokio::select! {
+        _ = caller.begin(request("POST", "/", &[], riband::Body::wrap_stream(pending))) => unreachable!("it hangs"),
+        () = eventually(|| fleet.accepted_connections() > left) => drop(caller),
+    }
+    proxy.says("stop=cancelled", left + 1).await;
+}
