@@ -48,6 +48,11 @@ impl Drop for BufferedBytes {
 pub(crate) struct LargeBufferPermit(usize);
 
 impl LargeBufferPermit {
+    #[inline]
+    pub(crate) fn is_available(bytes: usize) -> bool {
+        LARGE_BUFFER_BYTES.load(Relaxed) + bytes <= MAX_LARGE_BUFFER_BYTES
+    }
+
     pub(crate) fn take(bytes: usize) -> Option<Self> {
         let add = |all: usize| Some(all + bytes).filter(|&all| all <= MAX_LARGE_BUFFER_BYTES);
         LARGE_BUFFER_BYTES.fetch_update(Relaxed, Relaxed, add).ok().map(|_| Self(bytes))

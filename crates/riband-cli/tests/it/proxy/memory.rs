@@ -123,8 +123,9 @@ fn peak_megabytes(proxy: &Proxy) -> usize {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn three_hundred_stalled_transfers_complete_in_little_memory() {
-    for (is_http2, is_upload) in [(false, false), (false, true), (true, false), (true, true)] {
-        let instance = Instance::start(is_http2).await;
+    for case in 0..8 {
+        let [is_upload, is_http2, instance_is_http2] = [1, 2, 4].map(|bit| case & bit != 0);
+        let instance = Instance::start(instance_is_http2).await;
         let proxy = Proxy::start(&instance.settings).await;
         proxy.send(get("/")).await;
         let at_rest = peak_megabytes(&proxy);
@@ -135,7 +136,9 @@ async fn three_hundred_stalled_transfers_complete_in_little_memory() {
         transfers.join_all().await;
         // A release build starts at under 12 MB, and so stays under 64 MB.
         let growth = peak_megabytes(&proxy) - at_rest;
-        println!("HTTP/2: {is_http2}, upload: {is_upload}: {at_rest} MB and {growth} MB more");
+        println!(
+            "HTTP/2: {is_http2} to {instance_is_http2}, upload: {is_upload}: {at_rest} MB and {growth} MB more"
+        );
         assert!(growth <= 52, "{growth} MB");
     }
 }

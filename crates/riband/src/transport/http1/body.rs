@@ -65,19 +65,20 @@ impl ResponseBody {
             decoded = match ready!(input.poll_fill(stream, cx))? {
                 0 if self.decoder.ends_at_close() => {
                     self.connection = None;
-                    Decoded::End
+                    return Poll::Ready(None);
                 }
                 0 => return Poll::Ready(Some(Err(closed_early().into()))),
                 _ => self.decoder.decode(&mut input.bytes)?,
             };
         }
-        self.release_if_complete();
-        Poll::Ready(match decoded {
-            Decoded::Data(data) => Some(Ok(Frame::data(data))),
+        let frame = match decoded {
+            Decoded::Data(data) => Some(Ok(Frame::data(input.hand_out(data)))),
             Decoded::Trailers(trailers) => Some(Ok(Frame::trailers(*trailers))),
             Decoded::NeedsInput => Some(Ok(Frame::data(Bytes::new()))),
             Decoded::End => None,
-        })
+        };
+        self.release_if_complete();
+        Poll::Ready(frame)
     }
 
     /// Frees the connection with the last byte, without waiting for the reader to ask for more.

@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use tokio_util::io::poll_read_buf;
 
 use crate::body::memory::{LargeBufferPermit, PIECE};
@@ -13,6 +14,10 @@ use crate::transport::stream::Stream;
 
 /// The size of a read in a long body, if the connection gets a [`LargeBufferPermit`].
 const LARGE: usize = 256 * 1024;
+
+/// The size of a read while no permit is left. Many long transfers are then under way, and each
+/// that stalls on its way to an HTTP/2 caller holds two reads.
+const SMALL: usize = 16 * 1024;
 
 thread_local! {
     /// An empty buffer that all of this thread's connections share for their next read. A waiting
@@ -26,10 +31,41 @@ thread_local! {
 pub(super) struct ReadBuffer {
     pub(super) bytes: BytesMut,
     /// Held while reads are long.
-    large_buffer: Option<LargeBufferPermit>,
+    large_buffer: Option<Arc<LargeBufferPermit>>,
+}
+
+/// Data in a large buffer, which keeps the permit for as long as it keeps the buffer alive.
+struct LargePiece {
+    data: Bytes,
+    _permit: Arc<LargeBufferPermit>,
+}
+
+impl AsRef<[u8]> for LargePiece {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
 }
 
 impl ReadBuffer {
+    /// Readies decoded `data` for a reader, who may hold it after the response has been read.
+    pub(super) fn hand_out(&self, data: Bytes) -> Bytes {
+        match &self.large_buffer {
+            Some(permit) => Bytes::from_owner(LargePiece { data, _permit: permit.clone() }),
+            None => data,
+        }
+    }
+
+    #[inline]
+    fn read_size(&self) -> usize {
+        let permits_are_left = LargeBufferPermit::is_available(LARGE);
+        match &self.large_buffer {
+            // While permits are scarce, one covers no second buffer beside that which a reader holds.
+            Some(permit) if permits_are_left || Arc::strong_count(permit) == 1 => LARGE,
+            None if permits_are_left => PIECE,
+            _ => SMALL,
+        }
+    }
+
     /// Reads once. Zero means that the instance has closed its side.
     #[inline]
     pub(super) fn poll_fill(
@@ -37,7 +73,7 @@ impl ReadBuffer {
         stream: &mut Stream,
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<usize>> {
-        let size = if self.large_buffer.is_some() { LARGE } else { PIECE };
+        let size = self.read_size();
         let mut buffer = SPARE.try_with(Cell::take).unwrap_or_default();
         if buffer.capacity() != size {
             buffer = BytesMut::with_capacity(size);
@@ -45,7 +81,7 @@ impl ReadBuffer {
         let read = poll_read_buf(Pin::new(stream), cx, &mut buffer);
         let count = buffer.len();
         if count == PIECE && self.large_buffer.is_none() {
-            self.large_buffer = LargeBufferPermit::take(LARGE);
+            self.large_buffer = LargeBufferPermit::take(LARGE).map(Arc::new);
         }
 
         if self.bytes.is_empty() && count >= size / 4 {
@@ -59,7 +95,7 @@ impl ReadBuffer {
         } else {
             self.bytes.extend_from_slice(&buffer);
         }
-        self.large_buffer.take_if(|_| (1..PIECE / 4).contains(&count));
+        self.large_buffer.take_if(|_| (1..SMALL).contains(&count));
         buffer.clear();
         SPARE.try_with(|spare| spare.set(buffer)).ok();
         read
