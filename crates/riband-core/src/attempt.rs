@@ -69,7 +69,7 @@ pub enum Party {
     Instance,
     /// The caller: its upload was slow or failed, or it allowed less time than the route needs.
     Caller,
-    /// This process: it refused or delayed the call, or lacked a resource.
+    /// This process: it refused, delayed or cut off the call, or lacked a resource.
     Riband,
 }
 
@@ -116,7 +116,8 @@ pub enum FailureKind {
     ReadTimeout,
     /// What came back was not HTTP, or was past a limit.
     BadResponse,
-    /// This process lacked something, such as a file descriptor or room in the pool.
+    /// This process lacked something, such as a file descriptor or room in the pool, or it shut
+    /// down.
     Local,
     /// The caller's own body or hook failed.
     Caller,
@@ -211,6 +212,16 @@ impl Attempt {
     /// Who caused it to go badly, if it did.
     pub fn blame(&self) -> Option<Party> {
         self.blame
+    }
+
+    /// Whether its instance outlasted the caller or the deadline, and is to blame for that.
+    pub fn is_unanswered(&self) -> bool {
+        self.was_given_up() && self.blame == Some(Party::Instance)
+    }
+
+    /// Whether the caller left or the deadline passed before it had ended, whoever is to blame.
+    pub(crate) fn was_given_up(&self) -> bool {
+        matches!(self.verdict, Verdict::TimedOut | Verdict::CallerLeft)
     }
 
     /// The status of its response, if it got one.

@@ -47,6 +47,7 @@ impl Code {
     }
 }
 
+pub(crate) const CANCELLED: u8 = 1;
 pub(crate) const DEADLINE_EXCEEDED: u8 = Code::DeadlineExceeded as u8;
 /// The status of a response that ends without one, or with a malformed one.
 pub const UNKNOWN: u8 = 2;

@@ -21,6 +21,7 @@ impl StopReason {
             Self::Cancelled => "cancelled",
             Self::BodyCutOff => "body_cut_off",
             Self::BodyTimeout => "body_timeout",
+            Self::Shutdown => "shutdown",
         }
     }
 }

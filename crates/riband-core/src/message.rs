@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, Method, StatusCode};
 
+use crate::Instant;
+
 /// What the core needs to know of a request.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
@@ -20,6 +22,8 @@ pub struct CallRequest<'a> {
     pub streamed: bool,
     /// The bytes of body that the call keeps in memory. They bound how many calls can queue.
     pub body_bytes: u64,
+    /// When its `grpc-timeout` passes. Unlike the total timeout, that covers the response body.
+    pub grpc_deadline: Option<Instant>,
     /// What the driver attached to the request, for observers.
     pub extensions: Option<&'a http::Extensions>,
 }
@@ -27,7 +31,15 @@ pub struct CallRequest<'a> {
 impl<'a> CallRequest<'a> {
     /// A request whose body, if it has one, is not a stream.
     pub fn new(method: &'a Method, path: &'a str, headers: &'a HeaderMap) -> Self {
-        Self { method, path, headers, streamed: false, body_bytes: 0, extensions: None }
+        Self {
+            method,
+            path,
+            headers,
+            streamed: false,
+            body_bytes: 0,
+            grpc_deadline: None,
+            extensions: None,
+        }
     }
 }
 

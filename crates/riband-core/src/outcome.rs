@@ -78,6 +78,8 @@ pub enum StopReason {
     BodyCutOff,
     /// The read timeout passed in the response body.
     BodyTimeout,
+    /// The sidecar shut down before the call had ended.
+    Shutdown,
 }
 
 impl StopReason {
@@ -114,6 +116,7 @@ impl fmt::Display for StopReason {
             Self::Cancelled => "the caller left",
             Self::BodyCutOff => "the response body was cut off",
             Self::BodyTimeout => "the read timeout passed in the response body",
+            Self::Shutdown => "riband shut down",
         })
     }
 }

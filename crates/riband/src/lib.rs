@@ -89,8 +89,8 @@ pub use hooks::{AttemptInfo, FailedCall, Hooks, Outgoing};
 pub use middleware::{ReqwestBuilder, into_reqwest_error};
 pub use registration::{Listener, Registration};
 pub use response::Response;
-#[doc(hidden)]
-pub use transport::WriteBatching;
 pub use transport::{Upgraded, close_idle_connections};
+#[doc(hidden)]
+pub use {driver::shut_down_thread, transport::WriteBatching};
 #[cfg(feature = "tls")]
 pub use {rustls, transport::TlsConfig};

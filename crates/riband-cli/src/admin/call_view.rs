@@ -158,7 +158,8 @@ impl CallView {
 pub(super) fn error_of(attempt: &Attempt) -> Option<&'static str> {
     match (attempt.verdict(), attempt.status(), attempt.grpc_status()) {
         (Verdict::Failed(kind), ..) => Some(kind.name()),
-        (_, None, _) | (Verdict::CallerLeft, ..) => Some("cancelled"),
+        _ if attempt.is_unanswered() => Some("unanswered"),
+        (_, None, _) | (Verdict::TimedOut | Verdict::CallerLeft, ..) => Some("cancelled"),
         (_, _, Some(code @ 1..)) => Some(grpc::status_name(code)),
         (Verdict::ServerError, Some(status), _) if status.as_u16() < 500 => {
             Some("reported_failure")

@@ -8,7 +8,7 @@ use riband_core::policy::SplitPolicy;
 use serde::Serialize;
 
 use super::history::ServiceHistory;
-use super::instance_history::InstanceHistory;
+use super::instance_history::{Counts, InstanceHistory};
 
 /// The share of failed calls, or of an instance's attempts, from which it counts as failing.
 const FAILING_SHARE: f64 = 0.05;
@@ -17,6 +17,8 @@ const NOTABLE_SHARE: f64 = 0.001;
 /// A caller that hangs up is not a failure. If most callers do, though, the service may have hung
 /// before riband learnt how long its routes usually take.
 const NOTABLE_CANCELLED_SHARE: f64 = 0.5;
+/// An instance is silent once this many callers, and all that it had, left without an answer.
+const NOTABLE_CANCELLED_ATTEMPTS: u64 = 3;
 const NOTABLE_SLOWDOWN: f32 = 2.0;
 const NOTABLE_ATTEMPTS_PER_CALL: f64 = 1.2;
 
@@ -62,7 +64,11 @@ pub(super) fn of_instance(
     past: &InstanceHistory,
     stands_by: bool,
 ) -> (InstanceState, Option<String>) {
-    let (attempts, failed) = past.last_known().map_or((0, 0), |it| (it.attempts, it.failures));
+    let Counts { attempts, failures: failed, route_failures, cancelled } =
+        past.last_known().map(|it| it.counts).unwrap_or_default();
+    let has_served = failed + cancelled < attempts;
+    // A route that fails everywhere excuses only an instance that serves some other.
+    let own_failures = if has_served { failed.saturating_sub(route_failures) } else { failed };
     let wrong_answers =
         past.last_known().map_or(0.0, |it| it.wrong_answers).max(status.wrong_answers());
     let (slowdown, is_quiet) = (past.slowdown(), past.attempts() == 0);
@@ -74,18 +80,21 @@ pub(super) fn of_instance(
         (InstanceState::Excluded, Some("the configuration excludes it".to_owned()))
     } else if let Some(cause) = status.out_of_service {
         (InstanceState::Out, Some(format!("{cause}{evidence}")))
-    } else if failed > 0 && failed as f64 >= attempts as f64 * FAILING_SHARE {
+    } else if own_failures > 0 && own_failures as f64 >= attempts as f64 * FAILING_SHARE {
         (InstanceState::Failing, failures)
     } else if f64::from(wrong_answers) >= FAILING_SHARE {
         let reason = "on some route it answers 4xx far more often than the others";
         (InstanceState::Failing, Some(format!("{reason}{evidence}")))
-    } else if f64::from(status.excess_failures()) >= FAILING_SHARE {
+    } else if route_failures == 0 && f64::from(status.excess_failures()) >= FAILING_SHARE {
         (InstanceState::Failing, Some(failures.unwrap_or("its latest attempts failed".to_owned())))
     } else if slowdown >= NOTABLE_SLOWDOWN {
         (
             InstanceState::Slow,
             Some(format!("it takes about {slowdown:.0} times as long as the others{evidence}")),
         )
+    } else if !has_served && cancelled >= NOTABLE_CANCELLED_ATTEMPTS {
+        let reason = format!("it answered none of {attempts} attempts before their callers left");
+        (InstanceState::Slow, Some(reason))
     } else if stands_by && is_quiet {
         (InstanceState::Standby, Some("instances of a better priority come first".to_owned()))
     } else if status.warm_share() < 1.0 {
@@ -98,7 +107,10 @@ pub(super) fn of_instance(
         let known = if attempts == 0 { "no attempt has ended on it yet" } else { "it was healthy" };
         (InstanceState::Idle, Some(known.to_owned()))
     } else {
-        (InstanceState::Healthy, None)
+        let excuse = (route_failures > 0).then(|| {
+            format!("{route_failures} of {attempts} attempts failed on routes that others fail too")
+        });
+        (InstanceState::Healthy, excuse)
     }
 }
 

@@ -8,8 +8,8 @@ use super::samples::{RingBuffer, WINDOW};
 
 #[derive(Default)]
 pub(super) struct InstanceHistory {
-    /// Each tick's attempts, and how many of them failed.
-    ticks: RingBuffer<(u64, u64), WINDOW>,
+    /// The attempts that ended in each tick.
+    ticks: RingBuffer<Counts, WINDOW>,
     /// The instance's counts at the previous tick.
     before: AttemptCounts,
     /// The balancer's latest estimates of the slowdown. Several are kept, because a single slow
@@ -18,13 +18,21 @@ pub(super) struct InstanceHistory {
     last_known: Option<LastKnown>,
 }
 
+/// The [`AttemptCounts`] of a stretch of time.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub(super) attempts: u64,
+    pub(super) failures: u64,
+    pub(super) route_failures: u64,
+    pub(super) cancelled: u64,
+}
+
 /// The window that ended with an instance's latest attempt. Only another attempt changes it, so an
 /// instance does not come to look healthy just because nothing has called it.
 #[derive(Clone, Copy)]
 pub(super) struct LastKnown {
     pub(super) time: SystemTime,
-    pub(super) attempts: u64,
-    pub(super) failures: u64,
+    pub(super) counts: Counts,
     /// By how much its share of 4xx responses exceeds that of the other instances.
     pub(super) wrong_answers: f32,
     slowdown: f32,
@@ -37,13 +45,16 @@ impl InstanceHistory {
         if now.attempts < before.attempts || now.failures < before.failures {
             before = AttemptCounts::default();
         }
-        self.ticks.push((now.attempts - before.attempts, now.failures - before.failures));
+        self.ticks.push(Counts {
+            attempts: now.attempts - before.attempts,
+            failures: now.failures - before.failures,
+            route_failures: now.route_failures.saturating_sub(before.route_failures),
+            cancelled: now.cancelled.saturating_sub(before.cancelled),
+        });
         self.slowdowns.push(status.slowdown());
         if now.attempts > before.attempts {
-            let (attempts, failures) = (self.attempts(), self.failures());
-            let wrong_answers = status.wrong_answers();
-            self.last_known =
-                Some(LastKnown { time, attempts, failures, wrong_answers, slowdown: 1.0 });
+            let (counts, wrong_answers) = (self.window(), status.wrong_answers());
+            self.last_known = Some(LastKnown { time, counts, wrong_answers, slowdown: 1.0 });
         }
         let (slowdown, is_quiet) = (self.lasting_slowdown(), self.attempts() == 0);
         if let Some(known) = self.last_known.as_mut().filter(|_| !is_quiet) {
@@ -53,12 +64,21 @@ impl InstanceHistory {
 
     /// The attempts in the window.
     pub(super) fn attempts(&self) -> u64 {
-        self.ticks.iter().map(|(attempts, _)| attempts).sum()
+        self.window().attempts
     }
 
     /// Those of them that the instance failed.
     pub(super) fn failures(&self) -> u64 {
-        self.ticks.iter().map(|(_, failures)| failures).sum()
+        self.window().failures
+    }
+
+    fn window(&self) -> Counts {
+        self.ticks.iter().fold(Counts::default(), |sum, tick| Counts {
+            attempts: sum.attempts + tick.attempts,
+            failures: sum.failures + tick.failures,
+            route_failures: sum.route_failures + tick.route_failures,
+            cancelled: sum.cancelled + tick.cancelled,
+        })
     }
 
     pub(super) fn last_known(&self) -> Option<LastKnown> {

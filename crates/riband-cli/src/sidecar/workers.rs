@@ -54,6 +54,7 @@ impl Workers {
             let (stop, stopped) = oneshot::channel();
             let thread = thread::Builder::new().name(format!("riband-{number}")).spawn(|| {
                 let _ = runtime.block_on(stopped);
+                riband::shut_down_thread();
                 // A name lookup that hangs must not hold up the exit.
                 runtime.shutdown_background();
             })?;

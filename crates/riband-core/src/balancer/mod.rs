@@ -138,7 +138,8 @@ impl Balancer {
     #[inline]
     pub(crate) fn count(&mut self, attempt: &Attempt) {
         if let Some(slot) = self.table.slot_of(&attempt.member) {
-            self.table.stats[slot].counts.add(attempt);
+            let is_route_failing = || self.adaptive.is_failing_everywhere(attempt.ticket.route);
+            self.table.stats[slot].counts.add(attempt, is_route_failing);
         }
     }
 

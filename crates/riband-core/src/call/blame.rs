@@ -84,6 +84,7 @@ pub(super) fn decide(
 
 /// Takes the blame off an instance that ran out of time which riband had used up: on earlier
 /// attempts or in the queue since `call_began`, or on an injected delay.
+#[inline]
 pub(super) fn blame_riband_for_late_start(
     attempt: &mut Attempt,
     call_began: Instant,

@@ -11,15 +11,39 @@ use super::lease::BodyProgress;
 use super::{BodyEnd, Call, CallOutcome, Ending, Lease, Phase, StopReason, feedback};
 use crate::overload::Standing;
 use crate::service::State;
-use crate::{Attempt, Event, Instant, Outcome, Verdict};
+use crate::{Attempt, Event, FailureKind, Instant, Outcome, Verdict};
 
 impl Call<'_> {
-    /// Notes that the caller has left, which ends the call unless it has ended.
+    /// Notes that the caller has left, which ends the call unless it has ended. A caller that
+    /// leaves at its own deadline has timed out.
     pub fn leave(&mut self, now: Instant) {
         self.now = now;
-        self.cancel();
+        let reason = match self.is_at_callers_deadline() {
+            true => self.reason_for_expiry(),
+            false => StopReason::Cancelled,
+        };
+        self.cut_short(reason, BodyEnd::Dropped);
+    }
+
+    /// Ends the call, unless it has ended, because this process is shutting down.
+    pub fn shut_down(&mut self, now: Instant) {
+        self.now = now;
+        self.cut_short(StopReason::Shutdown, BodyEnd::Shutdown);
+    }
+
+    /// Ends the call for `reason` or, if it has its answer already, ends that body with `end`.
+    fn cut_short(&mut self, reason: StopReason, end: BodyEnd) {
+        self.stop_unless_ended(reason);
         if let Some(body) = self.body.take() {
-            self.lease(body).end(BodyEnd::Dropped, &self.request, now);
+            self.lease(body).end(end, &self.request, self.now);
+        }
+    }
+
+    /// Why the call stops if its time runs out now.
+    pub(super) fn reason_for_expiry(&self) -> StopReason {
+        match self.standing {
+            Standing::Queued(_) => StopReason::Shed,
+            _ => StopReason::TotalTimeout,
         }
     }
 
@@ -29,11 +53,10 @@ impl Call<'_> {
         matches!(self.phase, Phase::Ended(_)) && self.body.is_none()
     }
 
-    /// Ends the call, unless it has ended.
     #[inline]
-    pub(super) fn cancel(&mut self) {
+    pub(super) fn stop_unless_ended(&mut self, reason: StopReason) {
         if !matches!(self.phase, Phase::Ended(_)) {
-            self.stop(StopReason::Cancelled);
+            self.stop(reason);
         }
     }
 
@@ -57,7 +80,7 @@ impl Call<'_> {
     ) -> Ending {
         let last_sent = || self.attempts.iter().rposition(|attempt| attempt.sent);
         let answer = match reason {
-            StopReason::Cancelled | StopReason::CallerFailed => None,
+            StopReason::Cancelled | StopReason::CallerFailed | StopReason::Shutdown => None,
             _ => self.last_reply.filter(|&last| after == Some(last) || last_sent() == Some(last)),
         };
         // A lone attempt that has just ended leaves nothing running, and has raced no other.
@@ -114,6 +137,7 @@ impl Call<'_> {
             answer,
             reason,
             began: self.began,
+            grpc_deadline: self.request.grpc_deadline,
             injection: self.injection,
             own_timeouts: self.own_timeouts(),
             admission: Some(self.take_admission()),
@@ -127,7 +151,9 @@ impl Call<'_> {
         let (service, policy, request) = (self.service, self.policy, &self.request);
         let own =
             || OwnTimeouts::new(policy, service.policy.for_route(request.method, request.path));
-        blame::decide(&mut self.attempts[attempt], verdict, own, self.now);
+        let attempt = &mut self.attempts[attempt];
+        blame::decide(attempt, verdict, own, self.now);
+        blame::blame_riband_for_late_start(attempt, self.began, self.injection.is_some());
     }
 
     fn own_timeouts(&self) -> OwnTimeouts {
@@ -155,12 +181,11 @@ impl Call<'_> {
         let verdict = match reason {
             StopReason::TotalTimeout => Verdict::TimedOut,
             StopReason::Cancelled => Verdict::CallerLeft,
+            StopReason::Shutdown => Verdict::Failed(FailureKind::Local),
             _ => Verdict::Superseded,
         };
         self.decide(index, verdict);
-        let attempt = &mut self.attempts[index];
-        blame::blame_riband_for_late_start(attempt, self.began, self.injection.is_some());
-        feedback::attempt_ended(state, attempt, None, now);
+        feedback::attempt_ended(state, &self.attempts[index], None, now);
     }
 
     /// Whether the caller is to get a 5xx, or no response through the service's fault.

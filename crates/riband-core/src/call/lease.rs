@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::admission::Admission;
 use super::blame::{self, OwnTimeouts};
 use super::injection::Injection;
-use super::{CallOutcome, CallRequest, StopReason, feedback};
+use super::{CallOutcome, CallRequest, StopReason, deadline, feedback};
 use crate::service::Shared;
 use crate::{Attempt, Event, FailureKind, Instant, Party, Verdict};
 
@@ -26,6 +26,7 @@ pub struct Lease {
     pub(super) answer: usize,
     pub(super) reason: StopReason,
     pub(super) began: Instant,
+    pub(super) grpc_deadline: Option<Instant>,
     pub(super) injection: Option<Injection>,
     pub(super) own_timeouts: OwnTimeouts,
     /// Taken when the call ends.
@@ -47,6 +48,8 @@ pub enum BodyEnd {
     TimedOut,
     /// The caller dropped it.
     Dropped,
+    /// This process is shutting down.
+    Shutdown,
 }
 
 /// How a body has arrived so far.
@@ -108,6 +111,7 @@ impl Lease {
         let (verdict, reason) = match end {
             BodyEnd::Failed(kind) => (Verdict::Failed(kind), StopReason::of_body(kind)),
             BodyEnd::TimedOut => (Verdict::TimedOut, StopReason::TotalTimeout),
+            BodyEnd::Shutdown => (Verdict::Failed(FailureKind::Local), StopReason::Shutdown),
             BodyEnd::Dropped if silence.is_some() => (Verdict::CallerLeft, StopReason::Cancelled),
             // A caller that does not want the rest has had all that it asked for.
             _ => {
@@ -115,9 +119,21 @@ impl Lease {
                 (blame::verdict_on(status, attempt.grpc_status), self.reason)
             }
         };
-        blame::decide(attempt, verdict, || self.own_timeouts, now);
         let looks_hung = || self.shared.with_state(now, |state| state.balancer.looks_hung(attempt));
-        if verdict == Verdict::CallerLeft && !body.was_overdue(attempt, silence, looks_hung) {
+        let has_left = verdict == Verdict::CallerLeft;
+        let has_expired = (has_left || deadline::is_grpc_expiry(verdict, attempt.grpc_status))
+            && deadline::is_due(self.grpc_deadline, self.began, now);
+        // A response without a message by its deadline is no stream. One with messages may be a
+        // stream that its caller meant to end then.
+        let was_overdue = (has_expired && body.waited_for_first.is_none())
+            || ((has_left || has_expired) && body.was_overdue(attempt, silence, looks_hung));
+        let (verdict, reason) = match (has_expired, was_overdue) {
+            (true, true) => (Verdict::TimedOut, StopReason::TotalTimeout),
+            (true, false) => (Verdict::CallerLeft, StopReason::Cancelled),
+            (false, _) => (verdict, reason),
+        };
+        blame::decide(attempt, verdict, || self.own_timeouts, now);
+        if verdict == Verdict::CallerLeft && !was_overdue {
             attempt.blame = Some(Party::Caller);
         }
         blame::blame_riband_for_late_start(attempt, self.began, self.injection.is_some());

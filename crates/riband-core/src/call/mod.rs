@@ -7,6 +7,7 @@
 
 mod admission;
 mod blame;
+mod deadline;
 mod ending;
 mod feedback;
 mod injection;
@@ -166,12 +167,7 @@ impl<'a> Call<'a> {
         match self.phase {
             Phase::Ended(ending) => Step::Done(ending),
             _ if self.deadline.is_some_and(|deadline| now >= deadline) => {
-                let queued = matches!(self.standing, Standing::Queued(_));
-                Step::Done(self.stop(if queued {
-                    StopReason::Shed
-                } else {
-                    StopReason::TotalTimeout
-                }))
+                Step::Done(self.stop(self.reason_for_expiry()))
             }
             Phase::Injecting => self.inject(waker),
             Phase::Running { hedge_at: Some(at) } if now >= at => self.hedge(),
@@ -251,7 +247,7 @@ impl<'a> Call<'a> {
     /// streaming, its lease.
     #[inline]
     pub fn finish(&mut self) -> (SmallVec<[Attempt; 1]>, Option<Lease>) {
-        self.cancel();
+        self.stop_unless_ended(StopReason::Cancelled);
         let lease = self.body.take().map(|body| self.lease(body));
         (std::mem::take(&mut self.attempts), lease)
     }
@@ -283,8 +279,13 @@ impl<'a> Call<'a> {
         reply: Option<&Reply<'_>>,
     ) {
         let (shared, now) = (&self.service.shared, self.now);
-        // Nothing in its body can make a server error better or worse, so that is not waited for.
-        let streaming = reply.filter(|reply| reply.streaming && verdict != Verdict::ServerError);
+        let (verdict, resend) = match self.has_expired_at_instance(attempt, verdict) {
+            true => (Verdict::TimedOut, resend.or(Err(StopReason::TotalTimeout))),
+            false => (verdict, resend),
+        };
+        // Nothing in its body can make a failure better or worse, so that is not waited for.
+        let has_failed = matches!(verdict, Verdict::ServerError | Verdict::TimedOut);
+        let streaming = reply.filter(|reply| reply.streaming && !has_failed);
         let wait = shared.with_state(now, |state| {
             let next = match resend {
                 Err(reason @ (StopReason::Answered | StopReason::CallerFailed)) => Err(reason),

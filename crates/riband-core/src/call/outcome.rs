@@ -47,6 +47,7 @@ fn without_answer(
     let deciding = deciding_attempt(attempts).map(|index| attempts[index].verdict);
     let (verdict, blame) = match (reason, deciding) {
         (StopReason::CallerFailed, _) => (Verdict::Failed(FailureKind::Caller), Party::Caller),
+        (StopReason::Shutdown, _) => (Verdict::Failed(FailureKind::Local), Party::Riband),
         (StopReason::Cancelled, _) => (Verdict::CallerLeft, blame_for_leaving(attempts, elapsed)),
         (StopReason::TotalTimeout, _) => (Verdict::TimedOut, blame_for_failing(attempts)),
         (_, None) => (Verdict::Refused, Party::Riband),

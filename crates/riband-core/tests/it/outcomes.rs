@@ -5,14 +5,14 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, Method, StatusCode};
-use riband_core::policy::Policy;
-use riband_core::settings::ServiceSettings;
+use riband_core::policy::{CallPolicy, Policy};
+use riband_core::settings::{CallSettings, ServiceSettings};
 use riband_core::{
     BodyEnd, BreakerState, Call, CallOutcome, CallRequest, Event, Failure, FailureKind, Instant,
     Lease, Observer, Party, Reply, Service, ServiceName, Step, StopReason, Verdict,
 };
 
-use crate::support::{Bench, OK, in_turn, instances, ms, report};
+use crate::support::{Act, Bench, OK, in_turn, instances, ms, report};
 
 #[derive(Default)]
 struct Outcomes(Mutex<Vec<CallOutcome>>);
@@ -78,6 +78,39 @@ impl Observed {
         lease
     }
 
+    /// The policy of a request that states this timeout.
+    fn stating(&self, timeout: Duration) -> CallPolicy {
+        let own = CallSettings::new().total_timeout(timeout);
+        self.service.policy().for_request(&Method::POST, "/", &own).unwrap()
+    }
+
+    /// A call under a policy from [`stating`](Self::stating), to a route that has never answered.
+    fn begin_stating<'a>(&'a self, policy: &'a CallPolicy, is_grpc: bool) -> Call<'a> {
+        let mut request = CallRequest::new(&Method::POST, "/new", &self.headers);
+        request.grpc_deadline = policy.total_timeout.filter(|_| is_grpc).map(|it| at(0) + it);
+        let mut call = Call::new(&self.service, policy, request, at(0));
+        assert_eq!(call.poll(at(0), Waker::noop()), Step::Send(0));
+        call.on_sent(0);
+        call
+    }
+
+    /// Such a gRPC call with a timeout of 500 ms, whose caller waits for the first message.
+    fn grpc_head(&self) -> Lease {
+        let (policy, mut reply) = (self.stating(ms(500)), self.reply(200));
+        let mut call = self.begin_stating(&policy, true);
+        reply.streaming = true;
+        call.on_reply(0, &reply, at(10));
+        let mut lease = call.finish().1.unwrap();
+        lease.on_wait(at(10));
+        lease
+    }
+
+    /// How the call was judged.
+    fn judgement(&self) -> (Verdict, StopReason, Option<Party>) {
+        let (outcome, _) = self.result();
+        (outcome.verdict, outcome.reason, outcome.blame)
+    }
+
     /// The call's outcome, and whether it opened the breaker.
     fn result(&self) -> (CallOutcome, bool) {
         let [outcome] = self.outcomes.0.lock().unwrap()[..] else { panic!("not one outcome") };
@@ -86,6 +119,18 @@ impl Observed {
         (outcome, status.breaker == Some(BreakerState::Open))
     }
 }
+
+const TIMED_OUT: (Verdict, StopReason, Option<Party>) =
+    (Verdict::TimedOut, StopReason::TotalTimeout, Some(Party::Instance));
+const LEFT: (Verdict, StopReason, Option<Party>) =
+    (Verdict::CallerLeft, StopReason::Cancelled, Some(Party::Caller));
+/// The ways in which a caller or a gRPC server ends a body whose deadline has passed.
+const EXPIRIES: [BodyEnd; 4] = [
+    BodyEnd::Dropped,
+    BodyEnd::Grpc(4),
+    BodyEnd::Grpc(1),
+    BodyEnd::Failed(FailureKind::ConnectionLost),
+];
 
 fn slow_from(time: Duration) -> ServiceSettings {
     in_turn().breaker_slow_time(time)
@@ -251,5 +296,95 @@ fn callers_that_leave_soon_after_a_steady_routes_usual_time_reveal_a_hang() {
     for (began, waited, failures) in [(40_000, 700, 0), (41_000, 1000, 1)] {
         bench.start(at(began)).0.leave(at(began + waited));
         assert_eq!(bench.service.status(at(began + waited)).instances[0].counts.failures, failures);
+    }
+}
+
+#[test]
+fn a_caller_that_leaves_at_its_stated_deadline_has_timed_out() {
+    for is_grpc in [false, true] {
+        for (left_at, judgement) in [(400, LEFT), (480, TIMED_OUT), (520, TIMED_OUT)] {
+            let observed = Observed::new(in_turn());
+            let policy = observed.stating(ms(500));
+            observed.begin_stating(&policy, is_grpc).leave(at(left_at));
+            assert_eq!(observed.judgement(), judgement, "{left_at}");
+        }
+    }
+}
+
+#[test]
+fn a_grpc_deadline_is_judged_alike_whichever_timer_fires_first() {
+    type End = fn(&mut Call<'_>, &Observed, Instant);
+    fn answer(call: &mut Call<'_>, observed: &Observed, code: u8, now: Instant) {
+        let mut reply = observed.reply(200);
+        reply.grpc_status = Some(code);
+        call.on_reply(0, &reply, now);
+    }
+    let by_instance: [End; 3] = [
+        |call, of, now| answer(call, of, 4, now),
+        |call, of, now| answer(call, of, 1, now),
+        |call, _, now| call.on_failure(0, Failure::sent(FailureKind::ConnectionLost), now),
+    ];
+    let by_riband: End = |call, _, now| _ = call.poll(now, Waker::noop());
+    for (end, millis) in by_instance.map(|end| (end, 499)).into_iter().chain([(by_riband, 500)]) {
+        for (millis, has_expired) in [(millis, true), (300, false)] {
+            let observed = Observed::new(in_turn());
+            let policy = observed.stating(ms(500));
+            end(&mut observed.begin_stating(&policy, true), &observed, at(millis));
+            assert_eq!(observed.judgement() == TIMED_OUT, has_expired, "{:?}", observed.result());
+        }
+    }
+}
+
+#[test]
+fn a_grpc_response_without_a_message_by_its_deadline_has_timed_out() {
+    for end in EXPIRIES {
+        for (millis, has_expired) in [(300, false), (480, true), (900, true)] {
+            let observed = Observed::new(in_turn());
+            observed.grpc_head().end(end, &observed.request(), at(millis));
+            assert_eq!(observed.judgement() == TIMED_OUT, has_expired, "{end:?} at {millis}");
+        }
+    }
+}
+
+#[test]
+fn a_grpc_stream_that_runs_to_its_deadline_blames_no_instance() {
+    for end in EXPIRIES {
+        let observed = Observed::new(in_turn());
+        let mut lease = observed.grpc_head();
+        lease.on_data(|| at(20));
+        lease.on_wait(at(20));
+        lease.end(end, &observed.request(), at(500));
+        assert_eq!(observed.judgement(), LEFT, "{end:?}");
+    }
+}
+
+#[test]
+fn a_call_that_a_shutdown_cuts_off_is_ribands_failure() {
+    for has_head in [false, true] {
+        let observed = Observed::new(in_turn());
+        if has_head {
+            observed.early_head(true).end(BodyEnd::Shutdown, &observed.request(), at(2_000));
+        } else {
+            observed.begin_at(at(0)).shut_down(at(2_000));
+        }
+        let (outcome, opened) = observed.result();
+        assert_eq!((outcome.reason, outcome.blame), (StopReason::Shutdown, Some(Party::Riband)));
+        assert_eq!((outcome.is_failure(), opened), (true, false));
+        let instances = observed.service.status(at(2_000)).instances;
+        assert!(instances.iter().all(|instance| instance.counts.failures == 0));
+    }
+}
+
+#[test]
+fn failures_are_the_routes_only_if_no_instance_serves_it() {
+    for (b_answers, route_failures) in [(OK, 0), (Act::Status(500), 17)] {
+        let mut bench = Bench::new(&in_turn(), 2);
+        for _ in 0..20 {
+            bench
+                .call(&Method::POST, |name| if name == 'A' { Act::Status(500) } else { b_answers });
+        }
+        let instances = bench.service.status(bench.now).instances;
+        let counted: u64 = instances.iter().map(|it| it.counts.route_failures).sum();
+        assert_eq!(counted, route_failures);
     }
 }

@@ -16,6 +16,7 @@ mod inspect;
 mod peer;
 mod prepare;
 mod response_body;
+mod shutdown;
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -29,6 +30,7 @@ pub(crate) use external_client::ExternalClient;
 pub use headers::PreserveHost;
 pub(crate) use headers::{HeadRewriter, strip_response};
 pub(crate) use prepare::{CallOptions, PreparedCall, total_timeout};
+pub use shutdown::shut_down_thread;
 
 use attempt::{Attempts, Received};
 use held_response::HeldResponse;
@@ -52,6 +54,7 @@ impl PreparedCall<'_> {
         let body = Replay::new(body);
         let mut request = CallRequest::new(&head.method, head.uri.path(), &head.headers);
         (request.streamed, request.body_bytes) = (body.is_stream(), body_bytes.unwrap_or(0));
+        request.grpc_deadline = self.grpc_deadline;
         request.extensions = Some(&head.extensions);
         let sent = AtomicBool::new(false);
         let mut driver = Driver {
@@ -110,7 +113,7 @@ impl PreparedCall<'_> {
         let is_arriving = response.body().as_bytes().is_none();
         let deadline = self.body_deadline().filter(|_| is_arriving).map(BodyDeadline::new);
         if let Some(lease) = lease {
-            response = response_body::track(response, lease, head, deadline.clone());
+            response = response_body::track(response, lease, self, deadline.clone());
         }
         HeadRewriter::of(destination).finish(response.headers_mut(), attempts[answer].instance());
         injected::mark(response.headers_mut(), fault);
@@ -260,7 +263,11 @@ impl Drop for Driver<'_> {
         if !self.call.has_ended() {
             let now = clock::now();
             self.check_body(now);
-            self.call.leave(now);
+            if shutdown::is_shutting_down() {
+                self.call.shut_down(now);
+            } else {
+                self.call.leave(now);
+            }
         }
     }
 }

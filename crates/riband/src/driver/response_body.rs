@@ -7,28 +7,36 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::request::Parts;
 use http::{Response, StatusCode, Version};
-use http_body::SizeHint;
+use http_body::{Body as _, SizeHint};
 use riband_core::{BodyEnd, Lease, grpc};
 
+use super::{PreparedCall, shutdown};
 use crate::body::PollFrame;
 use crate::response::BodyDeadline;
 use crate::telemetry::RequestSummary;
 use crate::{Body, Error, clock};
 
-/// Wraps the body of `response`, so that it ends the call's `lease`. `head` is the request's.
+/// Wraps the body of `response`, so that it ends the `lease` of `call`.
 pub(super) fn track(
     response: Response<Body>,
     lease: Lease,
-    head: &Parts,
+    call: &PreparedCall<'_>,
     deadline: Option<Arc<BodyDeadline>>,
 ) -> Response<Body> {
-    let call = Some((lease, RequestSummary::new(head)));
+    let is_forwarded = call.options.is_forwarded;
+    let call = Some((lease, RequestSummary::new(call.head)));
     let end_without_status =
         if expects_grpc_status(&response) { BodyEnd::Grpc(grpc::UNKNOWN) } else { BodyEnd::Whole };
     response.map(|body| {
-        Body::of(TrackedBody { body, call, end_without_status, deadline, has_failed: false })
+        Body::of(TrackedBody {
+            body,
+            call,
+            end_without_status,
+            deadline,
+            is_forwarded,
+            has_failed: false,
+        })
     })
 }
 
@@ -48,6 +56,8 @@ struct TrackedBody {
     /// What it means if the body ends without a `grpc-status`.
     end_without_status: BodyEnd,
     deadline: Option<Arc<BodyDeadline>>,
+    /// A program may drop a body that it has no use for. A proxy does so only if its caller is gone.
+    is_forwarded: bool,
     /// Reading on after an error must not look like a clean end.
     has_failed: bool,
 }
@@ -104,7 +114,21 @@ impl http_body::Body for TrackedBody {
 
 impl Drop for TrackedBody {
     fn drop(&mut self) {
-        let has_timed_out = self.deadline.as_deref().is_some_and(BodyDeadline::was_missed);
-        self.end(if has_timed_out { BodyEnd::TimedOut } else { BodyEnd::Dropped });
+        let Some((lease, _)) = &mut self.call else { return };
+        // A server stops reading at the stated length, which HTTP/2 may reach before its stream ends.
+        let has_all_bytes = self.body.size_hint().exact() == Some(0);
+        let end = if has_all_bytes && self.end_without_status == BodyEnd::Whole {
+            BodyEnd::Whole
+        } else if shutdown::is_shutting_down() {
+            BodyEnd::Shutdown
+        } else if self.deadline.as_deref().is_some_and(BodyDeadline::was_missed) {
+            BodyEnd::TimedOut
+        } else {
+            if self.is_forwarded {
+                lease.on_wait(clock::now());
+            }
+            BodyEnd::Dropped
+        };
+        self.end(end);
     }
 }

@@ -297,7 +297,7 @@ fn attempt_label(attempt: &Attempt) -> &'static str {
     match (attempt.verdict(), attempt.blame(), attempt.status()) {
         (Verdict::Failed(_), Some(Party::Caller), _) => "caller",
         (Verdict::Failed(kind), ..) => kind.name(),
-        (Verdict::TimedOut | Verdict::CallerLeft, Some(Party::Instance), _) => "unanswered",
+        _ if attempt.is_unanswered() => "unanswered",
         (verdict, _, Some(status)) => answer_label(verdict, status, attempt.grpc_status()),
         _ => "cancelled",
     }

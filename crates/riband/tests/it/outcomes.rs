@@ -189,6 +189,16 @@ async fn a_hang_that_outlasts_its_caller_is_a_failure() {
 }
 
 #[tokio::test]
+async fn a_caller_that_leaves_at_its_grpc_timeout_without_a_message_has_timed_out() {
+    let mut observed = Observed::new(Wire::Grpc, in_turn());
+    observed.fleet.always(grpc_status("0", true).chunked().stall_after(0));
+    let response = observed.post("/a.B/C").header("grpc-timeout", "900m").send().await.unwrap();
+    tokio::time::timeout(ms(850), response.bytes()).await.unwrap_err();
+    let call = observed.only_call();
+    assert_eq!((call.failed, call.outcome.verdict), (true, Verdict::TimedOut));
+}
+
+#[tokio::test]
 async fn closing_a_stream_or_ignoring_a_body_is_no_failure() {
     for wire in Wire::BOTH {
         let mut observed = Observed::new(wire, in_turn().breaker_min_calls(1));

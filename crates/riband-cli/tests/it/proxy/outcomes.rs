@@ -8,11 +8,12 @@ use futures_util::stream::{self, StreamExt};
 use http::Request;
 use riband::Body;
 use riband_fleet::{Fleet, Reply, eventually};
+use rustix::process::Signal;
 use serde_json::Value;
 use tokio::time::sleep;
 
 use super::admin::{ADMIN, await_text};
-use super::support::{Caller, Proxy, get, request, start};
+use super::support::{Caller, Proxy, get, read_through, request, start};
 
 const LOG: &str = "riband.telemetry.access-log=stderr\n";
 const JSON: &str = "riband.telemetry.access-log-format=json\n";
@@ -140,6 +141,7 @@ async fn callers_that_give_up_on_a_hang_are_timed_and_make_the_service_failing()
         }
         let call = logged_call(&proxy).await;
         assert_eq!([&call["verdict"], &call["blame"]], ["caller_left", "instance"]);
+        assert_eq!(call["attempts"][0]["error"], "unanswered");
         assert!(call["duration_ms"].as_f64().unwrap() >= 1_100.0, "{call}");
         let status = await_text(&proxy, "/status.json", "100% of calls fail.").await;
         assert!(status.contains(r#""health":"failing""#), "{status}");
@@ -207,4 +209,113 @@ async fn the_access_log_has_the_requests_id_as_text() {
     let (_fleet, proxy) = start(1, &format!("{LOG}{JSON}")).await;
     proxy.send(with_id()).await;
     assert_eq!(logged_call(&proxy).await["request_id"], "a \"b\"");
+}
+
+#[tokio::test]
+async fn a_grpc_call_that_dies_at_its_deadline_has_timed_out_even_after_a_head() {
+    let head = Reply::ok().header("content-type", "application/grpc").body("x").chunked();
+    for reply in [Reply::hang(), head.stall_after(0)] {
+        let (fleet, proxy) = start(1, &format!("{ADMIN}{LOG}{JSON}")).await;
+        fleet.always(reply);
+        let (mut caller, mut request) = (proxy.http2().await, post(true, "/a.B/C", "x"));
+        request.headers_mut().insert("grpc-timeout", "900m".parse().unwrap());
+        let patience = async {
+            eventually(|| fleet.in_flight() == 1).await;
+            sleep(Duration::from_millis(850)).await;
+        };
+        tokio::select! {
+            _ = caller.call(request) => {}
+            () = patience => {}
+        }
+        let call = logged_call(&proxy).await;
+        assert_eq!([&call["verdict"], &call["blame"]], ["total_timeout", "instance"]);
+        await_text(
+            &proxy,
+            "/metrics",
+            r#"riband_calls_total{service="hello",outcome="timeout"} 1"#,
+        )
+        .await;
+        await_text(&proxy, "/status.json", "100% of calls fail.").await;
+    }
+}
+
+const GET: &str = "GET / HTTP/1.1\r\nhost: hello\r\n\r\n";
+
+/// More than the sockets on its way can hold.
+fn long_download() -> Reply {
+    Reply::ok().body(vec![0; 32 << 20])
+}
+
+#[tokio::test]
+async fn a_download_that_its_caller_abandons_or_stops_reading_is_not_logged_as_whole() {
+    for hangs_up in [true, false] {
+        let settings = format!("{LOG}{JSON}riband.sidecar.body-timeout=1s");
+        let (fleet, proxy) = start(1, &settings).await;
+        fleet.always(long_download());
+        let mut stream = proxy.open(GET).await;
+        read_through(&mut stream, "\r\n\r\n").await;
+        sleep(Duration::from_millis(200)).await;
+        let _open = (!hangs_up).then_some(stream);
+        let call = logged_call(&proxy).await;
+        let judgement = [&call["verdict"], &call["stop_reason"], &call["blame"]];
+        assert_eq!(judgement, ["caller_left", "cancelled", "caller"]);
+        assert_eq!(call["failed"], false);
+    }
+}
+
+#[tokio::test]
+async fn a_whole_download_is_logged_as_answered() {
+    for protocol in ["http1", "http2"] {
+        let (fleet, proxy) =
+            start(1, &format!("{LOG}{JSON}riband.default.protocol={protocol}")).await;
+        fleet.always(Reply::ok().body("hello").trickle(2, Duration::from_millis(20)));
+        proxy.send(get("/")).await;
+        let call = logged_call(&proxy).await;
+        assert_eq!([&call["verdict"], &call["stop_reason"]], ["success", "answered"]);
+    }
+}
+
+#[tokio::test]
+async fn calls_that_outlast_the_shutdown_grace_are_blamed_on_riband() {
+    let (fleet, proxy) = start(1, &format!("{LOG}riband.sidecar.shutdown-grace=200ms")).await;
+    let events = Reply::ok().body("event, event").chunked().stall_after(5);
+    fleet.script([events, long_download(), Reply::hang()]);
+    let mut streams = Vec::new();
+    for _ in 0..2 {
+        let mut stream = proxy.open(GET).await;
+        read_through(&mut stream, "\r\n\r\n").await;
+        streams.push(stream);
+    }
+    streams.push(proxy.open(GET).await);
+    eventually(|| fleet.requests().len() == 3).await;
+    proxy.signal(Signal::TERM);
+    proxy.says("stop=shutdown ", 3).await;
+    proxy.says(" blame=riband", 3).await;
+}
+
+#[tokio::test]
+async fn a_route_that_fails_everywhere_shows_no_instance_as_failing_that_serves_another() {
+    for (other_path, state) in [("/item", "healthy"), ("/report", "failing")] {
+        let (fleet, proxy) = start(2, &format!("{ADMIN}riband.default.rule=round-robin")).await;
+        break_report(&fleet);
+        let mut caller = connect(&proxy, false).await;
+        for path in ["/report", other_path, other_path].repeat(50) {
+            caller.call(post(false, path, ())).await.unwrap();
+        }
+        let status = await_text(&proxy, "/status.json", " of 75 attempts failed").await;
+        assert_eq!(status.matches(&format!(r#""state":"{state}""#)).count(), 2, "{status}");
+    }
+}
+
+#[tokio::test]
+async fn an_instance_that_has_answered_nobody_is_not_healthy() {
+    let (fleet, proxy) = start(1, ADMIN).await;
+    fleet.always(Reply::hang());
+    for calls in 1..=3 {
+        let _stream = proxy.open(GET).await;
+        eventually(|| fleet.requests().len() == calls).await;
+    }
+    // On a busy machine a wait may be long enough to count as a failure.
+    let status = await_text(&proxy, "/status.json", " of 3 attempts").await;
+    assert!(!status.contains(r#""state":"healthy""#), "{status}");
 }

@@ -75,6 +75,8 @@ pub(super) struct RouteErrors {
     /// The serial number of the instance that failed it last.
     last_failed_by: Option<u64>,
     last_success: Instant,
+    /// The failures since then that `rate` has learnt from.
+    failures_in_a_row: u8,
 }
 
 /// How much more often than its routes explain an instance fails.
@@ -98,6 +100,11 @@ impl RouteErrors {
         self.rate > BROKEN
     }
 
+    /// This shows much sooner than [`is_broken`](Self::is_broken), and is less sure.
+    pub(super) fn is_failing_everywhere(&self) -> bool {
+        self.failures_in_a_row >= 2
+    }
+
     /// How much a failure of this route counts towards an ejection, from 0 to 1. In full if it
     /// fails under 5% (e⁻³) of calls, so that three in a row are always a 1 in 8,000 chance.
     pub(super) fn blame_on_instance(&self) -> Ratio {
@@ -111,7 +118,7 @@ impl RouteErrors {
         } else if self.learns_from(instance) {
             self.rate.average_in(Ratio::ZERO, ROUTE_MEMORY);
         }
-        self.last_success = now;
+        (self.last_success, self.failures_in_a_row) = (now, 0);
     }
 
     /// One instance that fails again and again says nothing about the route.
@@ -119,6 +126,7 @@ impl RouteErrors {
         let is_another = self.last_failed_by.replace(serial).is_some_and(|last| last != serial);
         if is_another && self.learns_from(instance) {
             self.rate.average_in(Ratio::ONE, ROUTE_MEMORY);
+            self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
         }
     }
 

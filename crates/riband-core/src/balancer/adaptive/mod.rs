@@ -315,6 +315,11 @@ impl Adaptive {
         self.routes[route].errors.is_broken()
     }
 
+    /// Whether several instances have failed `route` since any served it.
+    pub(super) fn is_failing_everywhere(&self, route: RouteId) -> bool {
+        self.routes[route].errors.is_failing_everywhere()
+    }
+
     /// The wait after which an attempt is due a hedge, if its route is known well enough.
     pub(super) fn hedge_delay(&self, ticket: Ticket) -> Option<Seconds> {
         if ticket.route == RouteId::OVERFLOW {
