@@ -91,6 +91,6 @@ pub use registration::{Listener, Registration};
 pub use response::Response;
 pub use transport::{Upgraded, close_idle_connections};
 #[doc(hidden)]
-pub use {driver::shut_down_thread, transport::WriteBatching};
+pub use {driver::shut_down_thread, transport::BodyReadTimeout, transport::WriteBatching};
 #[cfg(feature = "tls")]
 pub use {rustls, transport::TlsConfig};

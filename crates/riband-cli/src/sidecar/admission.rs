@@ -75,8 +75,8 @@ pub(super) fn admit(
     } else if control {
         head.extensions.insert(control::take(&mut head.headers)?);
     }
-    if let Some((spring, _)) = &caller.port.spring {
-        spring.set_stream_timeout(head, target.service(), &caller.shared.client);
+    if let (Some((spring, _)), Some(service)) = (&caller.port.spring, &caller.port.service) {
+        spring.set_stream_timeout(head, &service.load(), &caller.shared.client);
     }
     if expect {
         check_expect(head)?;

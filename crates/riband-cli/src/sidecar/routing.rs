@@ -1,6 +1,6 @@
 //! Finds the service that a request names, and whether its caller may use it.
 
-use http::header::ORIGIN;
+use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Scheme;
 use http::{HeaderMap, Uri};
@@ -93,6 +93,8 @@ impl Target {
             self.preserves_host = (port.spring.as_ref())
                 .is_some_and(|(_, address)| spring::is_chosen_host(&self.authority, *address));
             if self.preserves_host {
+                // HTTP/2 states it as `:authority`.
+                head.headers.extend(self.authority.parse().ok().map(|host| (HOST, host)));
                 head.extensions.insert(PreserveHost);
             }
         } else if settings.path_routing && is_own_name(settings, host) {

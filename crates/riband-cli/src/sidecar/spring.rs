@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::ACCEPT;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
-use riband::{CallSettings, Client, ServiceName};
+use http::{HeaderMap, HeaderValue};
+use riband::{BodyReadTimeout, CallSettings, Client, ServiceName};
 
 use crate::hosts::{address_of, host_in};
 
@@ -28,23 +30,42 @@ pub(crate) struct SpringCaller {
 }
 
 impl SpringCaller {
-    /// Gives a request for a stream only the read timeout from riband's own keys. Java's were
-    /// written for Feign or Ribbon, which read no streams.
-    pub(super) fn set_stream_timeout(&self, head: &mut Parts, service: &str, client: &Client) {
-        let accepted = head.headers.get(ACCEPT).map_or(&[][..], |value| value.as_bytes());
-        let is_stream = STREAM_TYPES.iter().any(|it| accepted.starts_with(it.as_bytes()));
-        if !is_stream || self.with_riband_timeout.contains(service) {
+    /// Gives a stream only the read timeout from riband's own keys. Java's were written for Feign
+    /// or Ribbon, which read no streams. A request that accepts any type shows itself to be for a
+    /// stream only by its response.
+    pub(super) fn set_stream_timeout(
+        self: &Arc<Self>,
+        head: &mut Parts,
+        service: &ServiceName,
+        client: &Client,
+    ) {
+        let own = head.extensions.get::<CallSettings>().and_then(|own| own.read_timeout);
+        if own.is_some() || self.with_riband_timeout.contains(service) {
             return;
         }
-        let settings = client.settings();
-        let routes = settings.effective(service).routes.unwrap_or_default();
-        let route = routes.iter().find(|route| route.matches(&head.method, head.uri.path()));
-        let default =
-            settings.default.call.read_timeout.filter(|_| self.has_riband_default_timeout);
-        let timeout = route.and_then(|route| route.call.read_timeout).or(default);
-        let call = head.extensions.get_or_insert_default::<CallSettings>();
-        call.read_timeout.get_or_insert(timeout.unwrap_or(Duration::ZERO));
+        let (spring, settings, service) = (self.clone(), client.settings(), service.clone());
+        let (method, uri) = (head.method.clone(), head.uri.clone());
+        let timeout = move || {
+            let routes = settings.effective(service.as_str()).routes.unwrap_or_default();
+            let route = routes.iter().find(|route| route.matches(&method, uri.path()));
+            let default =
+                settings.default.call.read_timeout.filter(|_| spring.has_riband_default_timeout);
+            route.and_then(|route| route.call.read_timeout).or(default).unwrap_or(Duration::ZERO)
+        };
+        if is_stream_type(head.headers.get(ACCEPT)) {
+            head.extensions.get_or_insert_default::<CallSettings>().read_timeout = Some(timeout());
+        } else {
+            let choose =
+                move |headers: &HeaderMap| is_stream_type(headers.get(CONTENT_TYPE)).then(&timeout);
+            head.extensions.insert(BodyReadTimeout(Arc::new(choose)));
+        }
     }
+}
+
+fn is_stream_type(value: Option<&HeaderValue>) -> bool {
+    value.is_some_and(|value| {
+        STREAM_TYPES.iter().any(|it| value.as_bytes().starts_with(it.as_bytes()))
+    })
 }
 
 /// Whether a request's `authority` is anything but the `port` that it was sent to. The

@@ -74,6 +74,7 @@ impl RegistryTransport {
             secure: instance.secure,
             connect_timeout: self.connect_timeout,
             read_timeout: self.read_timeout.map(|timeout| timeout.saturating_add(wait)),
+            body_timeout: None,
             new_connection,
             began: clock::now(),
             sent: &AtomicBool::new(false),

@@ -104,6 +104,7 @@ impl ProbeLoop {
             secure: target.secure,
             connect_timeout: None,
             read_timeout: None,
+            body_timeout: None,
             new_connection: true,
             began: clock::now(),
             sent: &AtomicBool::new(false),

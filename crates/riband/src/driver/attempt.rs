@@ -64,6 +64,7 @@ impl<'a> Attempts<'a> {
                 secure: call.options.secure || instance.secure,
                 connect_timeout: call.policy().connect_timeout,
                 read_timeout: call.policy().read_timeout,
+                body_timeout: call.head.extensions.get(),
                 new_connection,
                 began,
                 sent: self.sent,

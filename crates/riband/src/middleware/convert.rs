@@ -24,7 +24,7 @@ pub(super) fn from_reqwest(
     mut timeout: ReadTimeout,
 ) -> http::Response<Body> {
     let (url, status) = (response.url().clone(), response.status());
-    timeout.on_response(status);
+    timeout.on_response(status, response.headers());
     // The URL in an error has the query's values.
     let mut response = http::Response::from(response)
         .map(|body| Body::of(Download::new(body.map_err(reqwest::Error::without_url), timeout)));

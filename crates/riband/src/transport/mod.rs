@@ -40,6 +40,7 @@ pub use descriptors::close_idle_connections;
 pub(crate) use head::RequestHead;
 pub(crate) use http1::StaleConnection;
 pub(crate) use pool::Pool;
+pub use read_timeout::BodyReadTimeout;
 pub(crate) use read_timeout::ReadTimeout;
 #[cfg(not(feature = "tls"))]
 pub(crate) use tls::TlsConfig;
@@ -77,6 +78,7 @@ pub(crate) struct Exchange<'a> {
     pub(crate) secure: bool,
     pub(crate) connect_timeout: Option<Duration>,
     pub(crate) read_timeout: Option<Duration>,
+    pub(crate) body_timeout: Option<&'a BodyReadTimeout>,
     pub(crate) new_connection: bool,
     pub(crate) began: Instant,
     /// Set when a connection begins to write the request.
@@ -175,7 +177,8 @@ impl Transport {
             }
             None => (Box::pin(self.acquire(exchange, key, wanted)).await?, clock::now()),
         };
-        let mut timeout = ReadTimeout::new(exchange.read_timeout);
+        let mut timeout =
+            ReadTimeout::new(exchange.read_timeout).with_body_timeout(exchange.body_timeout);
         timeout.start(now);
         match handle {
             ConnectionHandle::Http1(connection) => {

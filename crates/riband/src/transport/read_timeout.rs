@@ -1,5 +1,6 @@
 //! The read timeout: how long an instance may be silent while riband waits for it.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -7,8 +8,8 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use atomic_waker::AtomicWaker;
-use http::StatusCode;
-use riband_core::Instant;
+use http::{HeaderMap, StatusCode};
+use riband_core::{Instant, policy};
 
 use crate::clock::{self, Timer};
 
@@ -20,6 +21,20 @@ pub(crate) struct ReadTimeout {
     upload: Option<Arc<UploadProgress>>,
     /// When the present silence began.
     since: Option<Instant>,
+    for_body: Option<BodyReadTimeout>,
+}
+
+/// In a request's extensions, this may choose another read timeout for the response's body, from
+/// the response's headers. Zero means no timeout.
+#[derive(Clone)]
+pub struct BodyReadTimeout(pub Arc<ChooseTimeout>);
+
+type ChooseTimeout = dyn Fn(&HeaderMap) -> Option<Duration> + Send + Sync;
+
+impl fmt::Debug for BodyReadTimeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("BodyReadTimeout")
+    }
 }
 
 /// What an upload shares with the reader of its response, which may be on another task.
@@ -47,7 +62,11 @@ impl ReadTimeout {
     /// `None` never expires. The silence begins with [`start`](Self::start), or else with the first
     /// wait.
     pub(crate) fn new(timeout: Option<Duration>) -> Self {
-        Self { timeout, upload: None, since: None }
+        Self { timeout, upload: None, since: None, for_body: None }
+    }
+
+    pub(super) fn with_body_timeout(self, for_body: Option<&BodyReadTimeout>) -> Self {
+        Self { for_body: for_body.cloned(), ..self }
     }
 
     pub(crate) fn start(&mut self, now: Instant) {
@@ -83,8 +102,11 @@ impl ReadTimeout {
     /// Handles the final response head. A body that is still waiting for `100 Continue` is sent
     /// only if the status is a success. Returns true if such a body will not be sent.
     #[inline]
-    pub(crate) fn on_response(&mut self, status: StatusCode) -> bool {
+    pub(crate) fn on_response(&mut self, status: StatusCode, headers: &HeaderMap) -> bool {
         self.reset();
+        if let Some(chosen) = self.for_body.take().and_then(|choose| choose.0(headers)) {
+            self.timeout = policy::timeout(chosen);
+        }
         let Some(upload) = self.upload.as_ref().filter(|it| it.awaits_continue.load(SeqCst)) else {
             return false;
         };

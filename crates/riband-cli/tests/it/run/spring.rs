@@ -225,6 +225,27 @@ async fn feigns_timeout_cuts_off_neither_a_stream_nor_a_gateways_route() {
 }
 
 #[tokio::test]
+async fn a_response_that_turns_out_to_be_a_stream_loses_feigns_timeout() {
+    let fleet = Fleet::start(1).unwrap();
+    let project = Project::new(&format!(
+        "riband.services.hello.instances={}\n\
+         spring.cloud.openfeign.client.config.default.read-timeout=500",
+        fleet.list_of_servers()
+    ));
+    project.jar(BOOT_3, &[]);
+    let mut running = project.start(JAR);
+    let url = running.given().0["RIBAND_URL_HELLO"].clone();
+    for (content_type, is_whole) in
+        [("text/event-stream;charset=UTF-8", true), ("text/plain", false)]
+    {
+        let reply = Reply::ok().header("content-type", content_type).body("ab").chunked();
+        fleet.always(reply.trickle(1, Duration::from_millis(1500)));
+        let response = riband::Client::new().get(&url).send().await.unwrap();
+        assert_eq!(response.text().await.is_ok(), is_whole, "{content_type}");
+    }
+}
+
+#[tokio::test]
 async fn spring_gets_ribands_port_only_in_a_redirect_to_the_instance() {
     let fleet = Fleet::start(1).unwrap();
     let project = Project::new(&format!("hello.ribbon.listOfServers={}", fleet.list_of_servers()));

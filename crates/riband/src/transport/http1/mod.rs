@@ -234,7 +234,7 @@ impl Connection {
         if !std::mem::replace(&mut self.reused, true) {
             self.apply_keep_alive_timeout(&head.headers);
         }
-        let is_declined = timeout.on_response(status);
+        let is_declined = timeout.on_response(status, &head.headers);
         // After a 408 the instance no longer knows where a request begins (RFC 9110, 15.5.9).
         let is_reusable =
             keeps_alive && self.writer.allows_reuse() && status != StatusCode::REQUEST_TIMEOUT;

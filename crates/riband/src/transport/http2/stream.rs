@@ -90,7 +90,7 @@ impl StreamSlot {
         state.timers.lock().push(timer);
         state.has_responded.store(true, Relaxed);
         state.frames_received.fetch_add(1, Relaxed);
-        timeout.on_response(head.status);
+        timeout.on_response(head.status, &head.headers);
 
         let upload = body_sender.map(|mut body_sender| {
             let guard = guard.clone();
