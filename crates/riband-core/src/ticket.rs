@@ -13,6 +13,8 @@ pub(crate) struct Ticket {
     pub(crate) is_pinned: bool,
     /// Whether its duration can be held against its instance.
     pub(crate) is_timed: bool,
+    /// Whether it was one of the first that were sent on its route.
+    pub(crate) is_among_first: bool,
     /// Its entry among the open attempts.
     pub(crate) entry: u32,
     /// The attempts that its instance already had in flight.

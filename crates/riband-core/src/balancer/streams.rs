@@ -26,6 +26,8 @@ pub(super) struct OpenAttempts {
     entries: Vec<Option<Entry>>,
     vacant: Vec<u32>,
     streams: u32,
+    /// What calls take on the service's quickest route.
+    quickest: Option<Seconds>,
     /// The age from which an attempt can be a stream.
     stream_age: Seconds,
     next_sweep: Instant,
@@ -45,8 +47,15 @@ struct Entry {
 
 impl Default for OpenAttempts {
     fn default() -> Self {
-        let (entries, vacant) = Default::default();
-        Self { entries, vacant, streams: 0, stream_age: LEAST_AGE, next_sweep: Instant::ZERO }
+        let (entries, vacant, quickest) = Default::default();
+        Self {
+            entries,
+            vacant,
+            streams: 0,
+            quickest,
+            stream_age: LEAST_AGE,
+            next_sweep: Instant::ZERO,
+        }
     }
 }
 
@@ -126,7 +135,8 @@ impl OpenAttempts {
     #[cold]
     fn sweep_now(&mut self, adaptive: &Adaptive, table: &mut Table, now: Instant) {
         self.next_sweep = now + SWEEP_INTERVAL;
-        self.stream_age = LEAST_AGE.max(adaptive.quickest().unwrap_or_default() * LATENCIES);
+        self.quickest = adaptive.quickest();
+        self.stream_age = LEAST_AGE.max(self.quickest.unwrap_or_default() * LATENCIES);
         for index in 0..self.entries.len() {
             self.classify(index, adaptive, table, now);
         }
@@ -136,6 +146,8 @@ impl OpenAttempts {
     fn classify(&mut self, index: usize, adaptive: &Adaptive, table: &mut Table, now: Instant) {
         let Some(entry) = self.entries[index] else { return };
         let (age, typical) = (now.since(entry.began), adaptive.typical(entry.route));
+        // Where every path is a new route, each slow or hung call would otherwise pass for a stream.
+        let typical = typical.or(self.quickest.filter(|_| adaptive.is_one_off(entry.route)));
         let slot = table.slot_held_by(entry.slot, entry.serial);
         let is_stream = if self.is_brief(typical) {
             // On a route of calls, silence is a hang until the instance shows that it is well.

@@ -90,7 +90,8 @@ impl Call<'_> {
     #[inline]
     fn turn(&mut self, state: &mut State, waker: &Waker) -> Turn {
         let (policy, began, deadline) = (self.policy, self.began, self.deadline);
-        let call = Applicant { policy, began, deadline, bytes: self.request.body_bytes, waker };
+        let (is_retried, bytes) = (self.is_retried, self.request.body_bytes);
+        let call = Applicant { policy, began, deadline, is_retried, bytes, waker };
         state.overload.ask(&mut self.standing, &call, self.now, &mut state.events)
     }
 

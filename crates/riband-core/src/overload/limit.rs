@@ -49,6 +49,8 @@ pub(super) struct Limit {
     latency: Option<Seconds>,
     /// Whether a call has expired since the limit was set.
     has_lost_calls: bool,
+    /// The calls in flight that made up the backlog, or zero if that is unknown.
+    backlog_calls: f32,
 }
 
 /// Every latency in a stage or a round is log₂ of seconds.
@@ -103,7 +105,13 @@ impl Limit {
             stage: Stage::Draining { backlog: None },
             latency: None,
             has_lost_calls: false,
+            backlog_calls: 0.0,
         }
+    }
+
+    /// The same limit for a service that has been kept busy with so many `calls` until now.
+    pub(super) fn cut_from(self, calls: u32) -> Self {
+        Self { backlog_calls: calls as f32, ..self }
     }
 
     pub(super) fn calls(&self) -> u32 {
@@ -210,7 +218,13 @@ impl Limit {
         aim.learn(self.calls, latency, self.calls <= self.floor);
 
         let target = aim.ceiling.min(aim.base + HEADROOM);
-        let wanted = self.calls * (target - latency).clamp(-MOST_CUT, HEADROOM).exp2() + FAIR_STEP;
+        let step = (target - latency).clamp(-MOST_CUT, HEADROOM);
+        let mut wanted = self.calls * step.exp2() + FAIR_STEP;
+        if let Stage::Draining { backlog: Some(backlog) } = self.stage {
+            // The backlog showed how many calls a second the service can do. That takes this many in
+            // flight, and climbing there round by round would leave workers idle.
+            wanted = wanted.max(self.backlog_calls * (target - backlog).exp2());
+        }
         let most = if bound { MOST } else { self.calls };
         self.calls = wanted.min(most).max(self.floor);
         self.stage = Stage::Steering(aim);
@@ -261,5 +275,17 @@ mod tests {
         let limit = settle(|calls| 0.05 * (calls / 40.0).max(1.0)).unwrap();
         assert!((40..80).contains(&limit), "{limit}");
         assert_eq!(settle(|_| 0.5), None);
+    }
+
+    #[test]
+    fn one_round_restores_the_throughput_that_the_backlog_had() {
+        // 400 calls at 0.5 s are 800 a second, which at 1.6 times 50 ms are 64 in flight.
+        let mut limit = Limit::new(3.0, at(1)).cut_from(400);
+        limit.on_answer(at(0), Seconds(0.5), Seconds(1.0), at(1));
+        limit.on_held_back();
+        for now in (2..18).map(at) {
+            limit.on_answer(now, Seconds(0.05), Seconds(1.0), now);
+        }
+        assert_eq!(limit.calls(), 65);
     }
 }

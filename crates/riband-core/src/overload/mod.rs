@@ -42,6 +42,9 @@ const SWAMPED: Ratio = Ratio(0.75);
 /// A swamped service that answers nothing gets one call over the limit in each such part of the
 /// patience, to find out whether it has recovered.
 const PROBE_INTERVAL: Ratio = Ratio(0.125);
+/// While many calls expire in the service, none is let in that has used this part of its longest
+/// wait. It would probably fail too, and keep its caller for a further timeout.
+const SPENT_WAIT: Ratio = Ratio(0.25);
 /// The limit is lifted once no call has had to wait for this part of the patience.
 const CALM: Ratio = Ratio(0.5);
 
@@ -117,6 +120,8 @@ pub(crate) struct Applicant<'a> {
     pub(crate) policy: &'a CallPolicy,
     pub(crate) began: Instant,
     pub(crate) deadline: Option<Instant>,
+    /// Whether it would get another attempt after a read timeout.
+    pub(crate) is_retried: bool,
     /// The memory that it holds.
     pub(crate) bytes: u64,
     pub(crate) waker: &'a Waker,
@@ -180,7 +185,7 @@ impl Overload {
                 place
             }
         };
-        let gives_up = call.began + self.longest_wait(call);
+        let gives_up = self.gives_up_at(call, now);
         // A service's total timeout ends at the response's head. Where that comes at once, the call
         // is safe from it in the service's queue, but not in this one.
         let is_safer_inside = self.has_early_heads() && !call.policy.callers_deadline;
@@ -205,6 +210,10 @@ impl Overload {
         // A caller that is still there when most have left is evidently more patient.
         let waited = now.since(call.began);
         if self.seen_patience.is_some_and(|seen| waited < seen && waited + self.latency() > seen) {
+            return Turn::Shed;
+        }
+        if self.expired > MANY_LEAVE && waited > Seconds::from(self.longest_wait(call)) * SPENT_WAIT
+        {
             return Turn::Shed;
         }
         self.called_up -= 1;
@@ -348,6 +357,14 @@ impl Overload {
         call.policy.total_timeout.map_or(wait, |total| total.min(wait))
     }
 
+    /// When a queued call next has to decide whether to give up. One that is not retried would have
+    /// failed in the service after one timeout. It waits longer only if the queue is losing few calls.
+    fn gives_up_at(&self, call: &Applicant<'_>, now: Instant) -> Instant {
+        let first = call.began + timeout(call.policy);
+        let waits_on = call.is_retried || (now >= first && !self.queue.has_lost_many());
+        if waits_on { call.began + self.longest_wait(call) } else { first }
+    }
+
     /// How long a call that is let in now is likely to take.
     fn latency(&self) -> Seconds {
         let measured = self.limit.as_ref().and_then(Limit::latency);
@@ -384,8 +401,8 @@ impl Overload {
 
     /// Cuts the calls in flight back to what the service used to cope with, if that is yet to be done.
     fn stop_keeping(&mut self, now: Instant) {
-        if self.kept.take().is_some() {
-            self.limit = Some(Limit::new(self.detector.usual_load(), now));
+        if let Some(kept) = self.kept.take() {
+            self.limit = Some(Limit::new(self.detector.usual_load(), now).cut_from(kept.calls));
         }
     }
 

@@ -67,8 +67,13 @@ impl Queue {
     pub(super) fn on_lost(&mut self) {
         if !self.is_empty() {
             self.lost = self.lost.saturating_add(1);
-            self.newest_first |= self.lost as f32 > self.len() as f32 * LOSSES_TO_REVERSE;
+            self.newest_first |= self.has_lost_many();
         }
+    }
+
+    /// Whether many calls have been lost, for the length of the queue.
+    pub(super) fn has_lost_many(&self) -> bool {
+        self.lost as f32 > self.len() as f32 * LOSSES_TO_REVERSE
     }
 
     /// Whether the oldest call will have waited a whole timeout by `moment`.

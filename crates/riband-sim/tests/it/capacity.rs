@@ -81,3 +81,40 @@ fn a_run_of_cache_misses_starves_no_instance() {
         assert!(score.uneven_batches == 0 && score.bad() < 50, "seed {seed}: {}", score.bad());
     }
 }
+
+#[test]
+fn a_busy_fleet_with_room_to_spare_goes_on_avoiding_the_half_that_fails() {
+    for status in [404, 503] {
+        let text = format!(
+            "workers = 64\nrate = 10000\nduration = '1.5s'\nwarm_up = '0s'
+            route = [{{ method = 'POST' }}]
+            fault = [{{ kind = 'status', status = {status}, instances = [0, 1, 2, 3], from = '0.5s' }}]"
+        );
+        for (ours, plain) in scores(&text, 1) {
+            assert!(ours.failed * 10 <= plain.failed, "{status}: {} failed", ours.failed);
+        }
+    }
+}
+
+#[test]
+fn writes_that_are_lost_to_an_overload_fail_no_later_than_they_would_in_the_service() {
+    for fault in ["kind = 'slow', factor = 8", "kind = 'hang'"] {
+        let text = format!(
+            "instances = 1\nrate = 400\nduration = '12s'\nroute = [{{ method = 'POST' }}]
+            fault = [{{ {fault}, from = '3s', until = '10s' }}]"
+        );
+        for (ours, plain) in scores(&text, 2) {
+            assert!(ours.p99 <= plain.p99.mul_f64(1.25), "{fault}: {:?}", ours.p99);
+        }
+    }
+}
+
+#[test]
+fn hung_calls_on_paths_that_are_all_new_stay_load() {
+    let text = "timeouts = 'unset'\ngive_up = '8s'\nclients = 30\nrate = 90\nduration = '30s'
+        route = [{ path = '/users/{word}', early_head = true }]
+        fault = [{ kind = 'hang', instances = [0, 1], from = '5s', until = '15s' }]";
+    for (ours, plain) in scores(text, 2) {
+        assert!(ours.failed <= plain.failed * 5 / 4, "{} against {}", ours.failed, plain.failed);
+    }
+}

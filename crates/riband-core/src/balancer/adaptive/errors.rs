@@ -17,14 +17,21 @@ const CHANCE: f32 = 1.5;
 const BROKEN: Ratio = Ratio(0.9);
 /// The doublings of latency on the others that it is worth to avoid an instance that always fails.
 /// It falls with the square of the share that fails, since such an instance is mostly of use.
-const WORTH_OF_FAILING: f32 = 1.5;
-/// If this share of all attempts go wrong even so, the others cannot carry the load, and a queue on
-/// them saves no more calls. The worth falls to nothing as the share nears this.
+const WORTH_OF_FAILING: f32 = 1.0;
+/// Latency that has risen by fewer doublings than this shows no queue.
+const LEAST_QUEUEING: f32 = 0.04;
+/// If all attempts together still go wrong this part as often as the instance's do, the others cannot
+/// carry the load, and a queue on them saves no more calls. The worth falls to nothing on the way.
 const SHORT_OF_CAPACITY: Ratio = Ratio(0.25);
-/// Their load may then be at most this many times what they have just served, plus a few calls.
+/// An instance's share counts as at least this there, since its estimate starts low and fades.
+const LEAST_SHARE: Ratio = Ratio(0.3);
+/// The others' load may then be at most this many times what they have just served, plus one call.
+/// It must be well over 1, or a busy fleet could never show that it has room.
 const LOAD_STEP: f32 = 2.0;
-/// The further doublings over which the penalty fades, down to this many calls in flight.
+/// The further doublings over which the penalty fades, without and with such a shortage, down to
+/// this many calls in flight.
 const FADE: f32 = 0.2;
+const QUICK_FADE: f32 = 0.05;
 const LEAST_CALLS: f32 = 0.5;
 /// Rates below this are taken as zero, before they decay into subnormal numbers.
 const NEGLIGIBLE: Ratio = Ratio(1e-4);
@@ -49,9 +56,9 @@ const RETRIED: Penalty = Penalty {
     half_life_calls: Ratio(16.0),
 };
 /// A failure would be its caller's, so it goes where the evidence is good, until those instances
-/// queue. One failure counts as two calls in flight.
+/// queue. One failure counts as four calls in flight.
 const FINAL: Penalty = Penalty {
-    calls_per_share: 32.0,
+    calls_per_share: 64.0,
     most_calls: 8.0,
     half_life: Seconds(5.0),
     half_life_calls: Ratio(64.0),
@@ -171,7 +178,7 @@ impl Errors {
     /// Whether any call would be put off by so small an excess.
     #[inline]
     pub(super) fn matters(&self) -> bool {
-        self.excess.0 > 0.125 / FINAL.calls_per_share
+        self.excess.0 > 0.25 / FINAL.calls_per_share
     }
 
     /// The share of attempts that the instance is thought to fail through its own fault.
@@ -236,23 +243,27 @@ impl Penalty {
         let full = cost / (1.0 - share.0).powi(2) + added;
         // A queue shows only in later answers. So while many calls go wrong, the others' load grows
         // in steps, or they would get the calls of a whole fleet before that.
-        let step = LOAD_STEP * (fleet_stats.recent_load + 1.0) / shortage(fleet_stats);
-        let full = full.min(cost + added + step);
+        let step = LOAD_STEP * fleet_stats.recent_load + 1.0;
+        let full = full.min(cost + step / shortage(share, fleet_stats).powi(2));
         let fade = need(share, fleet_stats);
         let least = cost + added.min(LEAST_CALLS);
         if fade > 0.0 { full * (least / full).powf(fade) } else { full }
     }
 }
 
-/// How sure it is that the sound instances cannot carry the load, from nearly 0 to 1.
-fn shortage(fleet_stats: &FleetStats) -> f32 {
-    (fleet_stats.failing / SHORT_OF_CAPACITY).0.clamp(f32::EPSILON, 1.0)
+/// How sure it is, from nearly 0 to 1, that the sound instances cannot carry the load of those that
+/// fail this `share` of attempts.
+fn shortage(share: Ratio, fleet_stats: &FleetStats) -> f32 {
+    let short = SHORT_OF_CAPACITY * share.max(LEAST_SHARE);
+    (fleet_stats.failing / short).0.clamp(f32::EPSILON, 1.0)
 }
 
 /// How badly an instance that fails this `share` of attempts is needed, from 0 to 1.
 pub(super) fn need(share: Ratio, fleet_stats: &FleetStats) -> f32 {
-    let worth = WORTH_OF_FAILING * share.0.powi(2) * (1.0 - shortage(fleet_stats));
-    ((fleet_stats.queueing() - worth) / FADE).clamp(0.0, 1.0)
+    let shortage = shortage(share, fleet_stats);
+    let worth = LEAST_QUEUEING + WORTH_OF_FAILING * share.0.powi(2) * (1.0 - shortage);
+    let fade = FADE + (QUICK_FADE - FADE) * shortage;
+    ((fleet_stats.queueing() - worth) / fade).clamp(0.0, 1.0)
 }
 
 /// What it makes of `cost` that this `share` of attempts go wrong and are not retried.
@@ -290,8 +301,8 @@ mod tests {
             (errors.weigh(1.0, retryability, &FleetStats::default(), at(0)) * 2.0).round() / 2.0
         };
         assert_eq!(cost(Failed::BeforeResponse, Retryability::Retryable), 1.5);
-        assert_eq!(cost(Failed::BeforeResponse, Retryability::NotRetryable), 3.0);
-        assert_eq!(cost(Failed::ForGood, Retryability::Retryable), 3.0);
+        assert_eq!(cost(Failed::BeforeResponse, Retryability::NotRetryable), 5.0);
+        assert_eq!(cost(Failed::ForGood, Retryability::Retryable), 5.0);
     }
 
     #[test]
@@ -305,5 +316,13 @@ mod tests {
         assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) > 100.0);
         (0..100).for_each(|call| fleet_stats.on_end(call % 2 == 0, Ratio::default));
         assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) < 2.0, "the queue saves no calls");
+    }
+
+    #[test]
+    fn a_shortage_is_measured_against_how_often_the_instance_fails() {
+        let mut fleet_stats = FleetStats::default();
+        fleet_stats.failing = Ratio(0.1);
+        assert_eq!(shortage(Ratio(0.35), &fleet_stats), 1.0);
+        assert!(shortage(Ratio::ONE, &fleet_stats) < 0.5);
     }
 }

@@ -7,6 +7,9 @@ use crate::units::{Ratio, Seconds, lesser};
 
 /// The answers that the inflation averages over. They may be of different routes.
 const INFLATION_MEMORY: f32 = 4.0;
+/// Instances count as idle in part while attempts find fewer than this ahead of them. It is low
+/// because one of many clients sees little of the load.
+const IDLE_LOAD: f32 = 0.125;
 /// The attempts that the gap between attempts and the recent load average over.
 const GAP_MEMORY: f32 = 16.0;
 /// A longer gap counts as this, which bounds how long marks last.
@@ -19,6 +22,9 @@ const STALL_GAPS: Ratio = Ratio(8.0);
 const STALL_AFTERMATH: Ratio = Ratio(3.0);
 /// With no prompt answer for this many latencies or gaps, the instances in use are not coping.
 const LONGEST_SILENCE: Ratio = Ratio(8.0);
+/// Without prompt answers, the fleet counts as one more time slower for every half latency and so many
+/// attempts that go by. It takes both, so that neither a burst nor one slow call is enough.
+const UNANSWERED_ATTEMPTS: f32 = 4.0;
 /// The attempts that the usual load averages over.
 const LOAD_MEMORY: f32 = 2048.0;
 /// The attempts that the share of failures averages over.
@@ -48,6 +54,9 @@ pub(super) struct FleetStats {
     /// How many attempts were ahead of those that have just been served.
     pub(super) recent_load: f32,
     last_send: Instant,
+    /// The attempts that have been sent since the last prompt answer, and when the first of them was.
+    unanswered: f32,
+    unanswered_since: Instant,
     /// Until then a stall explains why calls look slow.
     stalled_until: Instant,
     /// How many attempts an instance usually has in flight when it is sent one more, and how many
@@ -69,6 +78,10 @@ impl FleetStats {
         self.loads_seen = lesser(self.loads_seen + 1.0, LOAD_MEMORY);
         self.usual_load += (load as f32 + 1e-6 - self.usual_load) / self.loads_seen;
 
+        if self.last_prompt >= self.last_send {
+            (self.unanswered, self.unanswered_since) = (0.0, now);
+        }
+        self.unanswered += 1.0;
         self.last_send = now;
         if retryability == Retryability::Retryable {
             self.last_retryable = now;
@@ -97,7 +110,7 @@ impl FleetStats {
     /// tells it from a few slow calls.
     pub(super) fn queueing(&self) -> f32 {
         let least = self.latest.into_iter().fold(f32::MAX, lesser);
-        self.inflation.max(least) * (2.0 * self.recent_load).min(1.0)
+        self.inflation.max(least) * (self.recent_load / IDLE_LOAD).min(1.0)
     }
 
     /// What the route that was last called takes without a queue.
@@ -126,6 +139,15 @@ impl FleetStats {
         now.since(self.last_prompt) > self.latency.max(self.gap) * LONGEST_SILENCE
     }
 
+    /// How many times slower than usual all the instances in use seem, by their lack of prompt answers.
+    pub(super) fn slowdown(&self, now: Instant) -> Ratio {
+        if self.last_prompt >= self.last_send {
+            return Ratio::ONE;
+        }
+        let by_time = now.since(self.unanswered_since) * Ratio(2.0) / self.latency;
+        Ratio((self.unanswered / UNANSWERED_ATTEMPTS).min(by_time.0).max(1.0))
+    }
+
     /// Whether some call was answered promptly in the second half of a wait.
     pub(super) fn has_witness(&self, began: Instant, ended: Instant) -> bool {
         self.last_prompt > began + (ended - began) / 2
@@ -147,6 +169,17 @@ mod tests {
             stats.queueing()
         };
         assert!(queueing([2.0, 3.0, 2.0, 3.0]) > 1.9 && queueing([5.0, 5.0, 0.0, 5.0]) < 0.1);
+    }
+
+    #[test]
+    fn the_fleet_seems_slow_once_both_time_and_attempts_go_by_unanswered() {
+        let slowdown = |attempts, now| {
+            let mut stats = FleetStats { latency: Seconds(0.01), ..FleetStats::default() };
+            (0..attempts).for_each(|_| stats.on_send(0, Retryability::Retryable, at(100)));
+            stats.slowdown(at(now))
+        };
+        assert_eq!([slowdown(400, 101), slowdown(1, 900)], [Ratio::ONE; 2]);
+        assert_eq!(slowdown(40, 900), Ratio(10.0));
     }
 
     #[test]

@@ -18,9 +18,13 @@ const CALM_RISE: f32 = 1.0 / 4096.0;
 /// With more calls in flight than this, it rises more slowly in proportion. A queue would otherwise
 /// look normal before the calls in it have ended.
 const CALM_RISE_CALLS: f32 = 64.0;
-/// What chance explains of one answer, in multiples of the level's noise: half a standard deviation,
-/// which several answers in a row seldom all exceed.
-const ANSWER_NOISE: f32 = 4.0;
+/// The calls that are sent first on a route meet no queue of this client's making. Until the calm
+/// level has settled, it is at most this many doublings above the level of so many of them.
+const FIRST_CALLS: u32 = 64;
+const FIRST_CALLS_NOISE: f32 = 0.1;
+/// What chance explains of one answer, in multiples of the level's noise: over a third of a standard
+/// deviation, which several answers in a row seldom all exceed.
+const ANSWER_NOISE: f32 = 3.0;
 /// The histogram's counts are halved when they add up to this. That is enough to know the slowest 0.5%.
 const SHAPE_MEMORY: f32 = 2048.0;
 /// With fewer samples, nothing is judged. So few are safe because of [`TAIL_INDEX`].
@@ -49,12 +53,16 @@ const SHORTEST: Seconds = Seconds(1e-6);
 
 #[derive(Debug, Clone)]
 pub(super) struct Latency {
+    sent: u32,
     samples: u32,
     /// log₂ of `typical`.
     level: f32,
     steady_level: f32,
     /// The lowest that the steady level has lately been.
     calm_level: f32,
+    /// The level of the calls that were sent first, and how many of them have been answered.
+    first_level: f32,
+    first_samples: u32,
     typical: Seconds,
     mean: Seconds,
     counts: [f32; BUCKETS],
@@ -97,10 +105,13 @@ impl Default for Latency {
     fn default() -> Self {
         let counts = [0.0; BUCKETS];
         Self {
+            sent: 0,
             samples: 0,
             level: 0.0,
             steady_level: 0.0,
             calm_level: 0.0,
+            first_level: 0.0,
+            first_samples: 0,
             typical: Seconds(1.0),
             mean: Seconds::ZERO,
             counts,
@@ -176,6 +187,25 @@ impl Latency {
         TAIL_INDEX * beyond * std::f32::consts::LN_2 - summary.tail[bucket(octaves)].ln()
     }
 
+    /// Counts an attempt, and returns whether it is among the route's first.
+    #[inline]
+    pub(super) fn on_send(&mut self) -> bool {
+        self.sent = self.sent.saturating_add(1);
+        self.sent <= FIRST_CALLS
+    }
+
+    /// Whether the route has been called only once, as when its path holds an id that is a word.
+    pub(super) fn is_one_off(&self) -> bool {
+        self.sent <= 1
+    }
+
+    /// Takes one of the first calls, which was `octaves` above the level.
+    #[cold]
+    pub(super) fn note_first(&mut self, octaves: f32) {
+        self.first_samples += 1;
+        self.first_level += (self.level + octaves - self.first_level) / self.first_samples as f32;
+    }
+
     /// Moves the level towards a call that took `latency`, which is `octaves` above it, and
     /// that ended with `in_flight` others running.
     pub(super) fn follow(&mut self, latency: Seconds, octaves: f32, in_flight: u32) {
@@ -187,7 +217,13 @@ impl Latency {
         // A route's first answers are those of its quickest calls, and would set too low a level.
         let is_settled = samples > LEVEL_MEMORY + 2.0 * in_flight as f32;
         let rise = lesser(CALM_RISE, CALM_RISE * CALM_RISE_CALLS / in_flight as f32);
-        let risen = if is_settled { self.calm_level + rise } else { f32::MAX };
+        let risen = if is_settled {
+            self.calm_level + rise
+        } else if self.first_samples >= FEWEST_SAMPLES {
+            self.first_level + FIRST_CALLS_NOISE
+        } else {
+            f32::MAX
+        };
         self.calm_level = lesser(self.steady_level, risen);
         self.level += octaves / memory;
         self.typical = Seconds(self.level.exp2());
@@ -288,6 +324,21 @@ mod tests {
         learn(&mut latency, [250.0; 128]);
         assert!((0.23..0.25).contains(&latency.typical().0));
         assert!(surprise(&latency, 250.0) < 3.0);
+    }
+
+    #[test]
+    fn a_queue_that_builds_from_the_first_call_on_is_not_taken_for_calm() {
+        let mut latency = Latency::default();
+        for call in 0..1000 {
+            let took = Seconds(0.01 + call as f32 * 1e-4);
+            let octaves = latency.octaves(took);
+            if latency.on_send() {
+                latency.note_first(octaves);
+            }
+            latency.accept(octaves);
+            latency.follow(took, octaves, call);
+        }
+        assert!(latency.inflation(0.0).route > 2.5, "{:?}", latency.inflation(0.0));
     }
 
     #[test]

@@ -119,7 +119,10 @@ impl Adaptive {
         let calls = (load + 1 + u32::from(now < record.busy_until)) as f32;
         let by_answers = record.slowness.ratio(retryability, &self.routes, &self.fleet_stats, now);
         let by_answers = Ratio(by_answers.0.powf(self.trust_in_marks(now)));
-        let cost = calls * slowness::factor(by_answers.max(record.stall.ratio(self.clock()))).0;
+        // If the others have gone silent too, the instance that did so first is no worse than they.
+        let slowdown = by_answers.max(record.stall.ratio(self.clock()));
+        let slowdown = (slowdown / self.fleet_stats.slowdown(now)).max(Ratio::ONE);
+        let cost = calls * slowness::factor(slowdown).0;
         let cost = record.errors.weigh(cost, retryability, &self.fleet_stats, now);
         errors::weigh_final(cost, self.wrong_share(record, request, now), &self.fleet_stats)
     }
@@ -190,6 +193,11 @@ impl Adaptive {
         self.routes.iter().filter_map(|route| route.latency.typical_if_known()).reduce(Seconds::min)
     }
 
+    /// Whether a route has been called only once.
+    pub(super) fn is_one_off(&self, route: RouteId) -> bool {
+        self.routes[route].latency.is_one_off()
+    }
+
     /// The strain that the best instance of a pick shows, with `load` in flight.
     pub(super) fn strain(&self, record: &Record, load: u32, now: Instant) -> Strain {
         let (fleet_stats, queueing) = (&self.fleet_stats, self.fleet_stats.queueing());
@@ -255,7 +263,8 @@ impl Adaptive {
         record.last_send = now;
 
         let id = self.routes.enter(key);
-        let route = &self.routes[id];
+        let route = &mut self.routes[id];
+        let is_among_first = route.latency.on_send();
         let typical = route.latency.typical_if_known().unwrap_or_default();
         let limits = route.limits(load);
         if let Some(limits) = limits {
@@ -265,7 +274,16 @@ impl Adaptive {
         }
         let is_timed = limits.is_some();
         let odd = limits.map_or(Seconds::ZERO, |limits| limits.odd);
-        Ticket { route: id, retryability, load, typical, odd, is_timed, ..Ticket::default() }
+        Ticket {
+            route: id,
+            retryability,
+            load,
+            typical,
+            odd,
+            is_timed,
+            is_among_first,
+            ..Ticket::default()
+        }
     }
 
     /// Takes a response that is no server error, and that `is_wrong` if it faults the request.

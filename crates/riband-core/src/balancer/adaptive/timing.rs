@@ -80,6 +80,9 @@ impl Adaptive {
         }
         if served {
             self.fleet_stats.on_served(route.latency.inflation(octaves), ticket.load);
+            if ticket.is_among_first {
+                route.latency.note_first(octaves);
+            }
             route.latency.follow(took, octaves, timing.elsewhere);
             route.note_load(ticket.load);
             route.hedging.earn();
