@@ -185,6 +185,17 @@ impl Overload {
                 place
             }
         };
+        let turn = self.turn_in_queue(place, call, now);
+        match turn {
+            Turn::Go => return self.admit(standing, now),
+            Turn::Shed => self.on_lost(now),
+            Turn::Wait(_) => {}
+        }
+        turn
+    }
+
+    /// What the call at `place` is to do. If it is to go, it has given up that place.
+    fn turn_in_queue(&mut self, place: Place, call: &Applicant<'_>, now: Instant) -> Turn {
         let gives_up = self.gives_up_at(call, now);
         // A service's total timeout ends at the response's head. Where that comes at once, the call
         // is safe from it in the service's queue, but not in this one.
@@ -195,11 +206,11 @@ impl Overload {
             && let Some(waker) = self.queue.leave(place)
         {
             self.woken.push(waker);
-            return self.admit(standing, now);
+            return Turn::Go;
         }
         if self.queue.holds(place, call.waker) {
             // Calls that never end make room without waking anybody.
-            let looks_again = goes_anyway.min(now + patience * LONGEST_CALL);
+            let looks_again = goes_anyway.min(now + self.patience() * LONGEST_CALL);
             return if now < gives_up { Turn::Wait(gives_up.min(looks_again)) } else { Turn::Shed };
         }
         // It would keep a worker busy with an answer that nobody gets.
@@ -217,7 +228,13 @@ impl Overload {
             return Turn::Shed;
         }
         self.called_up -= 1;
-        self.admit(standing, now)
+        Turn::Go
+    }
+
+    /// Takes a call that has run out of time, here or in the service.
+    fn on_lost(&mut self, now: Instant) {
+        self.queue.on_lost();
+        self.stop_keeping(now);
     }
 
     /// Takes the end of a call.
@@ -232,15 +249,12 @@ impl Overload {
         let has_expired = matches!(exit, Exit::Expired { waited } if waited > self.fair_wait());
         if has_expired {
             self.last_expiry = now;
+            self.on_lost(now);
             if let Exit::Expired { waited } = exit
                 && self.expired > MANY_LEAVE
             {
                 self.seen_patience.get_or_insert(waited).average_in(waited, PATIENCE_MEMORY);
             }
-        }
-        if has_expired || matches!(standing, Standing::Queued(_)) {
-            self.queue.on_lost();
-            self.stop_keeping(now);
         }
         match standing {
             Standing::Outside => return,

@@ -89,7 +89,8 @@ fn calls_wait_their_turn_in_order_and_leak_nothing() {
     let bench = Bench::new(&settings(), 1);
     let mut backlog = Backlog::build(&bench);
     let mut queued: Vec<_> = (0..8).map(|_| backlog.add(0)).collect();
-    assert_eq!(queued[0].step, Step::Wait(Some(backlog.now + ms(2000))));
+    // A write decides after one read timeout whether to wait for another.
+    assert_eq!(queued[0].step, Step::Wait(Some(backlog.now + ms(1000))));
     assert_eq!(bench.service.status(backlog.now).calls_queued, 8);
 
     assert_eq!(backlog.next_turn(&queued), 0);

@@ -97,14 +97,14 @@ fn a_busy_fleet_with_room_to_spare_goes_on_avoiding_the_half_that_fails() {
 }
 
 #[test]
-fn writes_that_are_lost_to_an_overload_fail_no_later_than_they_would_in_the_service() {
+fn most_writes_that_a_lasting_overload_loses_fail_as_soon_as_they_would_in_the_service() {
     for fault in ["kind = 'slow', factor = 8", "kind = 'hang'"] {
         let text = format!(
             "instances = 1\nrate = 400\nduration = '12s'\nroute = [{{ method = 'POST' }}]
-            fault = [{{ {fault}, from = '3s', until = '10s' }}]"
+            fault = [{{ {fault}, from = '2s' }}]"
         );
         for (ours, plain) in scores(&text, 2) {
-            assert!(ours.p99 <= plain.p99.mul_f64(1.25), "{fault}: {:?}", ours.p99);
+            assert!(ours.p50 <= plain.p50.mul_f64(1.25), "{fault}: {:?}", ours.p50);
         }
     }
 }

@@ -25,7 +25,7 @@ const LEAST_QUEUEING: f32 = 0.04;
 const SHORT_OF_CAPACITY: Ratio = Ratio(0.25);
 /// An instance's share counts as at least this there, since its estimate starts low and fades.
 const LEAST_SHARE: Ratio = Ratio(0.3);
-/// The others' load may then be at most this many times what they have just served, plus one call.
+/// The others' load may then be at most this many times what they have just served, plus two calls.
 /// It must be well over 1, or a busy fleet could never show that it has room.
 const LOAD_STEP: f32 = 2.0;
 /// The further doublings over which the penalty fades, without and with such a shortage, down to
@@ -243,7 +243,7 @@ impl Penalty {
         let full = cost / (1.0 - share.0).powi(2) + added;
         // A queue shows only in later answers. So while many calls go wrong, the others' load grows
         // in steps, or they would get the calls of a whole fleet before that.
-        let step = LOAD_STEP * fleet_stats.recent_load + 1.0;
+        let step = LOAD_STEP * (fleet_stats.recent_load + 1.0);
         let full = full.min(cost + step / shortage(share, fleet_stats).powi(2));
         let fade = need(share, fleet_stats);
         let least = cost + added.min(LEAST_CALLS);

@@ -120,9 +120,8 @@ impl Adaptive {
         let by_answers = record.slowness.ratio(retryability, &self.routes, &self.fleet_stats, now);
         let by_answers = Ratio(by_answers.0.powf(self.trust_in_marks(now)));
         // If the others have gone silent too, the instance that did so first is no worse than they.
-        let slowdown = by_answers.max(record.stall.ratio(self.clock()));
-        let slowdown = (slowdown / self.fleet_stats.slowdown(now)).max(Ratio::ONE);
-        let cost = calls * slowness::factor(slowdown).0;
+        let by_silence = record.stall.ratio(self.clock()) / self.fleet_stats.slowdown(now);
+        let cost = calls * slowness::factor(by_answers.max(by_silence)).0;
         let cost = record.errors.weigh(cost, retryability, &self.fleet_stats, now);
         errors::weigh_final(cost, self.wrong_share(record, request, now), &self.fleet_stats)
     }
