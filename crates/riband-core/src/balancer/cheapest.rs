@@ -128,6 +128,7 @@ impl Cheapest<'_> {
     fn add_examined(&self, offers: &mut Offers, slots: &[u32], start: usize, walk: &mut Walk) {
         let Filter { table, tried, now, .. } = self.choice.filter;
         let (mut wanted, mut seen) = (SAMPLE, offers.count);
+        let mut any_is_allowed = offers.count > 0;
         for (place, &slot) in (start..).zip(slots) {
             let (mut offer, calls) = self.offer(slot);
             let suitability = if !table.is_untried(slot, tried) {
@@ -142,10 +143,15 @@ impl Cheapest<'_> {
                 offers.add(offer);
                 seen += 1;
                 wanted = (wanted + usize::from(suitability == Suitability::Suspect)).min(FURTHEST);
-                if seen == wanted {
+                any_is_allowed |= self.choice.filter.allows(slot);
+                if seen >= wanted && any_is_allowed {
                     break;
                 }
             }
+        }
+        // An ejected instance may help those in service, but must not keep calls from the next tier.
+        if !any_is_allowed {
+            *offers = Offers::NONE;
         }
     }
 

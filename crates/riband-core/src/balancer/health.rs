@@ -51,6 +51,10 @@ impl Health {
         (std::mem::take(&mut self.ejections) > 0 || rested) && self.out_of_service(now).is_none()
     }
 
+    pub(super) fn forget_failures(&mut self) {
+        self.failures = 0.0;
+    }
+
     /// Lets the instance be tried again now. It has not returned until it has succeeded.
     pub(super) fn end_ejection(&mut self) {
         self.ejected_until = Instant::ZERO;

@@ -148,10 +148,12 @@ impl Balancer {
     pub(crate) fn pick(&mut self, context: &PickContext<'_>, rng: &mut Rng) -> Option<Arc<Member>> {
         self.open.sweep(&self.adaptive, &mut self.table, context.now);
         let mut cursor = self.cursor;
+        let mut is_last_resort = false;
         let slot = match self.policy.rule {
-            RuleKind::Adaptive => {
-                self.search(context, rng, |choice, rng| self.cheapest(choice, context, rng))
-            }
+            RuleKind::Adaptive => self.search(context, rng, |choice, rng| {
+                is_last_resort = choice.filter.last_resort;
+                self.cheapest(choice, context, rng)
+            }),
             _ => self.sticky(context).or_else(|| {
                 self.search(context, rng, |choice, rng| {
                     // The tiers of a new list go on from where the last call left off.
@@ -164,7 +166,8 @@ impl Balancer {
         }?;
         self.cursor = cursor;
         if context.tried.is_empty() {
-            self.all_were_out = self.table.out_of_service(slot, context.now).is_some();
+            self.all_were_out =
+                is_last_resort && self.table.out_of_service(slot, context.now).is_some();
         }
         Some(self.view.member(slot).clone())
     }

@@ -24,6 +24,9 @@ pub(crate) enum Evidence {
     Good,
     /// It faulted the request, as with a 404. That neither ejects nor ends an ejection.
     Wrong,
+    /// It redirected the caller. That shows that it is up, but is the wrong answer on a route that
+    /// other instances serve, as when a bad deploy sends everyone to a login page.
+    Redirected,
     /// It answered with an error that is as often the request's fault, and so never ejects.
     Erred,
     /// It is unable to serve, or broke the exchange off.
@@ -102,7 +105,14 @@ impl Balancer {
         let Some(slot) = self.table.slot_of(member) else { return };
         self.table.loads[slot].in_flight -= 1;
 
-        let timing = self.timing(attempt, attempt.instance_time().into(), evidence.wait(), now);
+        let wait = match evidence {
+            // On a route that only redirects, that is the work whose time counts.
+            Evidence::Redirected if self.adaptive.is_never_served(attempt.ticket.route) => {
+                Wait::Served
+            }
+            _ => evidence.wait(),
+        };
+        let timing = self.timing(attempt, attempt.instance_time().into(), wait, now);
         let record = &mut self.table.stats[slot].record;
         let mut evidence = evidence;
         if !was_stream {
@@ -120,8 +130,8 @@ impl Balancer {
         }
 
         match evidence {
-            Evidence::Good | Evidence::Wrong => {
-                if self.record_answer(slot, &timing, now) {
+            Evidence::Good | Evidence::Wrong | Evidence::Redirected => {
+                if self.record_answer(slot, evidence, &timing, now) {
                     events.push(Event::Returned(member.clone()));
                 }
             }
@@ -137,11 +147,21 @@ impl Balancer {
 
     /// Returns whether the instance has now returned to service.
     #[inline]
-    fn record_answer(&mut self, slot: usize, timing: &Timing, now: Instant) -> bool {
-        let (stats, is_good) = (&mut self.table.stats[slot], timing.wait == Wait::Served);
-        self.adaptive.on_answer(&mut stats.record, timing.ticket, !is_good, now);
+    fn record_answer(
+        &mut self,
+        slot: usize,
+        evidence: Evidence,
+        timing: &Timing,
+        now: Instant,
+    ) -> bool {
+        let stats = &mut self.table.stats[slot];
+        self.adaptive.on_answer(&mut stats.record, timing.ticket, evidence != Evidence::Good, now);
         // A 4xx may come from a filter in front of a broken application, or from a stranger.
-        if !is_good {
+        if evidence == Evidence::Wrong {
+            // A stated count is of failures in a row, which any response ends in Ribbon.
+            if self.policy.ejection.is_some_and(|ejection| ejection.stated) {
+                stats.health.forget_failures();
+            }
             return false;
         }
         stats.mean_latency.get_or_insert(timing.took).average_in(timing.took, LATENCY_MEMORY);

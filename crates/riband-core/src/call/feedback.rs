@@ -68,6 +68,7 @@ fn evidence(attempt: &Attempt, retry_after: Option<Duration>) -> Evidence {
     let blames_instance = attempt.blame == Some(Party::Instance);
     let caller_gave_up = attempt.verdict == Verdict::CallerLeft || attempt.hit_own_timeout;
     match (attempt.verdict, attempt.outcome) {
+        (Verdict::Success, _) if matches!(status, 301..=303 | 307 | 308) => Evidence::Redirected,
         (Verdict::Success, _) => Evidence::Good,
         (Verdict::WrongAnswer, _) if status == 429 => Evidence::Unclear,
         (Verdict::WrongAnswer, _) => Evidence::Wrong,

@@ -8,7 +8,7 @@ use riband_core::settings::{CallSettings, RuleKind, ServiceSettings};
 use riband_core::{Call, CallRequest, Instant, Step};
 
 use crate::adaptive::{status, warm};
-use crate::support::{Act, Bench, OK, count, in_turn, letter, ms, relist, report};
+use crate::support::{Act, Bench, OK, count, in_turn, letter, ms, pile_up, relist, report};
 
 /// Starts a GET of `path`, and returns it with the instance that it went to.
 fn start<'a>(bench: &'a Bench, path: &'a str, streamed: bool, now: Instant) -> (Call<'a>, char) {
@@ -79,6 +79,59 @@ fn a_4xx_neither_clears_an_instances_failures_nor_ends_its_ejection() {
     };
     let states = [503, 404, 503, 401, 503, 404, 200, 503].map(&mut is_out_after);
     assert_eq!(states, [false, false, false, false, true, true, false, false]);
+}
+
+#[test]
+fn a_4xx_ends_a_run_of_failures_whose_length_the_user_has_stated() {
+    let mut bench = Bench::new(&in_turn().ejection_failures(3), 1);
+    for code in [503, 503, 404, 503, 503, 404, 503] {
+        bench.call(&Method::POST, |_| Act::Status(code));
+        assert!(status(&bench, 'A').out_of_service.is_none());
+    }
+}
+
+#[test]
+fn an_instance_that_alone_redirects_at_once_is_avoided_and_makes_nobody_look_slow() {
+    for seed_calls in [0, 100] {
+        let mut bench = Bench::new(&ServiceSettings::new(), 3);
+        (0..seed_calls).for_each(|_| _ = get(&mut bench, "/", |_| (OK, ms(20))));
+        let act = |name| if name == 'A' { (Act::Status(302), ms(1)) } else { (OK, ms(20)) };
+        let order: String = (0..300).map(|_| get(&mut bench, "/", act)).collect();
+        assert!(count(&order, 'A') < 30, "{order}");
+        assert!("BC".chars().all(|name| status(&bench, name).slowdown() <= 1.0));
+    }
+}
+
+#[test]
+fn on_a_route_that_only_redirects_slowness_still_counts() {
+    let mut bench = Bench::new(&ServiceSettings::new(), 3);
+    let mut spread = |slow| -> String {
+        let act = |name| (Act::Status(302), ms(if name == slow { 300 } else { 10 }));
+        (0..300).map(|_| get(&mut bench, "/", act)).collect()
+    };
+    let even = spread('-');
+    assert!("ABC".chars().all(|name| count(&even, name) > 70), "{even}");
+    assert!(count(&spread('A'), 'A') < 15);
+}
+
+#[test]
+fn a_queue_on_the_backup_does_not_send_every_write_to_an_ejected_primary() {
+    let mut bench = Bench::new(&ServiceSettings::new(), 2);
+    relist(&bench, 2, |name, instance| instance.priority = u16::from(name == 'B'));
+    let act = |name| if name == 'A' { Act::Status(503) } else { OK };
+    (0..200).for_each(|_| _ = bench.call(&Method::POST, act));
+
+    // B has one worker, and answers a burst in turn.
+    let (order, mut burst) = pile_up(&bench, 60);
+    let mut now = bench.now;
+    for (call, name) in burst.iter_mut().zip(order.chars()) {
+        now = now + ms(5);
+        report(call, 0, act(name), false, now);
+    }
+    drop(burst);
+    bench.now = now;
+    let order: String = (0..200).map(|_| bench.call(&Method::POST, act).order).collect();
+    assert!(count(&order, 'A') < 20, "{order}");
 }
 
 #[test]

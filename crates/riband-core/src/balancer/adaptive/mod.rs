@@ -332,6 +332,11 @@ impl Adaptive {
         self.routes[route].errors.is_broken()
     }
 
+    /// Whether every instance has long given only redirects and wrong answers on `route`.
+    pub(super) fn is_never_served(&self, route: RouteId) -> bool {
+        self.routes[route].answers.are_all_wrong()
+    }
+
     /// Whether several instances have failed `route` since any served it.
     pub(super) fn is_failing_everywhere(&self, route: RouteId) -> bool {
         self.routes[route].errors.is_failing_everywhere()
