@@ -17,6 +17,9 @@ const LATENCIES: Ratio = Ratio(20.0);
 /// A response without a length needs only this many times its route's latency, however short that is,
 /// once its instance has answered a later call.
 const OPEN_ENDED_LATENCIES: Ratio = Ratio(10.0);
+/// A head alone does not show that its instance is well, since a slow one sends heads at once too.
+/// Such a response must be this many times older, or one of more than a slow instance would be sent.
+const HEAD_ONLY: Ratio = Ratio(10.0);
 /// How often the open attempts are looked through.
 const SWEEP_INTERVAL: Seconds = Seconds(0.05);
 
@@ -156,7 +159,11 @@ impl OpenAttempts {
             if entry.is_open_ended && is_well {
                 age > typical * OPEN_ENDED_LATENCIES
             } else {
-                age > self.stream_age.max(typical * LATENCIES) && (entry.has_head || is_well)
+                let least_age = self.stream_age.max(typical * LATENCIES);
+                let has_many =
+                    slot.is_some_and(|slot| adaptive.is_crowded(table.in_flight(slot as u32)));
+                let is_no_call = has_many || age > least_age * HEAD_ONLY;
+                age > least_age && (is_well || (entry.has_head && is_no_call))
             }
         } else {
             entry.is_open_ended || age > self.stream_age

@@ -29,7 +29,7 @@ const RISE_MEMORY: f32 = 64.0;
 /// A queue that costs less than this part of the patience is left where it is.
 const HARMLESS: Ratio = Ratio(1.0 / 8.0);
 /// So is one that, growing as it has, would cost less than this part once the patience has passed.
-const THREAT: Ratio = Ratio(0.6);
+const THREAT: Ratio = Ratio(0.8);
 
 #[derive(Debug, Default)]
 pub(super) struct Detector {

@@ -57,7 +57,10 @@ pub(crate) struct Overload {
     called_up: u32,
     detector: Detector,
     limit: Option<Limit>,
-    kept: Option<KeptShare>,
+    /// The calls that were in flight when queueing was proved. As many may stay in flight until a call
+    /// is lost. An overload that clears in time then fails nobody, and a client that notices it first
+    /// does not give up its share to those that have yet to.
+    kept: Option<u32>,
     queue: Queue,
     /// The share of the calls lately let in that ran out of time.
     expired: Ratio,
@@ -71,15 +74,6 @@ pub(crate) struct Overload {
     last_admitted: Instant,
     /// To be woken once the service's lock is released.
     pub(crate) woken: Vec<Waker>,
-}
-
-/// The calls that were in flight when queueing was proved. As many may stay in flight until a call is
-/// lost, or for as long as the patience. An overload that clears in time then fails nobody, and a
-/// client that notices it first does not give up its share to those that have yet to.
-#[derive(Debug, Clone, Copy)]
-struct KeptShare {
-    calls: u32,
-    until: Instant,
 }
 
 /// Where a call stands with overload control.
@@ -146,7 +140,7 @@ impl Overload {
 
     /// The most calls that are let in at once, while the service is overloaded.
     pub(crate) fn limit(&self) -> Option<u32> {
-        self.limit.as_ref().map(|limit| limit.calls().max(self.kept.map_or(0, |kept| kept.calls)))
+        self.limit.as_ref().map(|limit| limit.calls().max(self.kept.unwrap_or(0)))
     }
 
     pub(crate) fn queued(&self) -> usize {
@@ -299,8 +293,7 @@ impl Overload {
             if self.detector.on_answer(latency, self.admitted.count(), patience, now) {
                 self.take_hold(now, events);
                 // The call that brought the proof is still counted, but has ended.
-                let calls = self.admitted.count().saturating_sub(1);
-                self.kept = Some(KeptShare { calls, until: now + patience });
+                self.kept = Some(self.admitted.count().saturating_sub(1));
             }
             return;
         };
@@ -314,7 +307,7 @@ impl Overload {
         }
         let is_useless = self.kept.is_none()
             && limit.on_answer(began, latency, patience, now) == Usefulness::Useless;
-        if self.queue.is_stale(now + latency) || self.kept.is_some_and(|kept| now >= kept.until) {
+        if self.queue.is_stale(now + latency) {
             self.stop_keeping(now);
         }
         if is_useless {
@@ -416,7 +409,7 @@ impl Overload {
     /// Cuts the calls in flight back to what the service used to cope with, if that is yet to be done.
     fn stop_keeping(&mut self, now: Instant) {
         if let Some(kept) = self.kept.take() {
-            self.limit = Some(Limit::new(self.detector.usual_load(), now).cut_from(kept.calls));
+            self.limit = Some(Limit::new(self.detector.usual_load(), now).cut_from(kept));
         }
     }
 

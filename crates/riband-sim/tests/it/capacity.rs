@@ -118,3 +118,13 @@ fn hung_calls_on_paths_that_are_all_new_stay_load() {
         assert!(ours.failed <= plain.failed * 5 / 4, "{} against {}", ours.failed, plain.failed);
     }
 }
+
+#[test]
+fn slow_calls_whose_heads_come_at_once_stay_load() {
+    let text = "timeouts = 'unset'\ngive_up = '60s'\ninstances = 12\nworkers = 2\nclients = 8
+        rate = 160\nduration = '30s'\nroute = [{ median = '40ms', sigma = 0.7, early_head = true }]
+        fault = [{ kind = 'slow', factor = 25, instances = [0, 1, 2, 3], from = '5s', until = '12s' }]";
+    for (ours, plain) in scores(text, 3) {
+        assert!(ours.bad() <= plain.bad() * 11 / 10, "{} against {}", ours.bad(), plain.bad());
+    }
+}

@@ -215,9 +215,14 @@ impl Adaptive {
         }
     }
 
+    /// Whether `load` is more than an instance has in flight by chance.
+    pub(super) fn is_crowded(&self, load: u32) -> bool {
+        self.fleet_stats.is_crowded(load)
+    }
+
     /// Whether an attempt was sent to an instance that was busier than chance explains.
     pub(super) fn was_crowded(&self, ticket: Ticket) -> bool {
-        self.fleet_stats.is_crowded(ticket.load)
+        self.is_crowded(ticket.load)
     }
 
     /// Whether an instance that is being avoided could be probed now, under this much `strain`.
