@@ -228,6 +228,15 @@ fn open_streams_and_long_polls_are_no_load_to_calls_but_new_ones_go_where_there_
 }
 
 #[test]
+fn a_swallowed_call_on_a_path_that_is_called_only_once_is_not_taken_for_a_long_poll() {
+    let mut bench = warm(&ServiceSettings::new(), 2);
+    let holder = bench.twin();
+    let (_swallowed, hung) = start(&holder, "/users/alice", false, holder.now);
+    assert_eq!(count(&bench.spread(5_000, |_| OK), hung), 0);
+    assert_eq!(status(&bench, hung).streams(), 0);
+}
+
+#[test]
 fn calls_that_a_hang_has_swallowed_are_not_taken_for_streams() {
     let mut bench = warm(&ServiceSettings::new(), 2);
     let holder = bench.twin();

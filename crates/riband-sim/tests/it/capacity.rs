@@ -110,16 +110,6 @@ fn most_writes_that_a_lasting_overload_loses_fail_as_soon_as_they_would_in_the_s
 }
 
 #[test]
-fn hung_calls_on_paths_that_are_all_new_stay_load() {
-    let text = "timeouts = 'unset'\ngive_up = '8s'\nclients = 30\nrate = 90\nduration = '30s'
-        route = [{ path = '/users/{word}', early_head = true }]
-        fault = [{ kind = 'hang', instances = [0, 1], from = '5s', until = '15s' }]";
-    for (ours, plain) in scores(text, 2) {
-        assert!(ours.failed <= plain.failed * 5 / 4, "{} against {}", ours.failed, plain.failed);
-    }
-}
-
-#[test]
 fn slow_calls_whose_heads_come_at_once_stay_load() {
     let text = "timeouts = 'unset'\ngive_up = '60s'\ninstances = 12\nworkers = 2\nclients = 8
         rate = 160\nduration = '30s'\nroute = [{ median = '40ms', sigma = 0.7, early_head = true }]
