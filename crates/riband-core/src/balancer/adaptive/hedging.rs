@@ -68,8 +68,10 @@ impl Hedging {
     /// Credits one answered call.
     #[inline]
     pub(super) fn earn(&mut self) {
-        let earned = if self.losses > FUTILE { FUTILE_SHARE } else { SHARE };
-        self.credit = (self.credit + earned).min(MOST_CREDIT);
+        if self.credit < MOST_CREDIT {
+            let earned = if self.losses > FUTILE { FUTILE_SHARE } else { SHARE };
+            self.credit = (self.credit + earned).min(MOST_CREDIT);
+        }
     }
 
     /// Credits a first attempt that `ran` so long before a hedge beat it. It is never answered, yet

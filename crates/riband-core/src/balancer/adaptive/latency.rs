@@ -53,6 +53,7 @@ const SHORTEST: Seconds = Seconds(1e-6);
 
 #[derive(Debug, Clone)]
 pub(super) struct Latency {
+    /// The attempts that have been sent, up to [`FIRST_CALLS`].
     sent: u32,
     samples: u32,
     /// log₂ of `typical`.
@@ -190,8 +191,9 @@ impl Latency {
     /// Counts an attempt, and returns whether it is among the route's first.
     #[inline]
     pub(super) fn on_send(&mut self) -> bool {
-        self.sent = self.sent.saturating_add(1);
-        self.sent <= FIRST_CALLS
+        let is_among_first = self.sent < FIRST_CALLS;
+        self.sent += u32::from(is_among_first);
+        is_among_first
     }
 
     /// Whether the route has been called only once, as when its path holds an id that is a word.
@@ -209,7 +211,7 @@ impl Latency {
     /// Moves the level towards a call that took `latency`, which is `octaves` above it, and
     /// that ended with `in_flight` others running.
     pub(super) fn follow(&mut self, latency: Seconds, octaves: f32, in_flight: u32) {
-        self.samples = self.samples.saturating_add(1);
+        self.samples += 1;
         let samples = self.samples as f32;
         let (memory, steady_memory) =
             (lesser(samples, LEVEL_MEMORY), lesser(samples, STEADY_MEMORY));

@@ -113,9 +113,12 @@ impl Slowness {
     /// Takes an answer that was no slower than usual.
     #[inline]
     pub(super) fn on_usual(&mut self) {
-        self.evidence = (self.evidence / 2.0 - DRIFT / 2.0).max(0.0);
-        self.strikes = (self.strikes - 1.0 / ANSWERS_PER_STRIKE).max(0.0);
-        self.mark = None;
+        // A mark never stands without evidence.
+        if self.evidence + self.strikes > 0.0 {
+            self.evidence = (self.evidence / 2.0 - DRIFT / 2.0).max(0.0);
+            self.strikes = (self.strikes - 1.0 / ANSWERS_PER_STRIKE).max(0.0);
+            self.mark = None;
+        }
     }
 
     /// Takes an attempt that ended too soon to show anything. If it was the probe, another is due.
