@@ -21,13 +21,14 @@ pub(super) fn split(text: &str) -> Vec<String> {
 }
 
 fn read_quoted(chars: &mut Peekable<Chars<'_>>, quote: char, word: &mut String) {
-    while let Some(next) = chars.next_if(|&it| it != '\n').filter(|&it| it != quote) {
+    while let Some(next) = chars.next_if(|&it| !matches!(it, '\r' | '\n')).filter(|&it| it != quote)
+    {
         if next != '\\' {
             word.push(next);
             continue;
         }
         match chars.next() {
-            Some('\n') => skip_while(chars, |it| it.is_ascii_whitespace()),
+            Some('\r' | '\n') => skip_while(chars, |it| it.is_ascii_whitespace()),
             Some('n') => word.push('\n'),
             Some('r') => word.push('\r'),
             Some('t') => word.push('\t'),
@@ -54,6 +55,7 @@ mod tests {
             ("-cp \"a.jar:\\\n    b.jar\"", &["-cp", "a.jar:b.jar"]),
         ] {
             assert_eq!(split(text), words, "{text}");
+            assert_eq!(split(&text.replace('\n', "\r\n")), words, "{text}");
         }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) use unused_lists::UnusedLists;
 
 use crate::failure::Failure;
 use crate::logging;
-use crate::sidecar::SpringCaller;
+use crate::sidecar::{RibandTimeouts, SpringCaller};
 
 /// The options with which `check` and `proxy` read the configuration as `run` does.
 #[derive(Debug, Clone, clap::Args)]
@@ -103,16 +103,20 @@ impl InspectedCommand {
 
 /// What the sidecar must know of the application whose configuration is `loaded`.
 pub(crate) fn spring_caller(libraries: &Libraries, loaded: &Loaded) -> SpringCaller {
-    let has_riband_timeout = |service: &str| {
+    SpringCaller {
+        is_gateway: libraries.gateway(&loaded.spring).is_some(),
+        ..SpringCaller::default()
+    }
+}
+
+/// Which of the read timeouts in `loaded` come from riband's own keys.
+pub(crate) fn riband_timeouts(loaded: &Loaded) -> RibandTimeouts {
+    let is_ribands = |service: &str| {
         loaded.origins.get(service, "read-timeout").is_some_and(|it| it.java_library().is_none())
     };
     let services = loaded.settings.services.keys();
-    SpringCaller {
-        is_gateway: libraries.gateway(&loaded.spring).is_some(),
-        has_riband_default_timeout: has_riband_timeout(""),
-        with_riband_timeout: services
-            .filter(|it| has_riband_timeout(it.as_str()))
-            .cloned()
-            .collect(),
+    RibandTimeouts {
+        has_default: is_ribands(""),
+        services: services.filter(|it| is_ribands(it.as_str())).cloned().collect(),
     }
 }

@@ -1,7 +1,6 @@
 //! The static lists in simple discovery that Spring passes over, because it asks the registry first.
 
 use riband::ServiceName;
-use riband::settings::Settings;
 use riband_config::Loaded;
 
 /// The services that have such a list.
@@ -18,9 +17,10 @@ impl UnusedLists {
         lists_after_registry(loaded).next().is_some()
     }
 
-    pub(crate) fn remove_from(&self, settings: &mut Settings) {
-        for name in &self.0 {
-            let Some(service) = settings.services.get_mut(name) else { continue };
+    /// Removes those that are still Spring's. A reload may have brought riband's own key.
+    pub(crate) fn remove_from(&self, loaded: &mut Loaded) {
+        for name in &Self::find(loaded, |name| self.0.contains(name)).0 {
+            let Some(service) = loaded.settings.services.get_mut(name) else { continue };
             service.instances = None;
         }
     }

@@ -31,6 +31,8 @@ pub(super) struct Caller {
     /// How many response bodies hyper has not polled again since their last frame, for lack of room
     /// to write.
     pub(super) blocked_bodies: AtomicUsize,
+    /// Whether an HTTP/1 request's response is yet to end. Its upload may go on for longer.
+    pub(super) awaits_response: AtomicBool,
     /// Whether a request body was left unread, so that more of it may be on its way.
     pub(super) has_unread_body: AtomicBool,
     /// Whether the request body is unfinished, and its HTTP/1 connection must close if it stays so.
@@ -72,6 +74,7 @@ impl Caller {
             write_blocked: AtomicBool::new(false),
             has_unflushed_piece: AtomicBool::new(false),
             blocked_bodies: AtomicUsize::new(0),
+            awaits_response: AtomicBool::new(false),
             has_unread_body: AtomicBool::new(false),
             may_abandon_body: AtomicBool::new(false),
             has_left: AtomicBool::new(false),

@@ -111,6 +111,7 @@ impl http_body::Body for Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
+        self.caller.awaits_response.store(false, Relaxed);
         self.set_blocked(false);
     }
 }

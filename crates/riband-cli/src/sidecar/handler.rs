@@ -33,6 +33,7 @@ pub(super) async fn handle(
     caller: ActiveRequest,
     request: Request<Incoming>,
 ) -> Result<Response<Download>, NoResponse> {
+    caller.awaits_response.store(true, Relaxed);
     if caller.has_left.load(Relaxed) {
         // Nothing is sent for it. The socket fails hyper's next flush, which drops this future.
         std::future::pending::<()>().await;
@@ -114,10 +115,13 @@ async fn relay_request(
     body: Incoming,
 ) -> Result<Response<Body>, LocalReply> {
     // If this fails, the body is left unread.
-    caller.has_unread_body.store(!body.is_end_stream(), Relaxed);
+    let has_body = !body.is_end_stream();
+    caller.has_unread_body.store(has_body, Relaxed);
+    caller.may_abandon_body.store(has_body, Relaxed);
     admission::check_framing(caller, &head.headers)?;
     let upgrade = head.extensions.remove::<OnUpgrade>();
     let (response, far) = relay.send(Request::from_parts(head, body), &caller.relayed).await?;
+    caller.may_abandon_body.store(has_body && !response.status().is_success(), Relaxed);
     if let Some(far) = far {
         let near = upgrade.ok_or_else(LocalReply::unasked_upgrade)?;
         tokio::spawn(tunnel::run(near, far, caller.clone()));

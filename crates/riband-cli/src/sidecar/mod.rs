@@ -46,7 +46,7 @@ pub(crate) use error::SidecarError;
 pub(crate) use listener::bind_tcp;
 pub(crate) use port::Access;
 pub(crate) use relay::Relay;
-pub(crate) use spring::SpringCaller;
+pub(crate) use spring::{RibandTimeouts, SpringCaller};
 
 use ports::{PortChanges, Ports};
 use shared::{Shared, timeout_or_never};

@@ -244,8 +244,8 @@ impl AsyncWrite for Socket {
         }
         // hyper does not watch for a disconnect, as `half_close` is on. This error makes it drop
         // the request's future, which cancels the call.
-        let is_calling = self.caller.has_active_request() && !self.caller.is_tunnel.load(Relaxed);
-        if self.is_http1 && is_calling && self.stream.has_hung_up(cx) {
+        if self.is_http1 && self.caller.awaits_response.load(Relaxed) && self.stream.has_hung_up(cx)
+        {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
         Poll::Ready(Ok(()))

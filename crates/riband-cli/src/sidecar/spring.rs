@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue};
@@ -23,10 +24,15 @@ pub(crate) struct SpringCaller {
     /// it gets names the sidecar. Its fallbacks answer exceptions but not statuses, so a call
     /// without a response ends with a line that is not HTTP.
     pub(crate) is_gateway: bool,
-    /// Whether the default read timeout comes from one of riband's own keys, and not from Java's.
-    pub(crate) has_riband_default_timeout: bool,
-    /// The services whose read timeout comes from one of riband's own keys.
-    pub(crate) with_riband_timeout: BTreeSet<ServiceName>,
+    /// Replaced on each reload.
+    pub(crate) riband_timeouts: Arc<ArcSwap<RibandTimeouts>>,
+}
+
+/// Which read timeouts come from riband's own keys, and not from Java's.
+#[derive(Debug, Default)]
+pub(crate) struct RibandTimeouts {
+    pub(crate) has_default: bool,
+    pub(crate) services: BTreeSet<ServiceName>,
 }
 
 impl SpringCaller {
@@ -34,22 +40,23 @@ impl SpringCaller {
     /// or Ribbon, which read no streams. A request that accepts any type shows itself to be for a
     /// stream only by its response.
     pub(super) fn set_stream_timeout(
-        self: &Arc<Self>,
+        &self,
         head: &mut Parts,
         service: &ServiceName,
         client: &Client,
     ) {
         let own = head.extensions.get::<CallSettings>().and_then(|own| own.read_timeout);
-        if own.is_some() || self.with_riband_timeout.contains(service) {
+        let ribands = self.riband_timeouts.load();
+        if own.is_some() || ribands.services.contains(service) {
             return;
         }
-        let (spring, settings, service) = (self.clone(), client.settings(), service.clone());
+        let (has_default, settings, service) =
+            (ribands.has_default, client.settings(), service.clone());
         let (method, uri) = (head.method.clone(), head.uri.clone());
         let timeout = move || {
             let routes = settings.effective(service.as_str()).routes.unwrap_or_default();
             let route = routes.iter().find(|route| route.matches(&method, uri.path()));
-            let default =
-                settings.default.call.read_timeout.filter(|_| spring.has_riband_default_timeout);
+            let default = settings.default.call.read_timeout.filter(|_| has_default);
             route.and_then(|route| route.call.read_timeout).or(default).unwrap_or(Duration::ZERO)
         };
         if is_stream_type(head.headers.get(ACCEPT)) {

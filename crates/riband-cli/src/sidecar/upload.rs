@@ -106,9 +106,18 @@ impl http_body::Body for Upload {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        match self.incoming.as_mut().map_or(Poll::Pending, |it| Pin::new(it).poll_frame(cx)) {
-            // hyper is about to drop the call, which tells the engine that its caller has left.
-            Poll::Ready(Some(Err(error))) if self.is_disconnect(&error) => self.incoming = None,
+        let Some(incoming) = &mut self.incoming else {
+            let gone = io::Error::new(io::ErrorKind::UnexpectedEof, "the caller has disconnected");
+            return Poll::Ready(Some(Err(gone.into())));
+        };
+        match Pin::new(incoming).poll_frame(cx) {
+            // Yield first, so that hyper drops a call that is still waiting for its response. The
+            // engine then sees a caller that has left, and not a body that failed.
+            Poll::Ready(Some(Err(error))) if self.is_disconnect(&error) => {
+                self.incoming = None;
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             Poll::Ready(frame) => {
                 self.is_waiting = false;
                 self.has_ended =

@@ -78,9 +78,9 @@ async fn serve(
         unused_lists = UnusedLists::find(&loaded, |name| registry.lists(name));
     }
     let flags = args.clone();
-    let adjust = move |settings: &mut Settings| {
-        flags.apply(settings);
-        unused_lists.remove_from(settings);
+    let adjust = move |loaded: &mut riband_config::Loaded| {
+        flags.apply(&mut loaded.settings);
+        unused_lists.remove_from(loaded);
     };
     let server = ProxyServer::start(args.config.loader(), loaded, adjust, program)?;
     let register = |port| server.client().register_neighbour(port);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use riband::Client;
 use riband_config::{Diagnostic, Loaded, Loader, RemoteConfig};
-use riband_core::settings::{Settings, SidecarSettings};
+use riband_core::settings::SidecarSettings;
 
 use super::files::{FileStamps, WatchedFiles};
 use super::signals::SignalSet;
@@ -14,7 +14,7 @@ use crate::failure::{self, Failure};
 use crate::sidecar::Sidecar;
 
 /// Applies the command line's options to the settings that the files gave.
-type Adjust = Arc<dyn Fn(&mut Settings) + Send + Sync>;
+type Adjust = Arc<dyn Fn(&mut Loaded) + Send + Sync>;
 
 pub(super) struct Reloader {
     loader: Loader,
@@ -80,7 +80,7 @@ impl Reloader {
             return Err(Failure::new("the configuration came from a pipe"));
         }
         let mut loaded = self.load().await?;
-        (self.adjust)(&mut loaded.settings);
+        (self.adjust)(&mut loaded);
         let prepared = sidecar.prepare(&loaded.settings)?;
         let (old, old_ports) = (client.settings(), sidecar.service_addresses());
         client.reconfigure(loaded.settings)?;

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use riband::settings::{Listen, Settings};
+use riband::settings::Listen;
 use riband::{Client, ServiceName};
 use riband_config::{Loaded, Loader};
 use tokio::sync::Mutex;
@@ -14,6 +14,7 @@ use super::signals::SignalSet;
 use crate::admin::{Monitor, RunningMonitor};
 use crate::failure::Failure;
 use crate::format::count;
+use crate::java;
 use crate::logging;
 use crate::sidecar::{Access, ServedProgram, Sidecar};
 
@@ -32,11 +33,18 @@ impl ProxyServer {
     pub(crate) fn start(
         loader: Loader,
         mut loaded: Loaded,
-        adjust: impl Fn(&mut Settings) + Send + Sync + 'static,
+        adjust: impl Fn(&mut Loaded) + Send + Sync + 'static,
         program: ServedProgram,
     ) -> Result<Self, Failure> {
         logging::start();
-        adjust(&mut loaded.settings);
+        let riband_timeouts = program.spring.as_ref().map(|it| it.riband_timeouts.clone());
+        let adjust = move |loaded: &mut Loaded| {
+            adjust(loaded);
+            if let Some(timeouts) = &riband_timeouts {
+                timeouts.store(Arc::new(java::riband_timeouts(loaded)));
+            }
+        };
+        adjust(&mut loaded);
         let monitor = Monitor::new(&loaded.settings)?;
         let builder = Client::builder().settings(loaded.settings);
         let client = builder.telemetry(monitor.telemetry()).build()?;

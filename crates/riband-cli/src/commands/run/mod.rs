@@ -14,7 +14,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use riband::Registration;
-use riband::settings::{Listen, Settings};
+use riband::settings::Listen;
+use riband_config::Loaded;
 
 use process::{Event, HelperArgs, Program};
 use services::Selection;
@@ -139,13 +140,13 @@ async fn prepare(args: &Args) -> Result<Prepared, Failure> {
     let has_address = loaded.origins.get("", "sidecar.listen").is_some();
     let (threads, admin) = (args.threads, args.admin);
     let unused_lists = application.unused_lists.clone();
-    let adjust = move |settings: &mut Settings| {
-        let sidecar = &mut settings.sidecar;
+    let adjust = move |loaded: &mut Loaded| {
+        let sidecar = &mut loaded.settings.sidecar;
         if !has_address {
             sidecar.listen = Listen::Tcp((Ipv4Addr::LOCALHOST, 0).into());
         }
         (sidecar.threads, sidecar.admin) = (threads.or(sidecar.threads), admin.or(sidecar.admin));
-        unused_lists.remove_from(settings);
+        unused_lists.remove_from(loaded);
     };
     // The JVM does not read `http_proxy`, but a script's other programs may.
     let line = &application.command.line;

@@ -242,3 +242,28 @@ async fn a_caller_has_left_wherever_in_its_requests_it_hangs_up() {
     }
     proxy.says("stop=cancelled", left + 1).await;
 }
+
+#[tokio::test]
+async fn after_an_early_success_a_caller_that_closes_neither_cuts_nor_strands_its_upload() {
+    const LENGTH: usize = 400_000;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let instance = format!("hello.ribbon.listOfServers={}\n", listener.local_addr().unwrap());
+    let proxy = Proxy::start(&format!("{instance}riband.sidecar.body-timeout=0")).await;
+    for sent in [LENGTH, LENGTH / 2] {
+        let mut caller = proxy.open(&format!("{POST}Content-Length: {LENGTH}\r\n\r\n")).await;
+        let (mut instance, _) = listener.accept().await.unwrap();
+        read_through(&mut instance, "\r\n\r\n").await;
+        let answer = b"HTTP/1.1 202 Accepted\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+        instance.write_all(answer).await.unwrap();
+        read_through(&mut caller, "\r\n\r\n").await;
+
+        let sending = async move { caller.write_all(&vec![b'x'; sent]).await.unwrap() };
+        let reading = async {
+            // The caller's close comes to wait behind its unread bytes.
+            tokio::time::sleep(Duration::from_millis(700)).await;
+            read_to_close(&mut instance).await
+        };
+        let ((), received) = tokio::join!(sending, reading);
+        assert_eq!(received.is_ok_and(|body| body.len() == LENGTH), sent == LENGTH);
+    }
+}

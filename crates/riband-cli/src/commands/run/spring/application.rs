@@ -83,7 +83,7 @@ impl Configured {
         if self.application.is_java() {
             self.application.unused_lists =
                 UnusedLists::find(&self.loaded, |name| registry.lists(name));
-            self.application.unused_lists.remove_from(&mut self.loaded.settings);
+            self.application.unused_lists.remove_from(&mut self.loaded);
         }
         Ok(registry)
     }
