@@ -263,7 +263,10 @@ pub(super) fn need(share: Ratio, fleet_stats: &FleetStats) -> f32 {
     let shortage = shortage(share, fleet_stats);
     let worth = LEAST_QUEUEING + WORTH_OF_FAILING * share.0.powi(2) * (1.0 - shortage);
     let fade = FADE + (QUICK_FADE - FADE) * shortage;
-    ((fleet_stats.queueing() - worth) / fade).clamp(0.0, 1.0)
+    // Using the instance drains the queue that showed the need. Were that forgotten at once, the
+    // queue would build again and again.
+    let queueing = fleet_stats.queueing().max(fleet_stats.past_queueing * shortage);
+    ((queueing - worth) / fade).clamp(0.0, 1.0)
 }
 
 /// What it makes of `cost` that this `share` of attempts go wrong and are not retried.
@@ -316,6 +319,20 @@ mod tests {
         assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) > 100.0);
         (0..100).for_each(|call| fleet_stats.on_end(call % 2 == 0, Ratio::default));
         assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) < 2.0, "the queue saves no calls");
+    }
+
+    #[test]
+    fn a_need_outlasts_the_queue_that_showed_it_but_only_for_so_many_attempts() {
+        let need_after = |route, attempts| {
+            let mut fleet_stats = FleetStats::default();
+            for (route, attempts) in [(route, 100), (0.0, attempts)] {
+                (0..32).for_each(|_| fleet_stats.on_served(Inflation { route, answer: 0.0 }, 3));
+                (0..attempts).for_each(|_| fleet_stats.on_end(true, Ratio::default));
+            }
+            need(Ratio(0.9), &fleet_stats)
+        };
+        assert_eq!([need_after(0.8, 200), need_after(0.8, 2000)], [1.0, 0.0]);
+        assert_eq!(need_after(0.3, 200), 0.0, "a short queue may be chance");
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! How the service's calls have been going, over all routes and instances.
 
 use super::latency::Inflation;
+use super::{SEVERE_QUEUEING, SOME_QUEUEING};
 use crate::Instant;
 use crate::ticket::Retryability;
 use crate::units::{Ratio, Seconds, lesser};
@@ -29,6 +30,9 @@ const UNANSWERED_ATTEMPTS: f32 = 4.0;
 const LOAD_MEMORY: f32 = 2048.0;
 /// The attempts that the share of failures averages over.
 const FAILURE_MEMORY: f32 = 64.0;
+/// The attempts over which a long queue is forgotten. Failed ones count, so that a memory which is
+/// out of date costs a bounded number of them.
+const QUEUE_MEMORY: f32 = 512.0;
 /// A share below this is taken as zero, before it decays into a subnormal number.
 const NEGLIGIBLE: Ratio = Ratio(1e-4);
 
@@ -51,6 +55,8 @@ pub(super) struct FleetStats {
     latest: [f32; 4],
     /// The share of attempts that fail or are answered wrongly, beyond what their routes explain.
     pub(super) failing: Ratio,
+    /// The fading peak of [`queueing`](Self::queueing) while attempts have been going wrong.
+    pub(super) past_queueing: f32,
     /// How many attempts were ahead of those that have just been served.
     pub(super) recent_load: f32,
     last_send: Instant,
@@ -101,7 +107,22 @@ impl FleetStats {
     pub(super) fn on_end(&mut self, went_wrong: bool, expected: impl FnOnce() -> Ratio) {
         if went_wrong || self.failing > NEGLIGIBLE {
             self.failing.average_in(Ratio::of(went_wrong) - expected(), FAILURE_MEMORY);
+            self.remember_queueing();
         }
+    }
+
+    /// A short queue may be chance, and is not remembered.
+    #[cold]
+    fn remember_queueing(&mut self) {
+        let (queueing, past) = (self.queueing(), self.past_queueing);
+        self.past_queueing = if self.failing <= NEGLIGIBLE {
+            0.0
+        } else if queueing > past.max(SOME_QUEUEING) {
+            queueing.min(SEVERE_QUEUEING)
+        } else {
+            // The tiny term keeps it from decaying into a subnormal number.
+            past + (1e-9 - past) / QUEUE_MEMORY
+        };
     }
 
     /// The doublings that queueing adds to latency. It adds none while instances are idle.

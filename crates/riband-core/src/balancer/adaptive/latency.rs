@@ -20,7 +20,7 @@ const CALM_RISE: f32 = 1.0 / 4096.0;
 const CALM_RISE_CALLS: f32 = 64.0;
 /// The calls that are sent first on a route meet no queue of this client's making. Until the calm
 /// level has settled, it is at most this many doublings above the level of so many of them.
-const FIRST_CALLS: u32 = 64;
+const FIRST_CALLS: u32 = 16;
 const FIRST_CALLS_NOISE: f32 = 0.1;
 /// What chance explains of one answer, in multiples of the level's noise: over a third of a standard
 /// deviation, which several answers in a row seldom all exceed.

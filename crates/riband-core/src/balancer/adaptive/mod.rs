@@ -118,15 +118,15 @@ impl Adaptive {
     ) -> f32 {
         let calls = (load + 1 + u32::from(now < record.busy_until)) as f32;
         let by_answers = record.slowness.ratio(retryability, &self.routes, &self.fleet_stats, now);
-        let by_answers = Ratio(by_answers.0.powf(self.trust_in_marks(now)));
         // If the others have gone silent too, the instance that did so first is no worse than they.
         let by_silence = record.stall.ratio(self.clock()) / self.fleet_stats.slowdown(now);
-        let cost = calls * slowness::factor(by_answers.max(by_silence)).0;
+        let slowdown = Ratio(by_answers.max(by_silence).0.powf(self.trust_in_marks(now)));
+        let cost = calls * slowness::factor(slowdown).0;
         let cost = record.errors.weigh(cost, retryability, &self.fleet_stats, now);
         errors::weigh_final(cost, self.wrong_share(record, request, now), &self.fleet_stats)
     }
 
-    /// How far marks for slowness count, from 0 to 1. Where all instances queue, calls in flight
+    /// How far slowness and silence count, from 0 to 1. Where all instances queue, calls in flight
     /// show which is quickest, and marks only make calls rush from one instance to another.
     fn trust_in_marks(&self, now: Instant) -> f32 {
         if self.fleet_stats.has_just_stalled(now) {
