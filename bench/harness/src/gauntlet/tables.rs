@@ -34,7 +34,7 @@ pub fn sections(results: &Results) -> Result<Vec<Section>> {
 fn summary(results: &Results) -> String {
     let some_bad = names_in(Group::SomeBad);
     let columns = [
-        ("Some instances are bad", some_bad.clone(), Figures::bad as fn(Figures) -> f64),
+        ("Some instances are bad", some_bad.clone(), Figures::bad as fn(&Figures) -> f64),
         ("POSTs that ran twice there", some_bad, |mean| mean.repeated_writes),
         ("In the field", names_in(Group::Field), Figures::bad),
         ("Overload", vec!["overload".to_owned()], Figures::bad),
