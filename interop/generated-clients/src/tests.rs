@@ -11,6 +11,7 @@ use crate::with_tonic::{Order, OrderId};
 use crate::{with_openapi_generator, with_progenitor, with_tonic};
 
 const PAGE: &str = include_str!("../../../docs/generated-clients.md");
+const GRPC_PAGE: &str = include_str!("../../../docs/grpc.md");
 
 /// Two instances, of which whichever is asked first answers 503.
 fn sick_once() -> (Fleet, riband::Client) {
@@ -96,7 +97,7 @@ async fn tonics_client_retries_the_methods_that_a_route_calls_idempotent() {
         let app = axum::Router::new().fallback_service(OrdersServer::new(Flaky(calls.clone())));
         tokio::spawn(axum::serve(listener, app).into_future());
     }
-    let routes = PAGE.split("```toml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let routes = GRPC_PAGE.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     let builder = riband::Client::builder().loader(Loader::new().text("page", routes, Format::Toml));
     let mut orders = with_tonic::orders(&builder.instances("orders", instances).build().unwrap());
 
