@@ -16,6 +16,9 @@ const CERTAIN: f32 = 8.0;
 /// A busy machine can hold up any process for about this long. A sample that is late by much less
 /// adds little to the evidence however rare it is, so only a run of them marks an instance.
 const SCHEDULING_DELAY: Seconds = Seconds(0.012);
+/// What such a sample adds. The scheduler can hold up the same instance several times in a row, so
+/// the run must be over a dozen long.
+const BRIEF_EVIDENCE: f32 = 0.25;
 /// An instance that is less than twice as slow is left to the in-flight counts.
 pub(super) const LEAST_RATIO: Ratio = Ratio(2.0);
 /// The most that slowness multiplies a cost by, so that a crowded fleet still uses every instance.
@@ -30,6 +33,9 @@ const HOLD_GROWTH: f32 = 8.0;
 /// The longest hold: this time, or that many calls if they take longer. It is at least the first.
 const LONGEST_HOLD: Seconds = Seconds(10.0);
 const LONGEST_HOLD_CALLS: Ratio = Ratio(128.0);
+/// If the scheduler could explain the lateness, that time is only this many times the lateness. A
+/// probe then costs its caller little, and a few unlucky ones must not idle a healthy instance.
+const BRIEF_HOLD: Ratio = Ratio(32.0);
 /// A call that must not fail waits this many holds more, so that a read probes first.
 const WRITE_HOLDS: Ratio = Ratio(3.0);
 /// The unremarkable answers that wipe out one slow probe.
@@ -153,7 +159,10 @@ impl Slowness {
         // A sample that leaves no doubt needs no probe to confirm it.
         let growths =
             (self.strikes - 1.0).max(f32::from(surprise >= CERTAIN && sample.has_witness));
-        let longest = LONGEST_HOLD.max(fleet_stats.gap * LONGEST_HOLD_CALLS).max(first);
+        let lateness = latency - sample.typical;
+        let longest =
+            if lateness < SCHEDULING_DELAY { lateness * BRIEF_HOLD } else { LONGEST_HOLD };
+        let longest = longest.max(fleet_stats.gap * LONGEST_HOLD_CALLS).max(first);
         let hold = (first * Ratio(HOLD_GROWTH.powf(growths))).min(longest);
         let (since, probed) = (sample.ended, earlier.and_then(|mark| mark.probed));
         // Late answers that come together look like the end of a pause, so the first probe is at once.
@@ -169,7 +178,7 @@ impl Sample {
     /// The most that it can surprise, given that the scheduler may have held it up.
     fn most_surprise(&self) -> f32 {
         let lateness = self.typical * (Ratio::from_log2(self.octaves) - Ratio::ONE);
-        DRIFT + 1.0 + (lateness / SCHEDULING_DELAY).0.powi(2)
+        DRIFT + BRIEF_EVIDENCE + (lateness / SCHEDULING_DELAY).0.powi(2)
     }
 }
 
@@ -197,13 +206,13 @@ mod tests {
 
     #[test]
     fn one_rare_answer_marks_an_instance_unless_the_scheduler_could_explain_it() {
-        for (typical, needed) in [(Seconds(0.01), 1), (Seconds(0.0002), 4)] {
+        for (typical, needed) in [(Seconds(0.01), 1), (Seconds(0.0002), 13)] {
             let mut slowness = Slowness::default();
             let marks = |call: &u64| {
                 slow(&mut slowness, typical, at(call * 1000));
                 slowness.is_marked()
             };
-            assert_eq!((1..10).find(marks), Some(needed));
+            assert_eq!((1..20).find(marks), Some(needed));
             slowness.on_usual();
             assert!(!slowness.is_marked());
         }
@@ -218,6 +227,16 @@ mod tests {
             assert!((mark.hold.0 - expected).abs() < 0.01, "{:?}", mark.hold);
             now = mark.until;
         }
+    }
+
+    #[test]
+    fn lateness_that_the_scheduler_could_explain_never_earns_a_long_hold() {
+        let (mut slowness, mut now) = (Slowness::default(), at(0));
+        for _ in 0..20 {
+            slow(&mut slowness, Seconds(0.0002), now);
+            now = slowness.mark.map_or(now + Seconds(0.01), |mark| mark.until);
+        }
+        assert!(slowness.mark.unwrap().hold < Seconds(0.1));
     }
 
     #[test]
