@@ -37,8 +37,11 @@ const GOAWAY_TIMEOUT: Duration = Duration::from_secs(3);
 /// Fewer bytes than this in a whole body timeout are a stall. It leaves room for HTTP/2's pings.
 const MIN_PROGRESS: u64 = 256;
 
-/// The most that an HTTP/1 connection or an HTTP/2 stream buffers in each direction.
+/// The most that an HTTP/2 stream buffers of a response.
 const BUFFER: usize = 64 * 1024;
+
+/// The longest read of an HTTP/1 upload. [`Socket`] reads less while many are under way.
+const LONGEST_READ: usize = 408 * 1024;
 
 /// What an HTTP/2 upload may have in flight. It is less than [`BUFFER`], because each frame that
 /// waits keeps a larger read buffer alive.
@@ -160,7 +163,7 @@ fn http1_builder(settings: &SidecarSettings, socket: &mut Socket) -> http1::Buil
     builder.half_close(true);
     // Other hosts are to get header names as the program wrote them.
     builder.preserve_header_case(socket.caller.relay().is_some());
-    builder.max_header_size(head_limit).max_buf_size(head_limit.max(BUFFER));
+    builder.max_header_size(head_limit).max_buf_size(head_limit.max(LONGEST_READ));
     // 100 is hyper's default. Setting any limit, even that one, makes it allocate for each request.
     if settings.max_headers != 100 {
         builder.max_headers(settings.max_headers as usize);

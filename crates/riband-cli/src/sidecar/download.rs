@@ -16,6 +16,9 @@ use super::request_info::RequestInfo;
 /// After a piece of a response this large, the next is read only once it has been written.
 const LARGE_PIECE: usize = 16 * 1024;
 
+/// The same holds once smaller pieces add up to this.
+const MOST_UNFLUSHED: usize = 64 * 1024;
+
 /// A response body. If it is cut off, so is the caller's.
 pub(super) struct Download {
     body: Body,
@@ -25,6 +28,8 @@ pub(super) struct Download {
     /// Whether this body counts among those that wait for the caller.
     is_blocked: bool,
     is_cut_off: bool,
+    /// The bytes that hyper has been given since it last had to write them all.
+    unflushed: usize,
 }
 
 /// It has no source, since hyper would pass an instance's HTTP/2 error code on, and some of those
@@ -45,6 +50,7 @@ impl Download {
             is_http2: info.is_http2(),
             is_blocked: false,
             is_cut_off: false,
+            unflushed: 0,
         }
     }
 
@@ -92,9 +98,11 @@ impl http_body::Body for Download {
         let has_more = frame.as_ref().is_some_and(Frame::is_data) && !self.body.is_end_stream();
         self.set_blocked(has_more);
         let length = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+        self.unflushed = self.unflushed.saturating_add(length);
         if !has_more {
             self.caller.close_ends_body.store(false, Relaxed);
-        } else if length >= LARGE_PIECE && !self.is_http2 {
+        } else if (length >= LARGE_PIECE || self.unflushed >= MOST_UNFLUSHED) && !self.is_http2 {
+            self.unflushed = 0;
             self.caller.has_unflushed_piece.store(true, Relaxed);
         }
         Poll::Ready(frame.map(Ok))

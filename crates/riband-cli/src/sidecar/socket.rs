@@ -34,11 +34,10 @@ const SMALL_WRITE: usize = 2048;
 /// Up to this size, copying a read whole is cheaper than finding where its head ends.
 const SHORT_READ: usize = 8 * 1024;
 
-/// With more long uploads than this, reads are limited to [`SMALL_READ`], since each stalled upload
-/// holds the data of three reads.
-const MANY_UPLOADS: usize = 32;
-/// hyper doubles its buffer after a read that fills it, so this stays just below a power of two.
-const SMALL_READ: usize = 16 * 1024 - 1;
+/// With more long uploads than the first number, a read takes at most the second, since each stalled
+/// upload holds the data of three reads. hyper doubles its buffer after a read that fills it, so
+/// these stay just below a power of two.
+const READ_LIMITS: [(usize, usize); 2] = [(32, 16 * 1024 - 1), (4, 64 * 1024 - 1)];
 
 /// After this many bytes, a connection gets a longer send queue in the kernel, which saves CPU.
 const LONG_TRANSFER: u64 = 2 << 20;
@@ -142,6 +141,11 @@ impl Socket {
         }
     }
 
+    fn read_limit(&self) -> Option<usize> {
+        let uploads = self.caller.shared.long_uploads.load(Relaxed);
+        READ_LIMITS.iter().find(|&&(count, _)| uploads > count).map(|&(_, limit)| limit)
+    }
+
     fn record_read(&self, bytes: &[u8]) {
         self.record_transfer(bytes.len());
         if !self.caller.has_active_request() {
@@ -183,10 +187,8 @@ impl AsyncRead for Socket {
             let count = self.ahead.len().min(buffer.remaining());
             buffer.put_slice(&self.ahead[..count]);
             self.ahead.advance(count);
-        } else if buffer.remaining() > SMALL_READ
-            && self.caller.shared.long_uploads.load(Relaxed) > MANY_UPLOADS
-        {
-            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(SMALL_READ));
+        } else if let Some(limit) = self.read_limit().filter(|&limit| buffer.remaining() > limit) {
+            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(limit));
             ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
             let count = part.filled().len();
             buffer.advance(count);
