@@ -64,15 +64,18 @@ def exchange():
         server.shutdown()
 
 
-def test_a_gigabyte_goes_up_and_down_intact_in_32_mb(exchange, sidecar):
+def test_a_gigabyte_goes_up_and_down_intact_in_10_mb(exchange, sidecar):
+    """Only growth counts: a debug build's own code takes over twice a release build's memory."""
     proxy = sidecar([exchange])
+    at_rest = kilobytes(proxy, "VmRSS")
     caller = http.client.HTTPConnection(proxy.address, timeout=60)
     caller.request("PUT", "/", gigabyte(), {"host": "hello", "content-length": str(SIZE)})
     response = caller.getresponse()
     assert checksum(read_gigabyte(response)) == int(response.headers["checksum"])
     assert int(response.headers["checksum"]) == checksum(gigabyte())
-    print(f"peak: {kilobytes(proxy, 'VmHWM')} KB")
-    assert kilobytes(proxy, "VmHWM") < 32_000
+    growth = kilobytes(proxy, "VmHWM") - at_rest
+    print(f"at rest: {at_rest} KB; at the peak: {growth} KB more")
+    assert growth < 10_000
 
 
 def test_10_000_idle_connections_cost_under_20_kb_each(nginx, sidecar):
