@@ -3,59 +3,21 @@
 use std::future::ready;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{Method, Request, StatusCode};
+use http::{Method, StatusCode};
 use riband::config::{Format, Loader};
 use riband::{
     AttemptInfo, CallContext, CallSettings, Client, ClientBuilder, ErrorKind, Hooks, RetryStrategy,
-    ServiceSettings, ServiceUnavailableRetry, StopReason,
+    ServiceSettings, ServiceUnavailableRetry,
 };
-use riband_fleet::{Fleet, Reply, eventually};
+use riband_fleet::{Fleet, Reply};
 
-use super::safety::{Via, request};
-use crate::support::{URL, at_rest, builder, client, in_turn, ms};
-
-const EVERY_WAY: [Via; 4] = [Via::Plain, Via::Tower, Via::Reqwest, Via::Blocking];
-
-fn fleet_that_answers(count: usize, reply: Reply) -> Fleet {
-    let fleet = Fleet::start(count).unwrap();
-    fleet.always(reply);
-    fleet
-}
+use super::every_way::{fleet_that_answers, sent, times_sent, to, with};
+use super::safety::request;
+use crate::support::{URL, builder, in_turn, ms};
 
 fn with_file(fleet: &Fleet, properties: &str) -> ClientBuilder {
     let loader = Loader::new().text("application.properties", properties, Format::Properties);
     builder(fleet, in_turn()).loader(loader)
-}
-
-fn to(url: &str, method: Method) -> Request<Bytes> {
-    let mut request = request(method);
-    *request.uri_mut() = url.parse().unwrap();
-    request
-}
-
-fn with<T: Clone + Send + Sync + 'static>(mut request: Request<Bytes>, value: T) -> Request<Bytes> {
-    request.extensions_mut().insert(value);
-    request
-}
-
-/// The requests that reach `fleet` for one call, once in each way.
-async fn sent(
-    client: &Client,
-    fleet: &Fleet,
-    request: Request<Bytes>,
-) -> [Vec<riband_fleet::Request>; 4] {
-    let mut sent = EVERY_WAY.map(|_| Vec::new());
-    for (via, sent) in EVERY_WAY.into_iter().zip(&mut sent) {
-        fleet.clear_requests();
-        via.send(client, request.clone()).await.unwrap();
-        *sent = fleet.requests();
-    }
-    sent
-}
-
-async fn times_sent(client: ClientBuilder, fleet: &Fleet, request: Request<Bytes>) -> [usize; 4] {
-    sent(&client.build().unwrap(), fleet, request).await.map(|requests| requests.len())
 }
 
 #[tokio::test]
@@ -292,152 +254,6 @@ async fn a_strategy_about_401_leaves_503_to_whatever_governed_it() {
     }
 }
 
-/// The status that the caller gets, which must be the same in every way.
-async fn status(client: &Client, request: Request<Bytes>) -> u16 {
-    let mut statuses = Vec::new();
-    for via in EVERY_WAY {
-        statuses.push(via.send(client, request.clone()).await.unwrap().status);
-    }
-    statuses.dedup();
-    assert_eq!(statuses.len(), 1, "{statuses:?}");
-    statuses[0]
-}
-
-fn answer(status: u16) -> http::Response<&'static str> {
-    http::Response::builder().status(status).body("instead").unwrap()
-}
-
-#[tokio::test]
-async fn a_service_wide_fallback_never_makes_a_failed_write_look_successful() {
-    let fleet = fleet_that_answers(1, Reply::status(500));
-    for (fallback, for_write) in [(200, 500), (303, 500), (503, 503)] {
-        let hook = Hooks::new().fallback(move |_| ready(answer(fallback)));
-        let fixed = builder(&fleet, in_turn().fallback_status(fallback));
-        for client in [fixed, builder(&fleet, in_turn()).default_hooks(hook)] {
-            let client = client.build().unwrap();
-            assert_eq!(status(&client, request(Method::GET)).await, fallback);
-            for method in [Method::POST, Method::PUT, Method::DELETE] {
-                assert_eq!(status(&client, request(method)).await, for_write);
-            }
-        }
-    }
-
-    fleet[0].kill();
-    let client = client(&fleet, in_turn().fallback_body("[]").max_attempts(1));
-    for via in EVERY_WAY {
-        assert!(via.send(&client, request(Method::POST)).await.unwrap_err().is_connect());
-    }
-}
-
-#[tokio::test]
-async fn a_routes_fallback_comes_first_sees_the_request_and_can_decline() {
-    let fleet = fleet_that_answers(1, Reply::status(500).body("broken"));
-    let settings = in_turn()
-        .fallback_status(200)
-        .route("POST /events", CallSettings::new().fallback_status(204))
-        .route("/balance", CallSettings::new().fallback(false));
-    let hooks = Hooks::new().route_fallback("POST /orders", |failed| async move {
-        assert_eq!(failed.request.body().as_deref(), Some(&b"one book"[..]));
-        assert_eq!(failed.error.status(), Some(StatusCode::INTERNAL_SERVER_ERROR));
-        (failed.request.uri().query() == Some("queue")).then(|| answer(202))
-    });
-    let client = builder(&fleet, settings).hooks("hello-service", hooks).build().unwrap();
-    for (method, path, expected) in [
-        (Method::POST, "/events", 204),
-        (Method::POST, "/orders?queue", 202),
-        (Method::POST, "/orders", 500),
-        (Method::GET, "/orders", 200),
-        (Method::GET, "/balance", 500),
-    ] {
-        let url = format!("http://hello-service{path}");
-        assert_eq!(status(&client, to(&url, method)).await, expected, "{path}");
-    }
-    let declined =
-        client.post("http://hello-service/orders").body("one book").send().await.unwrap();
-    assert!(!declined.is_fallback());
-    assert_eq!(declined.text().await.unwrap(), "broken");
-}
-
-#[tokio::test]
-async fn a_requests_timeout_covers_reading_the_whole_response() {
-    let fleet = fleet_that_answers(1, Reply::ok().body("[1, 2, 3]").stall_after(2));
-    let client = client(&fleet, in_turn().read_timeout(Duration::ZERO));
-    let head = async || client.get(URL).timeout(ms(1000)).send().await.unwrap();
-    let blocking = riband::blocking::Client::from(client.clone());
-    let (bytes, text, json, blocking, reqwest) = tokio::join!(
-        async { head().await.bytes().await.unwrap_err() },
-        async { head().await.text().await.unwrap_err() },
-        async { head().await.json::<Vec<u8>>().await.unwrap_err() },
-        tokio::task::spawn_blocking(move || blocking.get(URL).timeout(ms(1000)).send()?.text()),
-        async {
-            super::stack(&client).get(URL).timeout(ms(1000)).send().await.unwrap().text().await
-        },
-    );
-    for error in [bytes, text, json, blocking.unwrap().unwrap_err()] {
-        assert!(error.is_timeout() && error.may_have_run(), "{error}");
-    }
-    assert!(reqwest.unwrap_err().is_timeout());
-    eventually(|| at_rest(&client)).await;
-}
-
-#[tokio::test]
-async fn a_services_total_timeout_and_a_streamed_response_end_at_the_head() {
-    let fleet = fleet_that_answers(1, Reply::ok().body("1234").trickle(1, ms(500)));
-    let (limited, plain) =
-        (client(&fleet, in_turn().total_timeout(ms(1000))), client(&fleet, in_turn()));
-    let whole = async { limited.get(URL).send().await?.text().await };
-    let in_pieces = async {
-        let mut response = plain.get(URL).timeout(ms(1000)).send().await?;
-        while response.chunk().await?.is_some() {}
-        Ok(())
-    };
-    assert_eq!(tokio::try_join!(whole, in_pieces).unwrap().0, "1234");
-}
-
-#[tokio::test]
-async fn a_long_deadline_lifts_the_default_read_timeout() {
-    let fleet = fleet_that_answers(1, Reply::ok().delay(ms(31_000)));
-    let client = client(&fleet, in_turn());
-    let post = with(request(Method::POST), CallSettings::new().total_timeout(ms(120_000)));
-    let calls = EVERY_WAY.map(|via| via.send(&client, post.clone()));
-    let grpc =
-        client.post(URL).header("content-type", "application/grpc").header("grpc-timeout", "2M");
-    let (answers, grpc) = tokio::join!(futures_util::future::try_join_all(calls), grpc.send());
-    assert!(answers.unwrap().iter().all(|answer| answer.status == 200));
-    assert_eq!(grpc.unwrap().status(), 200);
-}
-
-#[tokio::test]
-async fn the_default_plan_hands_over_a_response_that_asks_for_a_long_wait() {
-    for status in [429, 503] {
-        let fleet = fleet_that_answers(1, Reply::status(status).header("retry-after", "5"));
-        let get = request(Method::GET);
-        assert_eq!(times_sent(builder(&fleet, in_turn()), &fleet, get).await, [1; 4]);
-        let response = client(&fleet, in_turn()).get(URL).send().await.unwrap();
-        assert_eq!(response.stop_reason(), StopReason::WaitTooLong);
-    }
-}
-
-#[tokio::test]
-async fn a_lone_address_that_refuses_gets_the_whole_count() {
-    let fleet = Fleet::start(1).unwrap();
-    fleet[0].kill();
-    for (settings, expected) in [(in_turn(), 3), (in_turn().max_attempts(5), 5)] {
-        for via in EVERY_WAY {
-            let client = client(&fleet, settings.clone());
-            let error = via.send(&client, request(Method::POST)).await.unwrap_err();
-            assert_eq!((error.attempts().len(), error.may_have_run()), (expected, false));
-        }
-    }
-}
-
-#[tokio::test]
-async fn retries_on_a_lone_address_use_new_connections() {
-    let fleet = fleet_that_answers(1, Reply::status(503));
-    let response = client(&fleet, in_turn()).get(URL).send().await.unwrap();
-    assert_eq!((response.attempts().len(), fleet.accepted_connections()), (3, 3));
-}
-
 fn four_retries() -> Hooks {
     Hooks::new().strategy(ServiceUnavailableRetry::new(4, ms(1)).unwrap())
 }
@@ -555,27 +371,6 @@ async fn no_default_count_makes_a_call_to_an_ordinary_url_wait_long() {
     for line in ["ribbon.MaxAutoRetriesNextServer=2", "riband.default.retry.wait=1ms"] {
         let client = with_file(&fleet, line).defaults(direct());
         assert_eq!(times_sent(client, &fleet, to(&fleet[0].url("/"), Method::GET)).await, [1; 4]);
-    }
-}
-
-#[tokio::test]
-async fn the_fallback_of_a_catch_all_route_never_makes_a_failed_write_look_successful() {
-    let fleet = fleet_that_answers(1, Reply::status(500));
-    for (route, for_write) in
-        [("/**", 500), ("/*", 500), ("/hello/**", 500), ("/hello", 202), ("GET,POST /**", 202)]
-    {
-        let fixed = in_turn().route(route, CallSettings::new().fallback_status(202));
-        let narrower = in_turn().route("POST /hello", CallSettings::new().read_timeout(ms(60_000)));
-        let hook = Hooks::new().route_fallback(route, |_| ready(Some(answer(202))));
-        for client in [
-            builder(&fleet, fixed.clone()),
-            builder(&fleet, narrower).defaults(fixed),
-            builder(&fleet, in_turn()).default_hooks(hook),
-        ] {
-            let client = client.build().unwrap();
-            assert_eq!(status(&client, request(Method::GET)).await, 202, "{route}");
-            assert_eq!(status(&client, request(Method::POST)).await, for_write, "{route}");
-        }
     }
 }
 

@@ -1,11 +1,15 @@
 //! The ways to make a call other than the plain client.
 
 mod blocking;
+mod every_way;
+mod fallbacks;
 mod forwarding;
 mod grpc;
 mod layers;
+mod lone_address;
 mod middleware;
 mod safety;
+mod timeouts;
 mod tower;
 
 use reqwest_middleware::ClientWithMiddleware;
