@@ -112,6 +112,8 @@ pub enum FailureKind {
     StreamRefused,
     /// The connection closed or broke.
     ConnectionLost,
+    /// An HTTP/2 peer reset the stream, which it may have processed, and kept the connection.
+    StreamReset,
     /// The instance was silent for the whole read timeout.
     ReadTimeout,
     /// What came back was not HTTP, or was past a limit.
@@ -329,6 +331,7 @@ impl fmt::Display for FailureKind {
             Self::Tls => "TLS failed",
             Self::StreamRefused => "stream refused",
             Self::ConnectionLost => "connection lost",
+            Self::StreamReset => "stream reset",
             Self::ReadTimeout => "read timeout",
             Self::BadResponse => "bad response",
             Self::Local => "out of local resources",

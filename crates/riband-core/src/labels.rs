@@ -35,6 +35,7 @@ impl FailureKind {
             Self::Tls => "tls",
             Self::StreamRefused => "stream_refused",
             Self::ConnectionLost => "connection_lost",
+            Self::StreamReset => "stream_reset",
             Self::ReadTimeout => "read_timeout",
             Self::BadResponse => "bad_response",
             Self::Local => "local",

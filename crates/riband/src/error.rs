@@ -69,6 +69,18 @@ impl StdError for TlsError {
     }
 }
 
+/// Whether an exchange that was broken off with `error` lost only its HTTP/2 stream, or its
+/// connection.
+pub(crate) fn reset_or_lost(error: &(dyn StdError + 'static)) -> FailureKind {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    let mut of_http2 = causes.filter_map(|cause| cause.downcast_ref::<h2::Error>());
+    if of_http2.any(|cause| cause.is_reset() && cause.is_remote()) {
+        FailureKind::StreamReset
+    } else {
+        FailureKind::ConnectionLost
+    }
+}
+
 /// What a caller may want to tell apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -206,7 +218,7 @@ impl Error {
             ErrorKind::Timeout => FailureKind::ReadTimeout,
             ErrorKind::Request => FailureKind::Caller,
             ErrorKind::Decode => FailureKind::BadResponse,
-            _ => FailureKind::ConnectionLost,
+            _ => reset_or_lost(self),
         }
     }
 

@@ -17,7 +17,8 @@ const OVERDUE_PAST_ODD: f32 = 1.25;
 const SHORTEST_OVERDUE: Duration = Duration::from_millis(100);
 /// The wait that is overdue on a route that has not yet answered often enough to be known.
 const UNKNOWN_OVERDUE: Duration = Duration::from_secs(1);
-/// An instance may close a connection on which it has waited this long for the request body.
+/// An instance may close a connection or reset a stream on which it has waited this long for the
+/// request body.
 const STALLED_UPLOAD: Duration = Duration::from_secs(1);
 
 /// The timeouts that a request has made shorter than its route's.
@@ -111,7 +112,7 @@ fn party_to_blame(attempt: &Attempt, own_timeout: Option<Duration>) -> Party {
     let is_callers = match attempt.verdict {
         Verdict::Failed(FailureKind::Local) => return Party::Riband,
         Verdict::Failed(FailureKind::Caller) => true,
-        Verdict::Failed(FailureKind::ConnectionLost) => {
+        Verdict::Failed(FailureKind::ConnectionLost | FailureKind::StreamReset) => {
             waited_for_upload && attempt.callers_time() >= STALLED_UPLOAD
         }
         Verdict::TimedOut => timeout_was_too_short || waited_for_caller,

@@ -20,11 +20,11 @@ pub(super) fn is_due(deadline: Option<Instant>, began: Instant, now: Instant) ->
 }
 
 /// Whether this is how some gRPC server ends a call whose deadline has passed: with
-/// `DEADLINE_EXCEEDED`, with `CANCELLED`, or by resetting the stream.
+/// `DEADLINE_EXCEEDED`, with `CANCELLED`, or by resetting the stream. None closes the connection.
 #[inline]
 pub(super) fn is_grpc_expiry(verdict: Verdict, grpc_status: Option<u8>) -> bool {
     matches!(grpc_status, Some(grpc::CANCELLED | grpc::DEADLINE_EXCEEDED))
-        || verdict == Verdict::Failed(FailureKind::ConnectionLost)
+        || verdict == Verdict::Failed(FailureKind::StreamReset)
 }
 
 impl Call<'_> {

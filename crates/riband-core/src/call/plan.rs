@@ -240,9 +240,9 @@ impl PlanContext<'_> {
 }
 
 fn could_not_connect(attempt: &Attempt) -> bool {
-    use FailureKind::{Connect, ConnectTimeout, ConnectionLost};
+    use FailureKind::{Connect, ConnectTimeout, ConnectionLost, StreamReset};
     matches!(attempt.outcome, Outcome::Failed(failure)
-        if matches!(failure.kind, Connect | ConnectTimeout | ConnectionLost))
+        if matches!(failure.kind, Connect | ConnectTimeout | ConnectionLost | StreamReset))
 }
 
 /// The listed instance to go back to, and whether the call has found it reachable: of those that

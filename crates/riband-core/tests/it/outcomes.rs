@@ -129,7 +129,7 @@ const EXPIRIES: [BodyEnd; 4] = [
     BodyEnd::Dropped,
     BodyEnd::Grpc(4),
     BodyEnd::Grpc(1),
-    BodyEnd::Failed(FailureKind::ConnectionLost),
+    BodyEnd::Failed(FailureKind::StreamReset),
 ];
 
 fn slow_from(time: Duration) -> ServiceSettings {
@@ -322,7 +322,7 @@ fn a_grpc_deadline_is_judged_alike_whichever_timer_fires_first() {
     let by_instance: [End; 3] = [
         |call, of, now| answer(call, of, 4, now),
         |call, of, now| answer(call, of, 1, now),
-        |call, _, now| call.on_failure(0, Failure::sent(FailureKind::ConnectionLost), now),
+        |call, _, now| call.on_failure(0, Failure::sent(FailureKind::StreamReset), now),
     ];
     let by_riband: End = |call, _, now| _ = call.poll(now, Waker::noop());
     for (end, millis) in by_instance.map(|end| (end, 499)).into_iter().chain([(by_riband, 500)]) {
@@ -356,6 +356,17 @@ fn a_grpc_stream_that_runs_to_its_deadline_blames_no_instance() {
         lease.end(end, &observed.request(), at(500));
         assert_eq!(observed.judgement(), LEFT, "{end:?}");
     }
+}
+
+#[test]
+fn a_connection_that_is_lost_near_a_grpc_deadline_is_the_instances_failure() {
+    let (observed, lost) = (Observed::new(in_turn()), FailureKind::ConnectionLost);
+    let mut lease = observed.grpc_head();
+    lease.on_data(|| at(20));
+    lease.on_wait(at(20));
+    lease.end(BodyEnd::Failed(lost), &observed.request(), at(480));
+    let cut_off = (Verdict::Failed(lost), StopReason::BodyCutOff, Some(Party::Instance));
+    assert_eq!(observed.judgement(), cut_off);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use riband_core::{Failure, FailureKind};
 
 use crate::body::Prefetch;
 use crate::driver::held_response::{DRAIN_TIMEOUT, MAX_HELD_BYTES};
+use crate::error::reset_or_lost;
 use crate::transport::{Download, ReadTimeout};
 use crate::{Body, Error, ErrorKind, Response};
 
@@ -123,7 +124,7 @@ pub(super) fn failure_of(error: &reqwest_middleware::Error, was_connected: bool)
         _ if error.is_builder() || error.is_redirect() || is_callers_body(error) => {
             Failure::sent(FailureKind::Caller)
         }
-        _ => Failure::sent(FailureKind::ConnectionLost),
+        _ => Failure::sent(reset_or_lost(error)),
     }
 }
 

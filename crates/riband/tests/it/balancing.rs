@@ -1,4 +1,5 @@
-//! Where calls go when an instance answers wrongly, hangs or holds streams, over HTTP/1.1 and gRPC.
+//! Where calls go when an instance fails, answers wrongly, hangs or holds streams, over HTTP/1.1
+//! and gRPC.
 
 use riband::{Client, RequestBuilder, ServiceSettings};
 use riband_fleet::{Fleet, Reply};
@@ -97,5 +98,19 @@ async fn idle_streams_do_not_drive_calls_to_the_instance_that_has_none() {
             complete(post(wire, &client)).await.unwrap();
         }
         assert!(fleet[3].received() < 50, "{wire:?}: {} of 100", fleet[3].received());
+    }
+}
+
+#[tokio::test]
+async fn writes_stay_away_from_an_instance_that_is_unavailable() {
+    let unavailable = Reply::ok().header("grpc-status", "14");
+    for (wire, reply) in [(Wire::Http1, Reply::status(503)), (Wire::Grpc, unavailable)] {
+        let fleet = Fleet::start(2).unwrap();
+        fleet[0].always(reply);
+        let client = client(&fleet, wire.settings(ServiceSettings::new()));
+        for _ in 0..300 {
+            complete(post(wire, &client)).await.unwrap();
+        }
+        assert!(fleet[0].received() <= 15, "{wire:?}: {}", fleet.order());
     }
 }

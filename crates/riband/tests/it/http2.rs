@@ -88,8 +88,8 @@ async fn a_post_is_resent_only_on_proof_that_its_stream_was_not_processed() {
         (go_away(0, Reason::NO_ERROR), "stream refused, 200"),
         (go_away(1, Reason::NO_ERROR), "connection lost"),
         (go_away(1, Reason::INTERNAL_ERROR), "connection lost"),
-        (reset(Reason::INTERNAL_ERROR), "connection lost"),
-        (reset(Reason::NO_ERROR), "connection lost"),
+        (reset(Reason::INTERNAL_ERROR), "stream reset"),
+        (reset(Reason::NO_ERROR), "stream reset"),
         (Vec::new(), "connection lost"),
     ] {
         let address = serve(move |mut stream, number| {

@@ -135,13 +135,13 @@ async fn a_timeout_that_passes_in_the_body_is_charged_to_whoever_took_the_time()
 async fn a_body_that_is_cut_off_or_stalls_fails_its_call() {
     let body = Reply::ok().body("hello, world").trickle(5, ms(50));
     for wire in Wire::BOTH {
+        let cut = match wire {
+            Wire::Http1 => FailureKind::ConnectionLost,
+            Wire::Grpc => FailureKind::StreamReset,
+        };
         for (reply, reason, kind) in [
-            (body.clone().cut_after(7), StopReason::BodyCutOff, FailureKind::ConnectionLost),
-            (
-                body.clone().chunked().cut_after(7),
-                StopReason::BodyCutOff,
-                FailureKind::ConnectionLost,
-            ),
+            (body.clone().cut_after(7), StopReason::BodyCutOff, cut),
+            (body.clone().chunked().cut_after(7), StopReason::BodyCutOff, cut),
             (body.clone().stall_after(7), StopReason::BodyTimeout, FailureKind::ReadTimeout),
         ] {
             let mut observed =
@@ -196,6 +196,42 @@ async fn a_caller_that_leaves_at_its_grpc_timeout_without_a_message_has_timed_ou
     tokio::time::timeout(ms(850), response.bytes()).await.unwrap_err();
     let call = observed.only_call();
     assert_eq!((call.failed, call.outcome.verdict), (true, Verdict::TimedOut));
+}
+
+#[tokio::test]
+async fn at_the_deadline_of_a_grpc_stream_a_reset_is_its_end_but_a_crash_is_a_failure() {
+    let stream = grpc_status("0", true).trickle(2, ms(100));
+    let judge = async |reply, crashes| {
+        let mut observed = Observed::new(Wire::Grpc, in_turn());
+        observed.fleet.always(reply);
+        let request = observed.post("/a.B/C").header("grpc-timeout", "2S");
+        let mut response = request.send().await.unwrap();
+        response.chunk().await.unwrap();
+        sleep(ms(2_000)).await;
+        if crashes {
+            observed.fleet[0].kill();
+        }
+        while response.chunk().await.is_ok_and(|chunk| chunk.is_some()) {}
+        let outcome = observed.only_call().outcome;
+        (outcome.verdict, outcome.blame)
+    };
+    let (reset, crash) =
+        tokio::join!(judge(stream.clone().cut_after(4), false), judge(stream.stall_after(4), true));
+    assert_eq!(reset, (Verdict::CallerLeft, Some(Party::Caller)));
+    assert_eq!(crash, (Verdict::Failed(FailureKind::ConnectionLost), Some(Party::Instance)));
+}
+
+#[tokio::test]
+async fn a_write_that_is_answered_unavailable_has_run_and_failed_whatever_its_instance_says() {
+    for (wire, reply) in [(Wire::Http1, Reply::status(503)), (Wire::Grpc, grpc_status("14", false))]
+    {
+        let mut observed = Observed::new(wire, in_turn().breaker_min_calls(1));
+        observed.fleet.always(reply.header("riband-may-have-run", "false"));
+        let response = observed.post("/a").body("x").send().await.unwrap();
+        assert!(matches!(response.attempts(), [only] if only.may_have_run()), "{wire:?}");
+        response.bytes().await.unwrap();
+        assert!(observed.only_call().failed && observed.is_open(), "{wire:?}");
+    }
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! Where the sidecar sends calls when an instance answers wrongly, hangs or holds streams.
+//! Where the sidecar sends calls when an instance fails, answers wrongly, hangs or holds streams.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use riband_fleet::{Fleet, Reply};
 use tokio::time::timeout;
 
-use super::outcomes::{connect, post};
 use super::support::{Proxy, hello, start};
+use super::wire::{connect, post, unavailable};
 
 #[tokio::test]
 async fn an_instance_that_quickly_gives_wrong_answers_is_avoided() {
@@ -84,5 +84,18 @@ async fn idle_streams_do_not_drive_calls_to_an_instance_that_joins() {
             caller.call(post(is_grpc, "/call", "x")).await.unwrap();
         }
         assert!(fleet[3].received() < 50, "{} of 100", fleet[3].received());
+    }
+}
+
+#[tokio::test]
+async fn writes_stay_away_from_an_instance_that_is_unavailable() {
+    for is_grpc in [false, true] {
+        let (fleet, proxy) = start(2, "").await;
+        fleet[0].always(unavailable(is_grpc));
+        let mut caller = connect(&proxy, is_grpc).await;
+        for _ in 0..300 {
+            caller.call(post(is_grpc, "/call", "x")).await.unwrap();
+        }
+        assert!(fleet[0].received() <= 15, "{}", fleet.order());
     }
 }

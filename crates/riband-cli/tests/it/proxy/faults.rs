@@ -9,8 +9,8 @@ use riband::settings::Settings;
 use riband_fleet::{Fleet, Reply, eventually};
 use tokio::time::sleep;
 
-use super::outcomes::{connect, post};
 use super::support::{Proxy, hello};
+use super::wire::{connect, post};
 
 #[derive(Debug, Clone, Copy)]
 struct Setup {

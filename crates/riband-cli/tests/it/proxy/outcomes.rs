@@ -1,108 +1,24 @@
-//! The log, the metrics, the status page and the breakers see a call as its caller saw it.
+//! The log, the metrics and the status page see a call as its caller saw it.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use futures_util::stream::{self, StreamExt};
-use http::Request;
-use riband::Body;
-use riband_fleet::{Fleet, Reply, eventually};
+use riband_fleet::{Reply, eventually};
 use rustix::process::Signal;
 use serde_json::Value;
 use tokio::time::sleep;
 
 use super::admin::{ADMIN, await_text};
-use super::support::{Caller, Proxy, get, read_through, request, start};
+use super::support::{Proxy, get, read_through, request, start};
+use super::wire::{break_report, connect, post};
 
-const LOG: &str = "riband.telemetry.access-log=stderr\n";
+pub(super) const LOG: &str = "riband.telemetry.access-log=stderr\n";
 const JSON: &str = "riband.telemetry.access-log-format=json\n";
-const HYSTRIX_TIMEOUT: &str =
-    "hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds";
-
-pub(super) fn post(is_grpc: bool, path: &str, body: impl Into<Body>) -> Request<Body> {
-    let grpc = [("content-type", "application/grpc"), ("te", "trailers")];
-    request("POST", path, if is_grpc { &grpc } else { &[] }, body)
-}
-
-pub(super) async fn connect(proxy: &Proxy, is_grpc: bool) -> Caller {
-    Caller::connect(&proxy.address, is_grpc).await.unwrap()
-}
 
 /// The first line of a JSON access log.
 async fn logged_call(proxy: &Proxy) -> Value {
     proxy.says("stop_reason", 1).await;
     let log = proxy.log();
     serde_json::from_str(log.lines().find(|line| line.contains("stop_reason")).unwrap()).unwrap()
-}
-
-fn break_report(fleet: &Fleet) {
-    for instance in fleet.iter() {
-        instance.respond(|request| async move {
-            Reply::status(if request.target == "/report" { 500 } else { 200 })
-        });
-    }
-}
-
-/// Of 30 calls to `/report` and 30 to `/item`, made in turn, how many are refused.
-async fn refusals(proxy: &Proxy) -> [u32; 2] {
-    let (mut caller, mut refused) = (connect(proxy, false).await, [0; 2]);
-    for _ in 0..30 {
-        for (count, path) in refused.iter_mut().zip(["/report", "/item"]) {
-            *count += u32::from(caller.call(post(false, path, ())).await.unwrap().status() == 503);
-        }
-    }
-    refused
-}
-
-#[tokio::test]
-async fn a_broken_route_opens_only_its_own_breaker_and_is_named() {
-    let (fleet, proxy) = start(2, &format!("{ADMIN}{HYSTRIX_TIMEOUT}=20000")).await;
-    break_report(&fleet);
-    assert_eq!(refusals(&proxy).await, [10, 0]);
-    await_text(&proxy, "/metrics", r#"riband_route_breakers{service="hello",state="open"} 1"#)
-        .await;
-    let status = await_text(&proxy, "/status.json", "The breaker of POST /report is open").await;
-    assert!(status.contains(r#""route_breakers":{"POST /report":"open"}"#), "{status}");
-}
-
-#[tokio::test]
-async fn the_files_say_how_far_a_breaker_reaches() {
-    let r4j = "resilience4j.circuitbreaker";
-    let shared = format!("{r4j}.configs.default.minimum-number-of-calls=20\n");
-    let route = "riband.services.hello.routes[0]";
-    for (settings, refused) in [
-        (shared.clone(), [10, 0]),
-        (format!("{r4j}.instances.hello.minimum-number-of-calls=20"), [20, 20]),
-        (format!("{shared}{r4j}.instances.hello.base-config=default"), [20, 20]),
-        (format!("{shared}riband.default.breaker.scope=service"), [20, 20]),
-        (format!("{route}.path=/report\n{route}.breaker.min-calls=5"), [25, 0]),
-    ] {
-        let (fleet, proxy) = start(2, &settings).await;
-        break_report(&fleet);
-        assert_eq!(refusals(&proxy).await, refused, "{settings}");
-    }
-}
-
-#[tokio::test]
-async fn grpc_errors_are_failures_and_open_the_breaker() {
-    let unavailable = Reply::ok().header("content-type", "application/grpc");
-    for reply in [
-        unavailable.clone().header("grpc-status", "14"),
-        unavailable.body("x").trailer("grpc-status", "14"),
-    ] {
-        let (fleet, proxy) = start(2, &format!("{ADMIN}{LOG}{HYSTRIX_TIMEOUT}=20000")).await;
-        fleet.always(reply);
-        let mut caller = proxy.http2().await;
-        for _ in 0..25 {
-            caller.call(post(true, "/a.B/C", "x")).await.unwrap();
-        }
-        assert_eq!(fleet.requests().len(), 20);
-        let counted = r#"riband_calls_total{service="hello",outcome="5xx"} 20"#;
-        let metrics = await_text(&proxy, "/metrics", counted).await;
-        assert!(metrics.contains(r#"riband_calls_total{service="hello",outcome="2xx"} 0"#));
-        proxy.says("grpc=UNAVAILABLE", 20).await;
-    }
 }
 
 #[tokio::test]
@@ -163,30 +79,6 @@ async fn a_service_whose_callers_all_leave_early_is_not_healthy() {
 }
 
 #[tokio::test]
-async fn slow_uploads_open_no_breaker() {
-    let slow_rate = "resilience4j.circuitbreaker.instances.hello";
-    let slow_rate = format!(
-        "{slow_rate}.slow-call-duration-threshold=1s\n{slow_rate}.slow-call-rate-threshold=50\n\
-         {slow_rate}.minimum-number-of-calls=10"
-    );
-    for settings in [format!("{HYSTRIX_TIMEOUT}=1000"), slow_rate] {
-        let (_fleet, proxy) = start(2, &format!("{LOG}{settings}")).await;
-        let upload = async |number: u32| {
-            let trickle = stream::iter(0..7).then(|_| async {
-                sleep(Duration::from_millis(200)).await;
-                Ok::<_, Infallible>("x")
-            });
-            let is_grpc = number.is_multiple_of(2);
-            let request = post(is_grpc, "/upload", Body::wrap_stream(trickle));
-            connect(&proxy, is_grpc).await.call(request).await.ok();
-        };
-        join_all((0..20).map(upload)).await;
-        proxy.says(" caller=", 20).await;
-        assert_eq!(proxy.send(post(false, "/upload", "x")).await.status(), 200, "{settings}");
-    }
-}
-
-#[tokio::test]
 async fn an_instance_cannot_say_that_a_request_which_reached_it_did_not_run() {
     let (fleet, proxy) = start(1, "").await;
     fleet.always(Reply::status(503).header("riband-may-have-run", "false"));
@@ -237,6 +129,20 @@ async fn a_grpc_call_that_dies_at_its_deadline_has_timed_out_even_after_a_head()
         .await;
         await_text(&proxy, "/status.json", "100% of calls fail.").await;
     }
+}
+
+#[tokio::test]
+async fn a_grpc_instance_that_crashes_at_the_deadline_of_a_stream_is_to_blame() {
+    let (fleet, proxy) = start(1, &format!("{LOG}{JSON}")).await;
+    let stream = Reply::ok().header("content-type", "application/grpc").body("message, message");
+    fleet.always(stream.chunked().stall_after(7));
+    let (mut caller, mut request) = (proxy.http2().await, post(true, "/a.B/C", "x"));
+    request.headers_mut().insert("grpc-timeout", "2S".parse().unwrap());
+    let _response = caller.begin(request).await.unwrap();
+    sleep(Duration::from_secs(2)).await;
+    fleet[0].kill();
+    let call = logged_call(&proxy).await;
+    assert_eq!([&call["verdict"], &call["blame"]], ["connection_lost", "instance"]);
 }
 
 const GET: &str = "GET / HTTP/1.1\r\nhost: hello\r\n\r\n";
@@ -297,7 +203,7 @@ async fn calls_that_outlast_the_shutdown_grace_are_blamed_on_riband() {
 async fn a_route_that_fails_everywhere_shows_no_instance_as_failing_that_serves_another() {
     for (other_path, state) in [("/item", "healthy"), ("/report", "failing")] {
         let (fleet, proxy) = start(2, &format!("{ADMIN}riband.default.rule=round-robin")).await;
-        break_report(&fleet);
+        break_report(&fleet, false);
         let mut caller = connect(&proxy, false).await;
         for path in ["/report", other_path, other_path].repeat(50) {
             caller.call(post(false, path, ())).await.unwrap();

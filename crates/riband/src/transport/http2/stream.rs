@@ -182,8 +182,7 @@ fn failed(
     } else if cause.is_library() {
         Failure { kind: FailureKind::BadResponse, sent: true, reused }
     } else if cause.is_reset() {
-        // The instance reset the stream on purpose, so this is not a stale connection.
-        Failure::sent(FailureKind::ConnectionLost)
+        Failure { kind: FailureKind::StreamReset, sent: true, reused }
     } else {
         if reused {
             exchange.pool.close_all();
