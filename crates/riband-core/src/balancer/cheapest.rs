@@ -218,16 +218,16 @@ impl Offers {
         (self.slots[place], self.costs[place], self.weights[place]) = (slot, cost, weight);
     }
 
-    /// Takes an offer, in place of the dearest if there is no room.
+    /// Takes an offer, in place of the costliest if there is no room.
     fn add(&mut self, offer: Offer) {
         if self.count < SAMPLE {
             self.set(self.count, offer);
             self.count += 1;
-        } else if let Some(dearest) =
+        } else if let Some(costliest) =
             (0..SAMPLE).max_by(|&a, &b| self.costs[a].total_cmp(&self.costs[b]))
-            && offer.cost < self.costs[dearest]
+            && offer.cost < self.costs[costliest]
         {
-            self.set(dearest, offer);
+            self.set(costliest, offer);
         }
     }
 
@@ -250,7 +250,7 @@ impl Offers {
         let Self { costs, weights, .. } = self;
         let (cheapest, lowest) = (least(*costs), least(array::from_fn(|i| costs[i] / weights[i])));
         array::from_fn(|i| {
-            // A dearer instance is let in only for a weight that earns it half a call more.
+            // A costlier instance is let in only for a weight that earns it half a call more.
             let slack = if costs[i] - ONE_CALL < cheapest { ONE_CALL } else { 0.5 };
             if costs[i] - slack < lowest * weights[i] { weights[i] } else { 0.0 }
         })

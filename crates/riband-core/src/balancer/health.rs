@@ -68,7 +68,7 @@ impl Health {
         now: Instant,
     ) -> bool {
         self.failures += weight.0;
-        // Attempts that were already in flight fail together, and are one piece of news.
+        // Attempts that were already in flight fail together, and eject only once.
         if self.failures < policy.failures as f32 || now < self.ejected_until {
             return false;
         }

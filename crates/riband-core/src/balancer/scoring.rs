@@ -1,4 +1,4 @@
-//! Keeps score: counts attempts, and learns from how they end.
+//! Counts attempts, and learns from how they end.
 
 use std::time::Duration;
 
@@ -156,7 +156,7 @@ impl Balancer {
     ) -> bool {
         let stats = &mut self.table.stats[slot];
         self.adaptive.on_answer(&mut stats.record, timing.ticket, evidence != Evidence::Good, now);
-        // A 4xx may come from a filter in front of a broken application, or from a stranger.
+        // A 4xx may come from a filter in front of a broken application, or from another service.
         if evidence == Evidence::Wrong {
             // A stated count is of failures in a row, which any response ends in Ribbon.
             if self.policy.ejection.is_some_and(|ejection| ejection.stated) {
@@ -187,7 +187,7 @@ impl Balancer {
         // they say nothing of callers that leave.
         let is_adaptive = self.adapts_ejection();
         let adapts = is_adaptive || evidence == Evidence::Overdue;
-        // Shunning an instance that was too crowded to answer in time would crowd the rest more.
+        // Avoiding an instance that was too crowded to answer in time would crowd the rest more.
         if adapts && evidence.wait() == Wait::Abandoned && self.adaptive.was_crowded(ticket) {
             return None;
         }

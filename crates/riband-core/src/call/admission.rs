@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::feedback;
 use crate::breaker::{Permit, Sample};
-use crate::overload::Standing;
+use crate::overload::AdmissionState;
 use crate::service::State;
 use crate::{Attempt, CallOutcome, CallRequest, Instant, Party, Verdict};
 
@@ -13,7 +13,7 @@ use crate::{Attempt, CallOutcome, CallRequest, Instant, Party, Verdict};
 pub(super) struct Admission {
     /// Set if the call counts as in flight.
     pub(super) permit: Option<Permit>,
-    pub(super) standing: Standing,
+    pub(super) admission_state: AdmissionState,
 }
 
 impl Admission {
@@ -29,7 +29,7 @@ impl Admission {
         now: Instant,
         state: &mut State,
     ) {
-        feedback::call_ended(state, self.standing, outcome, attempts, now);
+        feedback::call_ended(state, self.admission_state, outcome, attempts, now);
         let Some(permit) = self.permit else { return };
         state.calls_in_flight -= 1;
         if state.breakers.is_off() {

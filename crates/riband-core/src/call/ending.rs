@@ -9,7 +9,7 @@ use super::blame::{self, OwnTimeouts};
 use super::injection::Injection;
 use super::lease::BodyProgress;
 use super::{BodyEnd, Call, CallOutcome, Ending, Lease, Phase, StopReason, feedback};
-use crate::overload::Standing;
+use crate::overload::AdmissionState;
 use crate::service::State;
 use crate::{Attempt, Event, FailureKind, Instant, Outcome, Verdict};
 
@@ -41,8 +41,8 @@ impl Call<'_> {
 
     /// Why the call stops if its time runs out now.
     pub(super) fn reason_for_expiry(&self) -> StopReason {
-        match self.standing {
-            Standing::Queued(_) => StopReason::Shed,
+        match self.admission_state {
+            AdmissionState::Queued(_) => StopReason::Shed,
             _ => StopReason::TotalTimeout,
         }
     }
@@ -163,8 +163,9 @@ impl Call<'_> {
 
     #[inline]
     fn take_admission(&mut self) -> Admission {
-        let standing = std::mem::replace(&mut self.standing, Standing::Outside);
-        Admission { permit: self.permit.take(), standing }
+        let admission_state =
+            std::mem::replace(&mut self.admission_state, AdmissionState::NotAdmitted);
+        Admission { permit: self.permit.take(), admission_state }
     }
 
     fn cancel_running(&mut self, reason: StopReason, state: &mut State) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{CallOutcome, blame};
 use crate::balancer::Evidence;
-use crate::overload::{Exit, Standing};
+use crate::overload::{AdmissionState, Exit};
 use crate::service::State;
 use crate::{Attempt, Instant, Outcome, Party, Verdict};
 
@@ -30,12 +30,12 @@ pub(super) fn attempt_ended(
 #[inline]
 pub(super) fn call_ended(
     state: &mut State,
-    standing: Standing,
+    admission_state: AdmissionState,
     outcome: &CallOutcome,
     attempts: &[Attempt],
     now: Instant,
 ) {
-    state.overload.leave(standing, exit(outcome, attempts), now, &mut state.events);
+    state.overload.leave(admission_state, exit(outcome, attempts), now, &mut state.events);
 }
 
 /// What the end of a call shows about how loaded its service is.

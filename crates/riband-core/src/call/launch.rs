@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Call, Due, Phase, Step, StopReason, plan};
 use crate::balancer::{PickContext, RouteKey};
-use crate::overload::{Applicant, Turn};
+use crate::overload::{AdmissionRequest, Decision};
 use crate::service::State;
 use crate::ticket::Retryability;
 use crate::{Attempt, Candidate, Event, Member, Outcome, Rule};
@@ -31,10 +31,10 @@ impl Call<'_> {
             if self.permit.is_none() {
                 self.admit(route, configured, state)?;
             }
-            match self.turn(state, waker) {
-                Turn::Go => {}
-                Turn::Wait(until) => return Ok(Some(until)),
-                Turn::Shed => return Err(StopReason::Shed),
+            match self.ask_overload_control(state, waker) {
+                Decision::Admit => {}
+                Decision::Wait(until) => return Ok(Some(until)),
+                Decision::Shed => return Err(StopReason::Shed),
             }
             let member =
                 by_rule.or_else(|| self.choose(due, state)).ok_or(StopReason::NoInstance)?;
@@ -88,11 +88,11 @@ impl Call<'_> {
 
     /// Asks overload control whether the call may go on.
     #[inline]
-    fn turn(&mut self, state: &mut State, waker: &Waker) -> Turn {
+    fn ask_overload_control(&mut self, state: &mut State, waker: &Waker) -> Decision {
         let (policy, began, deadline) = (self.policy, self.began, self.deadline);
         let (is_retried, bytes) = (self.is_retried, self.request.body_bytes);
-        let call = Applicant { policy, began, deadline, is_retried, bytes, waker };
-        state.overload.ask(&mut self.standing, &call, self.now, &mut state.events)
+        let call = AdmissionRequest { policy, began, deadline, is_retried, bytes, waker };
+        state.overload.ask(&mut self.admission_state, &call, self.now, &mut state.events)
     }
 
     #[inline]

@@ -33,7 +33,7 @@ use plan::{PlanContext, PlanProgress};
 use resend::{Resend, Safety};
 
 use crate::breaker::Permit;
-use crate::overload::Standing;
+use crate::overload::AdmissionState;
 use crate::policy::{CallPolicy, Plan};
 use crate::service::State;
 use crate::{
@@ -93,7 +93,7 @@ pub struct Call<'a> {
     replayable: bool,
     /// Set while the call counts as in flight.
     permit: Option<Permit>,
-    standing: Standing,
+    admission_state: AdmissionState,
     /// How long the request body has kept attempts waiting for the caller.
     upload_wait: Duration,
     is_uploading: bool,
@@ -152,7 +152,7 @@ impl<'a> Call<'a> {
             last_reply: None,
             replayable: true,
             permit: None,
-            standing: Standing::Outside,
+            admission_state: AdmissionState::NotAdmitted,
             upload_wait: Duration::ZERO,
             is_uploading: false,
             body: None,

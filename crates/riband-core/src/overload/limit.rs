@@ -13,7 +13,7 @@ const HEADROOM: f32 = 0.68;
 /// a one only fails to help, so it falls less readily than it rises.
 const MOST_CUT: f32 = 0.4;
 /// Cuts are judged once they add up to this many doublings, which shows through noise.
-const TELLING_CUT: f32 = 0.5;
+const MEASURABLE_CUT: f32 = 0.5;
 /// One client cannot tell slower work from another client's queue, so several would keep raising
 /// each other's aim. It stops at this part of the patience, or at the first round's aim if higher.
 const CEILING: Ratio = Ratio(0.2);
@@ -22,7 +22,7 @@ const HIGHEST_AIM: Ratio = Ratio(0.5);
 /// The calls that each round adds, so that clients which share a service even out.
 const FAIR_STEP: f32 = 0.5;
 /// After this many rounds in which even the floor misses that aim, limiting is useless.
-const MOST_HOPELESS: u32 = 8;
+const MOST_MISSES: u32 = 8;
 /// The first round must be this many doublings quicker than the backlog was, or limiting is useless.
 const LEAST_RELIEF: f32 = 0.5;
 /// If calls still expire after this many times the patience under the first limit, it is halved.
@@ -72,7 +72,7 @@ struct Aim {
     /// The limit that cuts are judged against, and the latency under it.
     peak: (f32, f32),
     /// The rounds in a row in which even the floor was above the ceiling.
-    hopeless: u32,
+    misses: u32,
 }
 
 #[derive(Debug, Default)]
@@ -81,8 +81,8 @@ struct Round {
     answers: f32,
     /// The sum of their latencies.
     latencies: f32,
-    /// Whether the limit held a call back. If not, there is no call for raising it.
-    bound: bool,
+    /// Whether the limit held a call back. If not, there is no reason to raise it.
+    has_held_back: bool,
 }
 
 /// Whether limiting is of use.
@@ -120,7 +120,7 @@ impl Limit {
 
     /// Notes that a call has to wait.
     pub(super) fn on_held_back(&mut self) {
-        self.round.bound = true;
+        self.round.has_held_back = true;
     }
 
     /// How long calls take under the limit, once one has been answered.
@@ -194,10 +194,10 @@ impl Limit {
         if let (Stage::Draining { .. }, Some(latest)) = (self.stage, self.latency) {
             mean = mean.min(log2(latest));
         }
-        self.steer(mean, round.bound, patience)
+        self.steer(mean, round.has_held_back, patience)
     }
 
-    fn steer(&mut self, latency: f32, bound: bool, patience: Seconds) -> Usefulness {
+    fn steer(&mut self, latency: f32, has_held_back: bool, patience: Seconds) -> Usefulness {
         let mut aim = match self.stage {
             Stage::Draining { backlog: Some(backlog) } if latency > backlog - LEAST_RELIEF => {
                 if !self.has_lost_calls || self.floor <= LEAST {
@@ -210,7 +210,7 @@ impl Limit {
             }
             Stage::Draining { .. } => {
                 let ceiling = log2(patience * CEILING).max(latency + HEADROOM);
-                Aim { base: latency, ceiling, peak: (self.calls, latency), hopeless: 0 }
+                Aim { base: latency, ceiling, peak: (self.calls, latency), misses: 0 }
             }
             Stage::Steering(aim) => aim,
         };
@@ -225,10 +225,10 @@ impl Limit {
             // flight, and climbing there round by round would leave workers idle.
             wanted = wanted.max(self.backlog_calls * (target - backlog).exp2());
         }
-        let most = if bound { MOST } else { self.calls };
+        let most = if has_held_back { MOST } else { self.calls };
         self.calls = wanted.min(most).max(self.floor);
         self.stage = Stage::Steering(aim);
-        if aim.hopeless < MOST_HOPELESS { Usefulness::Useful } else { Usefulness::Useless }
+        if aim.misses < MOST_MISSES { Usefulness::Useful } else { Usefulness::Useless }
     }
 }
 
@@ -242,12 +242,12 @@ impl Aim {
         // Behind a queue, latency falls as far as the limit does. If it falls less than half as far,
         // the work itself has become slower, and the cuts have idled workers.
         let cut = (self.peak.0 / calls).log2();
-        let has_idled = cut >= TELLING_CUT && self.peak.1 - latency < cut / 2.0;
+        let has_idled = cut >= MEASURABLE_CUT && self.peak.1 - latency < cut / 2.0;
         self.base = if is_floor || has_idled { latency } else { self.base.min(latency) };
-        if cut <= 0.0 || cut >= TELLING_CUT || is_floor {
+        if cut <= 0.0 || cut >= MEASURABLE_CUT || is_floor {
             self.peak = (calls, latency);
         }
-        self.hopeless = if is_floor && latency > self.ceiling { self.hopeless + 1 } else { 0 };
+        self.misses = if is_floor && latency > self.ceiling { self.misses + 1 } else { 0 };
     }
 }
 

@@ -53,14 +53,14 @@ pub(crate) struct Overload {
     /// The service's timeout, unless this is switched off.
     timeout: Option<Seconds>,
     admitted: Admitted,
-    /// The calls that have been given their turn and have not yet taken it.
-    called_up: u32,
+    /// The calls that have been taken from the queue and woken, and have not yet asked again.
+    dequeued: u32,
     detector: Detector,
     limit: Option<Limit>,
     /// The calls that were in flight when queueing was proved. As many may stay in flight until a call
     /// is lost. An overload that clears in time then fails nobody, and a client that notices it first
     /// does not give up its share to those that have yet to.
-    kept: Option<u32>,
+    initial_limit: Option<u32>,
     queue: Queue,
     /// The share of the calls lately let in that ran out of time.
     expired: Ratio,
@@ -76,14 +76,14 @@ pub(crate) struct Overload {
     pub(crate) woken: Vec<Waker>,
 }
 
-/// Where a call stands with overload control.
+/// How far a call has got with overload control.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum AdmissionState {
     /// It has not asked, has been refused or has left.
-    Outside,
+    NotAdmitted,
     Queued(Place),
     /// It was let in then.
-    Inside(Instant, Period),
+    Admitted(Instant, Period),
 }
 
 /// How a call ended, as far as that shows how loaded the service is.
@@ -110,7 +110,7 @@ fn timeout(policy: &CallPolicy) -> Duration {
 
 /// A call that asks to be let in.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Applicant<'a> {
+pub(crate) struct AdmissionRequest<'a> {
     pub(crate) policy: &'a CallPolicy,
     pub(crate) began: Instant,
     pub(crate) deadline: Option<Instant>,
@@ -121,10 +121,10 @@ pub(crate) struct Applicant<'a> {
     pub(crate) waker: &'a Waker,
 }
 
-/// What a call is to do.
+/// What overload control tells a call to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Turn {
-    Go,
+pub(crate) enum Decision {
+    Admit,
     /// Ask again when woken, or at this time.
     Wait(Instant),
     Shed,
@@ -134,108 +134,118 @@ impl Overload {
     pub(crate) fn configure(&mut self, policy: &Policy, now: Instant, events: &mut PendingEvents) {
         self.timeout = policy.overload_control.then(|| timeout(&policy.call).into());
         if !policy.overload_control {
-            self.let_go(now, events);
+            self.stop_limiting(now, events);
         }
     }
 
     /// The most calls that are let in at once, while the service is overloaded.
     pub(crate) fn limit(&self) -> Option<u32> {
-        self.limit.as_ref().map(|limit| limit.calls().max(self.kept.unwrap_or(0)))
+        self.limit.as_ref().map(|limit| limit.calls().max(self.initial_limit.unwrap_or(0)))
     }
 
     pub(crate) fn queued(&self) -> usize {
         self.queue.len()
     }
 
-    /// Lets a call in, queues it or refuses it, and brings its `standing` up to date.
+    /// Lets a call in, queues it or refuses it, and brings its `state` up to date.
     #[inline]
     pub(crate) fn ask(
         &mut self,
-        standing: &mut Standing,
-        call: &Applicant<'_>,
+        state: &mut AdmissionState,
+        call: &AdmissionRequest<'_>,
         now: Instant,
         events: &mut PendingEvents,
-    ) -> Turn {
-        if let Standing::Inside(..) = standing {
-            return Turn::Go;
+    ) -> Decision {
+        if let AdmissionState::Admitted(..) = state {
+            return Decision::Admit;
         }
         let patience = self.patience();
         self.admitted.advance(patience * LONGEST_CALL, now);
-        if self.limit.is_none() && *standing == Standing::Outside {
-            return self.admit(standing, now);
+        if self.limit.is_none() && *state == AdmissionState::NotAdmitted {
+            return self.admit(state, now);
         }
         let silence = now.since(self.last_answer.max(self.last_expiry));
-        if *standing == Standing::Outside && silence > patience {
+        if *state == AdmissionState::NotAdmitted && silence > patience {
             // Whatever fills the limit now, it is not a queue that is being served.
-            self.let_go(now, events);
+            self.stop_limiting(now, events);
         }
         self.serve_queue(now);
-        let place = match *standing {
-            Standing::Queued(place) => place,
-            _ if self.has_room() || self.is_probe_due(now) => return self.admit(standing, now),
+        let place = match *state {
+            AdmissionState::Queued(place) => place,
+            _ if self.has_room() || self.is_probe_due(now) => return self.admit(state, now),
             _ => {
-                let Some(place) = self.join_queue(call, now) else { return Turn::Shed };
-                *standing = Standing::Queued(place);
+                let Some(place) = self.join_queue(call, now) else { return Decision::Shed };
+                *state = AdmissionState::Queued(place);
                 place
             }
         };
-        let turn = self.turn_in_queue(place, call, now);
-        match turn {
-            Turn::Go => return self.admit(standing, now),
-            Turn::Shed => self.on_lost(now),
-            Turn::Wait(_) => {}
+        let decision = self.decide_for_queued(place, call, now);
+        match decision {
+            Decision::Admit => return self.admit(state, now),
+            Decision::Shed => self.on_lost(now),
+            Decision::Wait(_) => {}
         }
-        turn
+        decision
     }
 
-    /// What the call at `place` is to do. If it is to go, it has given up that place.
-    fn turn_in_queue(&mut self, place: Place, call: &Applicant<'_>, now: Instant) -> Turn {
+    /// What the call at `place` is to do. If it is admitted, it has given up that place.
+    fn decide_for_queued(
+        &mut self,
+        place: Place,
+        call: &AdmissionRequest<'_>,
+        now: Instant,
+    ) -> Decision {
         let gives_up = self.gives_up_at(call, now);
         // A service's total timeout ends at the response's head. Where that comes at once, the call
         // is safe from it in the service's queue, but not in this one.
-        let is_safer_inside = self.has_early_heads() && !call.policy.callers_deadline;
-        let deadline = call.deadline.filter(|_| is_safer_inside);
+        let is_safer_in_service = self.has_early_heads() && !call.policy.callers_deadline;
+        let deadline = call.deadline.filter(|_| is_safer_in_service);
         let goes_anyway = deadline.map_or(Instant::NEVER, |at| call.began + (at - call.began) / 2);
         if now >= goes_anyway
             && let Some(waker) = self.queue.leave(place)
         {
             self.woken.push(waker);
-            return Turn::Go;
+            return Decision::Admit;
         }
         if self.queue.holds(place, call.waker) {
             // Calls that never end make room without waking anybody.
             let looks_again = goes_anyway.min(now + self.patience() * LONGEST_CALL);
-            return if now < gives_up { Turn::Wait(gives_up.min(looks_again)) } else { Turn::Shed };
+            return if now < gives_up {
+                Decision::Wait(gives_up.min(looks_again))
+            } else {
+                Decision::Shed
+            };
         }
         // It would keep a worker busy with an answer that nobody gets.
-        if !is_safer_inside && call.deadline.is_some_and(|deadline| now + self.latency() > deadline)
+        if !is_safer_in_service
+            && call.deadline.is_some_and(|deadline| now + self.latency() > deadline)
         {
-            return Turn::Shed;
+            return Decision::Shed;
         }
         // A caller that is still there when most have left is evidently more patient.
         let waited = now.since(call.began);
         if self.seen_patience.is_some_and(|seen| waited < seen && waited + self.latency() > seen) {
-            return Turn::Shed;
+            return Decision::Shed;
         }
         if self.expired > MANY_LEAVE && waited > Seconds::from(self.longest_wait(call)) * SPENT_WAIT
         {
-            return Turn::Shed;
+            return Decision::Shed;
         }
-        self.called_up -= 1;
-        Turn::Go
+        self.dequeued -= 1;
+        Decision::Admit
     }
 
     /// Takes a call that has run out of time, here or in the service.
     fn on_lost(&mut self, now: Instant) {
         self.queue.on_lost();
-        self.stop_keeping(now);
+        self.cut_back(now);
     }
 
     /// Takes the end of a call.
     #[inline]
     pub(crate) fn leave(
         &mut self,
-        standing: Standing,
+        state: AdmissionState,
         exit: Exit,
         now: Instant,
         events: &mut PendingEvents,
@@ -250,14 +260,14 @@ impl Overload {
                 self.seen_patience.get_or_insert(waited).average_in(waited, PATIENCE_MEMORY);
             }
         }
-        match standing {
-            Standing::Outside => return,
-            Standing::Queued(place) => match self.queue.leave(place) {
+        match state {
+            AdmissionState::NotAdmitted => return,
+            AdmissionState::Queued(place) => match self.queue.leave(place) {
                 // Dropping a waker can run foreign code too, so that also waits for the unlock.
                 Some(waker) => return self.woken.push(waker),
-                None => self.called_up -= 1,
+                None => self.dequeued -= 1,
             },
-            Standing::Inside(since, period) => {
+            AdmissionState::Admitted(since, period) => {
                 match exit {
                     _ if self.timeout.is_none() => {}
                     Exit::Served { callers_time, has_early_head } => {
@@ -291,9 +301,9 @@ impl Overload {
         self.expired.average_in(Ratio(1e-9), MEMORY);
         let Some(limit) = &mut self.limit else {
             if self.detector.on_answer(latency, self.admitted.count(), patience, now) {
-                self.take_hold(now, events);
+                self.start_limiting(now, events);
                 // The call that brought the proof is still counted, but has ended.
-                self.kept = Some(self.admitted.count().saturating_sub(1));
+                self.initial_limit = Some(self.admitted.count().saturating_sub(1));
             }
             return;
         };
@@ -305,16 +315,16 @@ impl Overload {
             limit.on_held_back();
             self.last_queued = now;
         }
-        let is_useless = self.kept.is_none()
+        let is_useless = self.initial_limit.is_none()
             && limit.on_answer(began, latency, patience, now) == Usefulness::Useless;
         if self.queue.is_stale(now + latency) {
-            self.stop_keeping(now);
+            self.cut_back(now);
         }
         if is_useless {
             self.detector.relearn_usual();
         }
         if is_useless || now.since(self.last_queued) > self.expected_patience() * CALM {
-            self.let_go(now, events);
+            self.stop_limiting(now, events);
         }
     }
 
@@ -324,7 +334,7 @@ impl Overload {
         match &mut self.limit {
             // Callers that leave first hide the climb in latency, as no slow answer is ever seen.
             None if is_swamped && self.detector.has_piled_up(self.admitted.count()) => {
-                self.take_hold(now, events);
+                self.start_limiting(now, events);
             }
             None => {}
             Some(limit) => limit.on_expiry(began, is_swamped, patience, now),
@@ -357,7 +367,7 @@ impl Overload {
 
     /// The longest that a call waits in the queue: as long as it would in the service, with one
     /// retry. A response that has begun is not retried.
-    fn longest_wait(&self, call: &Applicant<'_>) -> Duration {
+    fn longest_wait(&self, call: &AdmissionRequest<'_>) -> Duration {
         let timeouts = if self.has_early_heads() { 1 } else { 2 };
         let wait =
             call.policy.read_timeout.unwrap_or(CallPolicy::MAX_WAIT).saturating_mul(timeouts);
@@ -366,7 +376,7 @@ impl Overload {
 
     /// When a queued call next has to decide whether to give up. One that is not retried would have
     /// failed in the service after one timeout. It waits longer only if the queue is losing few calls.
-    fn gives_up_at(&self, call: &Applicant<'_>, now: Instant) -> Instant {
+    fn gives_up_at(&self, call: &AdmissionRequest<'_>, now: Instant) -> Instant {
         let first = call.began + timeout(call.policy);
         let waits_on = call.is_retried || (now >= first && !self.queue.has_lost_many());
         if waits_on { call.began + self.longest_wait(call) } else { first }
@@ -379,12 +389,12 @@ impl Overload {
     }
 
     #[inline]
-    fn admit(&mut self, standing: &mut Standing, now: Instant) -> Turn {
-        (*standing, self.last_admitted) = (Standing::Inside(now, self.admitted.add()), now);
-        Turn::Go
+    fn admit(&mut self, state: &mut AdmissionState, now: Instant) -> Decision {
+        (*state, self.last_admitted) = (AdmissionState::Admitted(now, self.admitted.add()), now);
+        Decision::Admit
     }
 
-    fn join_queue(&mut self, call: &Applicant<'_>, now: Instant) -> Option<Place> {
+    fn join_queue(&mut self, call: &AdmissionRequest<'_>, now: Instant) -> Option<Place> {
         self.limit.iter_mut().for_each(Limit::on_held_back);
         self.last_queued = now;
         // It would have timed out by then, had it been waiting in the service.
@@ -393,7 +403,7 @@ impl Overload {
     }
 
     fn has_room(&self) -> bool {
-        self.limit().is_none_or(|limit| self.admitted.count() + self.called_up < limit)
+        self.limit().is_none_or(|limit| self.admitted.count() + self.dequeued < limit)
     }
 
     fn is_probe_due(&self, now: Instant) -> bool {
@@ -401,20 +411,20 @@ impl Overload {
         self.expired > SWAMPED && quiet > self.patience() * PROBE_INTERVAL
     }
 
-    fn take_hold(&mut self, now: Instant, events: &mut PendingEvents) {
+    fn start_limiting(&mut self, now: Instant, events: &mut PendingEvents) {
         (self.limit, self.last_queued) = (Some(Limit::new(self.detector.usual_load(), now)), now);
         events.push(Event::OverloadChanged { overloaded: true });
     }
 
     /// Cuts the calls in flight back to what the service used to cope with, if that is yet to be done.
-    fn stop_keeping(&mut self, now: Instant) {
-        if let Some(kept) = self.kept.take() {
-            self.limit = Some(Limit::new(self.detector.usual_load(), now).cut_from(kept));
+    fn cut_back(&mut self, now: Instant) {
+        if let Some(calls) = self.initial_limit.take() {
+            self.limit = Some(Limit::new(self.detector.usual_load(), now).cut_from(calls));
         }
     }
 
-    fn let_go(&mut self, now: Instant, events: &mut PendingEvents) {
-        self.kept = None;
+    fn stop_limiting(&mut self, now: Instant, events: &mut PendingEvents) {
+        self.initial_limit = None;
         if self.limit.take().is_some() {
             self.detector.restart();
             self.serve_queue(now);
@@ -425,7 +435,7 @@ impl Overload {
     #[inline]
     fn serve_queue(&mut self, now: Instant) {
         while !self.queue.is_empty() && self.has_room() {
-            self.called_up += 1;
+            self.dequeued += 1;
             self.woken.extend(self.queue.next(now));
         }
     }

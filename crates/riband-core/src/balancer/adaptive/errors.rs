@@ -13,25 +13,27 @@ const ROUTE_MEMORY: f32 = 32.0;
 /// How many standard deviations an instance may fail more than the fleet by chance, so that errors
 /// which strike everywhere at random do not shift load.
 const CHANCE: f32 = 1.5;
-/// A route that fails this often is broken, and a second opinion is of no use.
+/// A route that fails this often is broken, and a retry on another instance is of little use.
 const BROKEN: Ratio = Ratio(0.9);
-/// The doublings of latency on the others that it is worth to avoid an instance that always fails.
-/// It falls with the square of the share that fails, since such an instance is mostly of use.
+/// Avoiding an instance that always fails is worth this many doublings of latency on the others. For
+/// one that fails less, it falls with the square of its share of failures.
 const WORTH_OF_FAILING: f32 = 1.0;
 /// Latency that has risen by fewer doublings than this shows no queue.
 const LEAST_QUEUEING: f32 = 0.04;
-/// If all attempts together still go wrong this part as often as the instance's do, the others cannot
-/// carry the load, and a queue on them saves no more calls. The worth falls to nothing on the way.
+/// There is a *shortage* if the whole service's share of failures is still this part of the instance's.
+/// The others then cannot carry the load, and a queue on them saves no more calls. What avoiding the
+/// instance is worth falls to nothing as a shortage nears.
 const SHORT_OF_CAPACITY: Ratio = Ratio(0.25);
-/// An instance's share counts as at least this there, since its estimate starts low and fades.
+/// In that test an instance's share counts as at least this, since its estimate starts low and fades.
 const LEAST_SHARE: Ratio = Ratio(0.3);
-/// The others' load may then be at most this many times what they have just served, plus two calls.
+/// In a shortage, the others get at most this many times the load that they have just served, plus two.
 /// It must be well over 1, or a busy fleet could never show that it has room.
 const LOAD_STEP: f32 = 2.0;
-/// The further doublings over which the penalty fades, without and with such a shortage, down to
-/// this many calls in flight.
+/// Once queueing costs more than avoiding an instance is worth, its penalty fades over this many further
+/// doublings of latency, or over the second number in a shortage.
 const FADE: f32 = 0.2;
 const QUICK_FADE: f32 = 0.05;
+/// What is left of a faded penalty, in calls in flight, so that ties go to the sound instances.
 const LEAST_CALLS: f32 = 0.5;
 /// Rates below this are taken as zero, before they decay into subnormal numbers.
 const NEGLIGIBLE: Ratio = Ratio(1e-4);
@@ -107,7 +109,8 @@ impl RouteErrors {
         self.rate > BROKEN
     }
 
-    /// This shows much sooner than [`is_broken`](Self::is_broken), and is less sure.
+    /// Whether several instances have failed it since any served it. This shows much sooner than
+    /// [`is_broken`](Self::is_broken), and is less sure.
     pub(super) fn is_failing_everywhere(&self) -> bool {
         self.failures_in_a_row >= 2
     }
@@ -137,8 +140,9 @@ impl RouteErrors {
         }
     }
 
-    /// Nor do several, if another has served the route since they began to fail. They fail at once
-    /// and so draw most calls, and would make the route look broken.
+    /// Whether an instance's attempts say anything about the route. They do not if another has served
+    /// it since this one began to fail: failing instances answer at once and so draw most calls, and
+    /// would make the route look broken.
     fn learns_from(&self, instance: &Errors) -> bool {
         instance.failing_since.is_none_or(|since| self.last_success <= since)
     }
@@ -157,7 +161,7 @@ impl Errors {
         }
     }
 
-    /// Takes a failure of such an attempt.
+    /// Takes a failure of an attempt that had the chance `expected` of failing on any instance.
     pub(super) fn on_failure(&mut self, failed: Failed, expected: Ratio, now: Instant) {
         self.last_failure = Some((failed, now));
         self.failing_since.get_or_insert(now);
@@ -175,7 +179,7 @@ impl Errors {
         self.failing_since.is_some() && self.last_failed(Failed::Unreached)
     }
 
-    /// Whether any call would be put off by so small an excess.
+    /// Whether the excess is large enough to change where any call goes.
     #[inline]
     pub(super) fn matters(&self) -> bool {
         self.excess.0 > 0.25 / FINAL.calls_per_share

@@ -47,7 +47,7 @@ pub(super) struct FleetStats {
     /// When an answer last came promptly. Silence is measured on this clock, which stands still
     /// while the whole fleet is slow or the client is not running.
     pub(super) last_prompt: Instant,
-    /// When one last came rarely late, and no prompt one had shown that the fleet was well.
+    /// When an answer last took rarely long while no other call was answered promptly.
     pub(super) last_unexplained: Instant,
     /// The doublings by which calls on the instances in use take longer than in calm times.
     inflation: f32,

@@ -19,7 +19,7 @@ pub(super) const MOST_CROWDING: Ratio = Ratio(2.0);
 /// It goes to one that is marked as slow only after this many times that instance's own latency.
 pub(super) const SLOW_DELAY: Ratio = Ratio(4.0);
 /// The share of its own work that a route may add. Work is only estimated, so this leaves room
-/// under the 6% that the manual promises.
+/// under the 6% that the tests allow.
 const SHARE: Ratio = Ratio(0.048);
 /// The savings that a route starts with and the most it can have: enough for every call in flight
 /// on an instance that stops.
@@ -81,7 +81,7 @@ impl Hedging {
     }
 
     /// Whether to pay for hedging an attempt that has `waited` so long. Where hedges tend to lose,
-    /// that takes full savings, a suspect instance or an unheard-of wait.
+    /// that takes full savings, a suspect instance or a longer wait than those attempts needed.
     pub(super) fn can_pay(&self, waited: Ratio, is_suspect: bool) -> bool {
         let is_promising =
             self.losses <= FUTILE || is_suspect || waited > self.slow_winner * OUTLASTED;

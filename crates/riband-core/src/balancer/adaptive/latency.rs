@@ -11,7 +11,7 @@ const LEVEL_MEMORY: f32 = 32.0;
 /// The calls that the steady level averages over. It is for hedging, where the level's noise would
 /// move the delay too much, and is at most this many doublings from the level.
 const STEADY_MEMORY: f32 = 256.0;
-const MOST_WOBBLE: f32 = 0.4;
+const MOST_JITTER: f32 = 0.4;
 /// The doublings by which the calm level may rise with each call: a lasting change becomes the new
 /// normal within some thousands.
 const CALM_RISE: f32 = 1.0 / 4096.0;
@@ -33,7 +33,7 @@ const FEWEST_SAMPLES: u32 = 8;
 const SUMMARY_INTERVAL: u32 = 32;
 
 const BUCKETS: usize = 64;
-const BUCKETS_PER_OCTAVE: f32 = 4.0;
+const BUCKETS_PER_DOUBLING: f32 = 4.0;
 /// The bucket that starts at the level. The histogram spans 1/64 to 1,024 times the level.
 const LEVEL_BUCKET: f32 = 24.0;
 
@@ -144,20 +144,20 @@ impl Latency {
         (self.samples > 0).then_some(self.typical)
     }
 
-    /// How far the route, and an answer that was `octaves` above its level, are above calm times.
+    /// How far the route, and an answer that was `doublings` above its level, are above calm times.
     #[inline]
-    pub(super) fn inflation(&self, octaves: f32) -> Inflation {
+    pub(super) fn inflation(&self, doublings: f32) -> Inflation {
         let Some(Summary { level_noise, .. }) = self.summary else { return Inflation::default() };
         let risen = self.level - self.calm_level;
         Inflation {
             route: risen - level_noise,
-            answer: risen + octaves - ANSWER_NOISE * level_noise,
+            answer: risen + doublings - ANSWER_NOISE * level_noise,
         }
     }
 
     /// The factor by which chance has probably moved the level.
-    pub(super) fn wobble(&self) -> Ratio {
-        Ratio::from_log2((self.level - self.steady_level).clamp(-MOST_WOBBLE, MOST_WOBBLE))
+    pub(super) fn level_jitter(&self) -> Ratio {
+        Ratio::from_log2((self.level - self.steady_level).clamp(-MOST_JITTER, MOST_JITTER))
     }
 
     /// `latency` as a multiple of the arithmetic mean of recent calls.
@@ -177,15 +177,15 @@ impl Latency {
     }
 
     /// By how many doublings `latency` is above the level.
-    pub(super) fn octaves(&self, latency: Seconds) -> f32 {
+    pub(super) fn doublings(&self, latency: Seconds) -> f32 {
         latency.max(SHORTEST).0.log2() - self.level
     }
 
-    /// −ln of the share of calls that are at least this many `octaves` slow.
-    pub(super) fn surprise(&self, octaves: f32) -> f32 {
+    /// −ln of the share of calls that are at least this many `doublings` slow.
+    pub(super) fn surprise(&self, doublings: f32) -> f32 {
         let Some(summary) = &self.summary else { return 0.0 };
-        let beyond = (octaves - edge(summary.top as f32)).max(0.0);
-        TAIL_INDEX * beyond * std::f32::consts::LN_2 - summary.tail[bucket(octaves)].ln()
+        let beyond = (doublings - edge(summary.top as f32)).max(0.0);
+        TAIL_INDEX * beyond * std::f32::consts::LN_2 - summary.tail[bucket(doublings)].ln()
     }
 
     /// Counts an attempt, and returns whether it is among the route's first.
@@ -201,21 +201,21 @@ impl Latency {
         self.sent <= 1
     }
 
-    /// Takes one of the first calls, which was `octaves` above the level.
+    /// Takes one of the first calls, which was `doublings` above the level.
     #[cold]
-    pub(super) fn note_first(&mut self, octaves: f32) {
+    pub(super) fn note_first(&mut self, doublings: f32) {
         self.first_samples += 1;
-        self.first_level += (self.level + octaves - self.first_level) / self.first_samples as f32;
+        self.first_level += (self.level + doublings - self.first_level) / self.first_samples as f32;
     }
 
-    /// Moves the level towards a call that took `latency`, which is `octaves` above it, and
+    /// Moves the level towards a call that took `latency`, which is `doublings` above it, and
     /// that ended with `in_flight` others running.
-    pub(super) fn follow(&mut self, latency: Seconds, octaves: f32, in_flight: u32) {
+    pub(super) fn follow(&mut self, latency: Seconds, doublings: f32, in_flight: u32) {
         self.samples += 1;
         let samples = self.samples as f32;
         let (memory, steady_memory) =
             (lesser(samples, LEVEL_MEMORY), lesser(samples, STEADY_MEMORY));
-        self.steady_level += (self.level + octaves - self.steady_level) / steady_memory;
+        self.steady_level += (self.level + doublings - self.steady_level) / steady_memory;
         // A route's first answers are those of its quickest calls, and would set too low a level.
         let is_settled = samples > LEVEL_MEMORY + 2.0 * in_flight as f32;
         let rise = lesser(CALM_RISE, CALM_RISE * CALM_RISE_CALLS / in_flight as f32);
@@ -227,7 +227,7 @@ impl Latency {
             f32::MAX
         };
         self.calm_level = lesser(self.steady_level, risen);
-        self.level += octaves / memory;
+        self.level += doublings / memory;
         self.typical = Seconds(self.level.exp2());
         self.mean.average_in(latency.max(SHORTEST), memory);
         if self.samples == u32::MAX {
@@ -243,11 +243,11 @@ impl Latency {
         }
     }
 
-    /// Counts a call that was `octaves` above the level as one that any instance might take.
-    pub(super) fn accept(&mut self, octaves: f32) {
+    /// Counts a call that was `doublings` above the level as one that any instance might take.
+    pub(super) fn accept(&mut self, doublings: f32) {
         // The first sample had no level to be compared with.
         if self.samples > 0 {
-            self.counts[bucket(octaves)] += 1.0;
+            self.counts[bucket(doublings)] += 1.0;
         }
     }
 
@@ -268,7 +268,7 @@ impl Latency {
         let level_noise = prompt.log2().max(0.0) / (2.0 * LEVEL_MEMORY).sqrt();
         self.summary = Some(Summary { tail, top, prompt, odd, rare, level_noise });
         if total >= SHAPE_MEMORY {
-            // Dropping crumbs keeps the counts from becoming subnormal, and slow to add.
+            // Dropping tiny counts keeps them from becoming subnormal, and slow to add.
             self.counts = self.counts.map(|count| if count < 0.01 { 0.0 } else { count / 2.0 });
         }
     }
@@ -284,13 +284,13 @@ fn percentile(tail: &[f32], share: f32) -> f32 {
     }
 }
 
-fn bucket(octaves: f32) -> usize {
-    usize::from((octaves * BUCKETS_PER_OCTAVE + LEVEL_BUCKET) as u8).min(BUCKETS - 1)
+fn bucket(doublings: f32) -> usize {
+    usize::from((doublings * BUCKETS_PER_DOUBLING + LEVEL_BUCKET) as u8).min(BUCKETS - 1)
 }
 
-/// The octaves above the level at which a bucket starts.
+/// The doublings above the level at which a bucket starts.
 fn edge(bucket: f32) -> f32 {
-    (bucket - LEVEL_BUCKET) / BUCKETS_PER_OCTAVE
+    (bucket - LEVEL_BUCKET) / BUCKETS_PER_DOUBLING
 }
 
 #[cfg(test)]
@@ -299,14 +299,14 @@ mod tests {
 
     fn learn(latency: &mut Latency, millis: impl IntoIterator<Item = f32>) {
         for seconds in millis.into_iter().map(|millis| Seconds(millis / 1e3)) {
-            let octaves = latency.octaves(seconds);
-            latency.accept(octaves);
-            latency.follow(seconds, octaves, 0);
+            let doublings = latency.doublings(seconds);
+            latency.accept(doublings);
+            latency.follow(seconds, doublings, 0);
         }
     }
 
     fn surprise(latency: &Latency, millis: f32) -> f32 {
-        latency.surprise(latency.octaves(Seconds(millis / 1e3)))
+        latency.surprise(latency.doublings(Seconds(millis / 1e3)))
     }
 
     #[test]
@@ -333,12 +333,12 @@ mod tests {
         let mut latency = Latency::default();
         for call in 0..1000 {
             let took = Seconds(0.01 + call as f32 * 1e-4);
-            let octaves = latency.octaves(took);
+            let doublings = latency.doublings(took);
             if latency.on_send() {
-                latency.note_first(octaves);
+                latency.note_first(doublings);
             }
-            latency.accept(octaves);
-            latency.follow(took, octaves, call);
+            latency.accept(doublings);
+            latency.follow(took, doublings, call);
         }
         assert!(latency.inflation(0.0).route > 2.5, "{:?}", latency.inflation(0.0));
     }

@@ -3,6 +3,8 @@
 //! The rule is least-in-flight until there is evidence for something else. Evidence always compares
 //! an instance with the others, so whatever strikes them all, or the client itself, marks nobody.
 //!
+//! An instance with enough evidence against it is *marked*, and gets only occasional *probes*.
+//!
 //! This file turns the evidence into a cost. [`timing`] decides what an attempt's duration shows.
 
 mod answers;
@@ -75,7 +77,7 @@ pub(super) struct Record {
 }
 
 impl Record {
-    /// Until when the instance's cost is just its calls in flight, unless there is news.
+    /// Until when the instance's cost is just its calls in flight, unless an attempt begins or ends.
     #[inline]
     pub(super) fn clear_until(&self, now: Instant) -> Instant {
         let is_suspect = self.slowness.is_marked()
@@ -157,7 +159,7 @@ impl Adaptive {
         now: Instant,
     ) -> Ratio {
         let by_answers = record.slowness.ratio(retryability, &self.routes, &self.fleet_stats, now);
-        by_answers.max(record.stall.ratio(self.fleet_stats.last_prompt))
+        by_answers.max(record.stall.ratio(self.clock()))
     }
 
     /// The share of attempts that an instance is taken to fail through its own fault.
@@ -248,7 +250,7 @@ impl Adaptive {
             .or_else(|| record.wrong_answers.marked_since());
         let Some(since) = failing_since else { return waited > unit * PROBE_INTERVAL };
         // Each such probe may cost a caller its call, so they come at ever longer intervals too,
-        // unless the instance is sorely needed.
+        // unless the instance is badly needed.
         waited > unit * COSTLY_PROBE_INTERVAL
             && (strain == Strain::Severe || waited > record.last_send.since(since))
     }
@@ -355,7 +357,7 @@ impl Adaptive {
         let route = &self.routes[ticket.route];
         // Ordinary swings in load must not blur the delay.
         let load = if self.was_crowded(ticket) { ticket.load } else { 0 };
-        let prompt = route.limits(load)?.prompt / route.latency.wobble();
+        let prompt = route.limits(load)?.prompt / route.latency.level_jitter();
         Some(prompt * route.hedging.delay())
     }
 

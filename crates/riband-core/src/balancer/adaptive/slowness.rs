@@ -1,4 +1,8 @@
 //! Whether one instance's answers show that it is slower than the rest.
+//!
+//! Each slow answer has a *surprise*: −ln of the share of its route's calls that are as slow. The
+//! evidence is a cumulative sum (CUSUM) of these. Enough of it *marks* the instance, which is then
+//! avoided for a *hold*. The first call after a hold is a *probe*, and a slow one lengthens the hold.
 
 use super::fleet_stats::FleetStats;
 use super::routes::Routes;
@@ -46,8 +50,8 @@ const MOST_STRIKES: f32 = 6.0;
 #[derive(Debug, Clone, Default)]
 pub(super) struct Slowness {
     evidence: f32,
-    /// How far above their routes' levels the samples behind the evidence were.
-    octaves: f32,
+    /// How many doublings slower than typical the samples behind the evidence were.
+    doublings: f32,
     /// The times it was marked, less what it has made up for since.
     strikes: f32,
     mark: Option<Mark>,
@@ -74,7 +78,8 @@ pub(super) struct Sample {
     pub(super) ended: Instant,
     /// The route's typical latency.
     pub(super) typical: Seconds,
-    pub(super) octaves: f32,
+    /// log₂ of how many times longer than that it took.
+    pub(super) doublings: f32,
     pub(super) surprise: f32,
     /// Whether another call was answered promptly meanwhile, so the client itself was running.
     pub(super) has_witness: bool,
@@ -136,16 +141,16 @@ impl Slowness {
 
     pub(super) fn on_slower(&mut self, sample: &Sample, fleet_stats: &FleetStats) {
         let weight = if self.evidence > 0.0 { 0.5 } else { 1.0 };
-        self.octaves += weight * (sample.octaves - self.octaves);
+        self.doublings += weight * (sample.doublings - self.doublings);
         let surprise = sample.surprise.min(sample.most_surprise());
         // Capped, so that however long it was slow, a few good answers clear it.
         self.evidence = (self.evidence + surprise - DRIFT).clamp(0.0, 2.0 * THRESHOLD);
-        if self.evidence < THRESHOLD || sample.octaves.min(self.octaves) < LEAST_RATIO.log2() {
+        if self.evidence < THRESHOLD || sample.doublings.min(self.doublings) < LEAST_RATIO.log2() {
             self.mark = None;
             return;
         }
 
-        // Attempts that were in flight together are one piece of news.
+        // Attempts that were in flight together count only once.
         let is_probe = |mark: &Mark| mark.probed.is_some_and(|sent| sample.began >= sent);
         let earlier = self.mark.filter(|mark| !is_probe(mark));
         if earlier.is_none() {
@@ -154,12 +159,12 @@ impl Slowness {
             let strike = if self.mark.is_some() { rarity } else { 1.0 };
             self.strikes = (self.strikes + strike).min(MOST_STRIKES);
         }
-        let latency = sample.typical * Ratio::from_log2(self.octaves);
+        let lateness = sample.lateness_at(self.doublings);
+        let latency = sample.typical + lateness;
         let first = (latency * FIRST_HOLD).max(fleet_stats.gap * FIRST_HOLD_CALLS);
         // A sample that leaves no doubt needs no probe to confirm it.
         let growths =
             (self.strikes - 1.0).max(f32::from(surprise >= CERTAIN && sample.has_witness));
-        let lateness = latency - sample.typical;
         let longest =
             if lateness < SCHEDULING_DELAY { lateness * BRIEF_HOLD } else { LONGEST_HOLD };
         let longest = longest.max(fleet_stats.gap * LONGEST_HOLD_CALLS).max(first);
@@ -175,10 +180,14 @@ impl Slowness {
 }
 
 impl Sample {
+    /// How much later than is typical a call on its route ends that is this many `doublings` slow.
+    fn lateness_at(&self, doublings: f32) -> Seconds {
+        self.typical * (Ratio::from_log2(doublings) - Ratio::ONE)
+    }
+
     /// The most that it can surprise, given that the scheduler may have held it up.
     fn most_surprise(&self) -> f32 {
-        let lateness = self.typical * (Ratio::from_log2(self.octaves) - Ratio::ONE);
-        DRIFT + BRIEF_EVIDENCE + (lateness / SCHEDULING_DELAY).0.powi(2)
+        DRIFT + BRIEF_EVIDENCE + (self.lateness_at(self.doublings) / SCHEDULING_DELAY).0.powi(2)
     }
 }
 
@@ -196,7 +205,7 @@ mod tests {
     /// A rare answer that was 16 times slower than `typical`, to an attempt that `began` then.
     fn sample(typical: Seconds, began: Instant) -> Sample {
         let (route, ended) = (RouteId::OVERFLOW, began + typical * Ratio(16.0));
-        Sample { route, began, ended, typical, octaves: 4.0, surprise: 6.0, has_witness: true }
+        Sample { route, began, ended, typical, doublings: 4.0, surprise: 6.0, has_witness: true }
     }
 
     fn slow(slowness: &mut Slowness, typical: Seconds, began: Instant) {

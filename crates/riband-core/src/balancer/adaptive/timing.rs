@@ -51,7 +51,7 @@ impl Adaptive {
         }
 
         let route = &self.routes[ticket.route];
-        let octaves = route.latency.octaves(took);
+        let doublings = route.latency.doublings(took);
         let limits = route.latency.limits();
         let within =
             |limit: fn(Limits) -> Seconds| limits.is_none_or(|limits| took <= limit(limits));
@@ -76,14 +76,14 @@ impl Adaptive {
 
         let route = &mut self.routes[ticket.route];
         if is_usual {
-            route.latency.accept(octaves);
+            route.latency.accept(doublings);
         }
         if served {
-            self.fleet_stats.on_served(route.latency.inflation(octaves), ticket.load);
+            self.fleet_stats.on_served(route.latency.inflation(doublings), ticket.load);
             if ticket.is_among_first {
-                route.latency.note_first(octaves);
+                route.latency.note_first(doublings);
             }
-            route.latency.follow(took, octaves, timing.elsewhere);
+            route.latency.follow(took, doublings, timing.elsewhere);
             route.note_load(ticket.load);
             route.hedging.earn();
         }
@@ -92,9 +92,9 @@ impl Adaptive {
     /// Learns how long a stream lasted on a route of streams, which is no evidence about its instance.
     pub(crate) fn on_stream_end(&mut self, ticket: Ticket, took: Seconds) {
         let latency = &mut self.routes[ticket.route].latency;
-        let octaves = latency.octaves(took);
-        latency.accept(octaves);
-        latency.follow(took, octaves, 0);
+        let doublings = latency.doublings(took);
+        latency.accept(doublings);
+        latency.follow(took, doublings, 0);
     }
 
     /// Weighs an attempt that was on the slow side. Returns whether any instance might take so long.
@@ -110,8 +110,8 @@ impl Adaptive {
         // attempts ahead of it explain.
         let typical = route.latency.typical();
         let excuse = route.crowding(ticket.load) * (ticket.typical / typical).max(Ratio::ONE);
-        let octaves = route.latency.octaves(took / excuse);
-        let surprise = route.latency.surprise(octaves);
+        let doublings = route.latency.doublings(took / excuse);
+        let surprise = route.latency.surprise(doublings);
         let is_rare = surprise > -latency::RARE_TAIL.0.ln();
 
         // Unless another call was answered promptly meanwhile, the whole fleet may have been slow,
@@ -130,7 +130,7 @@ impl Adaptive {
         }
         let was_marked = record.slowness.is_marked();
         let route = ticket.route;
-        let sample = Sample { route, began, ended, typical, octaves, surprise, has_witness };
+        let sample = Sample { route, began, ended, typical, doublings, surprise, has_witness };
         record.slowness.on_slower(&sample, fleet_stats);
         !was_marked
     }

@@ -40,7 +40,7 @@ pub(super) struct WrongAnswers {
     /// The routes on which it has lately been wrong.
     by_route: Vec<(RouteId, Suspicion)>,
     /// The routes on which it has turned wrong since its last good answer on any. Without this, a
-    /// stranger on a reused address would have to be found out on each route anew.
+    /// different service on a reused address would have to be noticed on each route anew.
     everywhere: Suspicion,
     is_marked: bool,
 }
@@ -168,7 +168,7 @@ impl Suspicion {
             return;
         }
         self.evidence = (self.evidence + evidence).min(MOST_EVIDENCE);
-        // Attempts that were in flight together are one piece of news.
+        // Attempts that were in flight together count only once.
         if self.evidence < THRESHOLD || self.mark.is_some_and(|mark| mark.holds(answers, now)) {
             return;
         }
