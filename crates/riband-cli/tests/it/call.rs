@@ -1,6 +1,6 @@
 //! `riband call` and `riband demo`, run as a user would.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -174,6 +174,48 @@ fn max_time_covers_the_whole_transfer() {
     let outcome = shell.run(&["call", "-m", "2", "http://hello-service/"]);
     assert_eq!(outcome.status, 1, "{}", outcome.stderr);
     assert!(outcome.stderr.contains("--max-time") && outcome.stdout.starts_with('x'));
+}
+
+#[test]
+fn max_time_holds_while_nobody_reads_the_output() {
+    let shell = Shell::new();
+    shell.fleet.always(Reply::ok().body("x".repeat(4 << 20)));
+    let mut command = shell.command();
+    command.args(["call", "-m", "2", URL]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut call = command.spawn().unwrap();
+    let mut unread = call.stdout.take().unwrap();
+    // If the limit is ignored, closing the pipe ends the call with success.
+    std::thread::spawn(move || {
+        unread.read_exact(&mut [0]).unwrap();
+        std::thread::sleep(Duration::from_secs(30));
+    });
+    let output = call.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--max-time"));
+}
+
+#[cfg(unix)]
+#[test]
+fn non_blocking_pipes_are_waited_for() {
+    use std::io::{Write, pipe};
+
+    let (shell, body) = (Shell::new(), "x".repeat(4 << 20));
+    shell.fleet.always(Reply::ok().body(body.clone()));
+    let ((stdin, mut input), (mut output, stdout)) = (pipe().unwrap(), pipe().unwrap());
+    rustix::io::ioctl_fionbio(&stdin, true).unwrap();
+    rustix::io::ioctl_fionbio(&stdout, true).unwrap();
+    let arguments = ["call", "-d", "@-", URL];
+    let mut call = shell.command().args(arguments).stdin(stdin).stdout(stdout).spawn().unwrap();
+
+    std::thread::sleep(Duration::from_millis(500));
+    input.write_all(b"a=1").unwrap();
+    drop(input);
+    let mut written = vec![0];
+    output.read_exact(&mut written).unwrap();
+    std::thread::sleep(Duration::from_millis(200));
+    output.read_to_end(&mut written).unwrap();
+    assert!(call.wait().unwrap().success());
+    assert_eq!((written.len(), &*shell.fleet.requests()[0].text()), (body.len(), "a=1"));
 }
 
 #[test]

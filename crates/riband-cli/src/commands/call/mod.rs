@@ -1,17 +1,18 @@
 //! `riband call`: one call, with curl's options.
 
 mod request;
+mod stdio;
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use riband::{Attempt, Client, ErrorKind, Method, Response, StopReason};
+use riband::{Attempt, Client, ErrorKind, Method, RequestBuilder, Response, StopReason};
 use riband_core::policy::timeout;
-use tokio::time::{Instant, sleep_until};
 
 use crate::config::{self, ConfigArgs};
 use crate::failure::{self, Failure};
@@ -76,7 +77,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
         failure::print_diagnostics(&loaded.warnings);
     }
     inputs::check_outputs(&loaded)?;
-    if let Some(output) = args.output.as_deref().filter(|path| path.as_os_str() != "-") {
+    let file = args.output.clone().filter(|path| path.as_os_str() != "-");
+    if let Some(output) = &file {
         let data = args.data.iter().chain(&args.data_binary);
         let data_files = data.filter_map(|data| data.strip_prefix('@'));
         Inputs::of(&loaded).and(data_files).refuse_to_overwrite("--output", output)?;
@@ -84,27 +86,38 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     let is_unconfigured = config::is_blank(&loaded);
     let client = Client::builder().settings(loaded.settings).build()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(call(&client, args, is_unconfigured));
-    // A name look-up that the call gave up on must not hold the exit.
-    runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
+    // Dropping the runtime would wait for a name look-up that the call gave up on.
+    let runtime = &*Box::leak(Box::new(runtime));
+
+    let mut request = runtime.block_on(request::build(&client, args))?;
+    let (limit, began) = (args.max_time.and_then(timeout), Instant::now());
+    if let Some(limit) = limit {
+        request = request.timeout(limit);
+    }
+    let response = runtime.block_on(send(request, args, is_unconfigured))?;
+    let includes_head = args.include;
+    let transfer = move || runtime.block_on(write(response, file, includes_head));
+    match limit {
+        Some(limit) => finish_within(limit.saturating_sub(began.elapsed()), transfer)?,
+        None => transfer()?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-async fn call(client: &Client, args: &Args, is_unconfigured: bool) -> Result<(), Failure> {
-    let request = request::build(client, args).await?;
-    let limit = args.max_time.and_then(timeout);
-    let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-    let result = match limit {
-        Some(limit) => request.timeout(limit).send().await,
-        None => request.send().await,
-    };
+/// Returns the response, unless it is a failure for this command.
+async fn send(
+    request: RequestBuilder,
+    args: &Args,
+    is_unconfigured: bool,
+) -> Result<Response, Failure> {
+    let result = request.send().await;
     if args.verbose {
         match &result {
             Ok(response) => tell(response.attempts(), Some(response.stop_reason())),
             Err(error) => tell(error.attempts(), error.stop_reason()),
         }
     }
-    let mut response = result.map_err(|error| match error.hint() {
+    let response = result.map_err(|error| match error.hint() {
         _ if is_unconfigured && error.kind() == ErrorKind::UnknownService => {
             Failure::new(error).hint(config::NO_FILE)
         }
@@ -116,45 +129,47 @@ async fn call(client: &Client, args: &Args, is_unconfigured: bool) -> Result<(),
     if args.fail {
         response.error_for_status_ref()?;
     }
+    Ok(response)
+}
 
-    let mut output: Box<dyn Write> = match &args.output {
-        Some(path) if path.as_os_str() != "-" => Box::new(File::create(path).map_err(|cause| {
+/// Writes to `file`, or else to standard output.
+async fn write(
+    mut response: Response,
+    file: Option<PathBuf>,
+    includes_head: bool,
+) -> Result<(), Failure> {
+    let mut output: Box<dyn Write> = match file {
+        Some(path) => Box::new(File::create(&path).map_err(|cause| {
             Failure::new(format!("the call was made, but {path:?} cannot be written: {cause}"))
                 .hint("give -o a file in a folder that exists")
         })?),
-        _ => unbuffered_stdout()?,
+        None => Box::new(stdio::stdout()?),
     };
-    if args.include {
+    if includes_head {
         output.write_all(&head(&response))?;
     }
     loop {
         output.flush()?;
-        let Some(chunk) = next_chunk(&mut response, deadline).await? else { return Ok(()) };
+        let Some(chunk) = response.chunk().await? else { return Ok(()) };
         output.write_all(&chunk)?;
     }
 }
 
-/// Rust's standard output is line-buffered, so it would search each chunk for a line end.
-fn unbuffered_stdout() -> io::Result<Box<dyn Write>> {
-    #[cfg(unix)]
-    return Ok(Box::new(File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?)));
-    #[cfg(not(unix))]
-    Ok(Box::new(io::stdout().lock()))
-}
-
-async fn next_chunk(
-    response: &mut Response,
-    deadline: Option<Instant>,
-) -> Result<Option<Bytes>, Failure> {
-    let Some(deadline) = deadline else { return Ok(response.chunk().await?) };
-    tokio::select! {
-        biased;
-        () = sleep_until(deadline) => {
-            Err(Failure::new("the time limit passed before the whole response had come")
-                .hint("raise --max-time"))
+/// Runs `transfer` on a thread of its own, since no timer can interrupt a write to a full pipe. If
+/// the time passes, that thread ends with the process.
+fn finish_within(
+    time: Duration,
+    transfer: impl FnOnce() -> Result<(), Failure> + Send + 'static,
+) -> Result<(), Failure> {
+    let (sender, outcome) = mpsc::channel();
+    thread::Builder::new().spawn(move || sender.send(transfer()))?;
+    outcome.recv_timeout(time).map_err(|error| match error {
+        RecvTimeoutError::Timeout => {
+            Failure::new("the time limit passed before the whole response was written")
+                .hint("raise --max-time")
         }
-        chunk = response.chunk() => Ok(chunk?),
-    }
+        RecvTimeoutError::Disconnected => Failure::new("the transfer's thread panicked"),
+    })?
 }
 
 fn tell(attempts: &[Attempt], reason: Option<StopReason>) {

@@ -1,11 +1,11 @@
 //! Turns curl's options into a request.
 
-use std::io::{self, Read};
+use std::io::Read;
 
 use riband::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use riband::{Body, Client, Method, RequestBuilder};
 
-use super::Args;
+use super::{Args, stdio};
 use crate::failure::Failure;
 
 pub(super) async fn build(client: &Client, args: &Args) -> Result<RequestBuilder, Failure> {
@@ -70,7 +70,7 @@ async fn body(args: &Args) -> Result<Option<Body>, Failure> {
 fn read(path: &str) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     let read = match path {
-        "-" => io::stdin().read_to_end(&mut bytes),
+        "-" => stdio::stdin().and_then(|mut input| input.read_to_end(&mut bytes)),
         path => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
     read.map_err(|cause| unreadable(path, &cause))?;
