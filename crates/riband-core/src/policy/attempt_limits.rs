@@ -10,7 +10,7 @@ use super::{CallPolicy, StrategyLimit};
 use crate::ServiceName;
 use crate::settings::{CallSettings, ServiceSettings};
 
-/// The settings that were made in code, without those from files.
+/// The call settings and the routes that were made in code, without those from files.
 #[derive(Debug, Clone, Default)]
 pub struct AttemptLimits {
     default: ServiceSettings,
@@ -24,7 +24,8 @@ impl AttemptLimits {
             Some(name) => self.services.entry(name.clone()).or_default(),
             None => &mut self.default,
         };
-        *earlier = layer.clone().or(earlier);
+        let (call, routes) = (layer.call.clone(), layer.routes.clone());
+        *earlier = ServiceSettings { call, routes, ..ServiceSettings::default() }.or(earlier);
     }
 
     /// Lowers the counts that files gave the service and its routes to the limits in code. Returns
