@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, mem};
 
 use super::launcher::{Launcher, program_name};
-use super::shell::{Command, Parser, Scope, UNKNOWN, assignment};
+use super::shell::{Command, Parser, Scope, ShellOptions, UNKNOWN, assignment};
 use super::text;
 
 /// The most scripts that are read for one command, through those that they start or source.
@@ -125,9 +125,10 @@ impl Interpreter<'_> {
             .filter(|it| assignment(it).is_some())
             .for_each(|it| self.export(it, false));
         let rest = &words[at + usize::from(is_shell(&words[at]))..];
-        let (flags, rest) = rest.split_at(rest.iter().take_while(|it| it.starts_with('-')).count());
+        let (options, rest) = ShellOptions::split(rest);
         let Some((first, arguments)) = rest.split_first() else { return };
-        if flags.last().is_some_and(|flags| flags.ends_with('c')) {
+        self.exports_all |= options.exports_all;
+        if options.runs_argument {
             // The word after the script is its `$0`.
             self.run_with(first, arguments.get(1..).unwrap_or_default());
         } else if let Some(path) = self.find_script(first) {
@@ -206,7 +207,7 @@ impl Interpreter<'_> {
             _ if command.words[0] == "eval" && words.iter().all(|it| is_wholly_unknown(it)) => {
                 self.mark_uncertain("its variables");
             }
-            "set" if arguments == ["-a"] => self.exports_all = true,
+            "set" if ShellOptions::split(arguments).0.exports_all => self.exports_all = true,
             "cd" => {
                 let folder = arguments.last().and_then(|folder| self.found.locate(folder));
                 self.is_folder_unknown = folder.is_none();

@@ -35,6 +35,37 @@ pub(super) struct Command {
     current: Option<String>,
 }
 
+/// Those options of `sh` and `set` that bear on how Java is started.
+#[derive(Default)]
+pub(super) struct ShellOptions {
+    /// `-c`: the first argument is the script itself.
+    pub(super) runs_argument: bool,
+    /// `-a` or `-o allexport`.
+    pub(super) exports_all: bool,
+}
+
+impl ShellOptions {
+    /// The options at the start of `words`, and the words after them.
+    pub(super) fn split(mut words: &[String]) -> (Self, &[String]) {
+        let mut options = Self::default();
+        while let Some(word) = words.first().filter(|it| it.starts_with('-')) {
+            words = &words[1..];
+            if word == "--" {
+                break;
+            } else if word.starts_with("--") {
+                continue;
+            }
+            options.runs_argument |= word.contains('c');
+            options.exports_all |= word.contains('a');
+            if let Some((name, rest)) = words.split_first().filter(|_| word.contains(['o', 'O'])) {
+                options.exports_all |= name == "allexport";
+                words = rest;
+            }
+        }
+        (options, words)
+    }
+}
+
 impl<'a> Parser<'a> {
     pub(super) fn new(script: &'a str) -> Self {
         Self { chars: script.chars().peekable(), is_after_test: false, here_document_end: None }
