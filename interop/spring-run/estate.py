@@ -120,7 +120,12 @@ def java(name: str, port: int) -> list[str]:
 
 @contextmanager
 def application(
-    name: str, eureka: int, folder: Path, *arguments: str, by_script: bool = False
+    name: str,
+    eureka: int,
+    folder: Path,
+    *arguments: str,
+    by_script: bool = False,
+    options: tuple[str, ...] = (),
 ) -> Iterator[Application]:
     """An application under `riband run`, in a folder that holds no configuration."""
     running = Application(free_port(), folder / f"{name}.log")
@@ -130,6 +135,6 @@ def application(
         script.write_text(f'#!/bin/sh\nset -e\nexec {shlex.join(command)} "$@"\n')
         script.chmod(0o755)
         command = [str(script)]
-    command = [riband(), "run", "--", *command, *arguments]
+    command = [riband(), "run", *options, "--", *command, *arguments]
     with server(command, running.port, running.log, {"EUREKA_PORT": str(eureka)}, seconds=240):
         yield running

@@ -1,7 +1,6 @@
 """Every client that the manual names, on both stacks."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 
 import pytest
@@ -79,12 +78,12 @@ def test_the_host_is_the_instances_unless_a_gateway_preserves_its_callers(app, s
     assert host == ("shop.example" if stack.preserves_host else "127.0.0.1")
 
 
-def test_a_post_that_outlasts_the_timeout_is_sent_once(app, stack, hello):
+def test_a_post_that_outlasts_the_timeout_fails_and_is_sent_once(app, stack, hello):
     """`OkToRetryOnAllOperations` is a leftover on LoadBalancer. On Ribbon it is read, but
     RestTemplate has no timeout there, so Java would never repeat this POST."""
     hello.hanging = {0, 1, 2}
     path = f"/pay-{stack.name}"
-    with suppress(OSError):
+    with pytest.raises(OSError, match="405|500"):
         app.ask(f"/{stack.posts_at}{path}", "POST")
     assert len(hello.headers_of(path)) == 1
 

@@ -90,6 +90,18 @@ def test_ribbon_still_retries_after_its_default_timeout(registry, tmp_path):
         assert ["riband" in it["via"] for it in untimed.headers_of("/hung")] == [True, True]
 
 
+def test_feigns_retryer_still_fires_where_riband_does_not_retry(registry, hello, tmp_path):
+    """The profile has the `Retryer`, which makes five attempts. Only riband is told the profile."""
+    options = ("--profile", "feign-retryer")
+    with application("loadbalancer", registry, tmp_path, options=options) as app:
+        hello.hanging = {0, 1, 2}
+        assert app.ask("/feign/retryer") == "fallback"
+        assert ["riband" in it["via"] for it in hello.headers_of("/retryer")] == [True] * 5
+        with pytest.raises(OSError, match="500"):
+            app.ask("/service/hello-service/pay-without-retries", "POST")
+        assert len(hello.headers_of("/pay-without-retries")) == 1
+
+
 def test_a_name_written_with_https_is_left_to_spring(app, services):
     assert app.ask("/https/plain") == "ok"
     assert services["written-with-https"].headers_of("/plain")[0]["via"] is None

@@ -18,7 +18,7 @@ pub(crate) struct ConfigArgs {
 
     /// The profiles to activate, in place of spring.profiles.active
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    profile: Vec<String>,
+    pub(crate) profile: Vec<String>,
 
     /// The application, if the configuration is to be read as Spring reads it.
     #[arg(skip)]

@@ -55,7 +55,7 @@ enum Emit {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
-    let config = args.config.for_spring(args.spring.inspect()?);
+    let config = args.config.for_spring(args.spring.inspect(&args.config)?);
     let loader = if args.fetch { config.loader() } else { config.local_loader() };
     let (mut loaded, mut errors) = loader.load_despite_errors(&Default::default());
     match loaded.clone().with_overrides() {

@@ -76,7 +76,7 @@ pub(super) fn admit(
         head.extensions.insert(control::take(&mut head.headers)?);
     }
     if let (Some((spring, _)), Some(service)) = (&caller.port.spring, &caller.port.service) {
-        spring.set_stream_timeout(head, &service.load(), &caller.shared.client);
+        spring.set_stream_timeout(head, &service.load());
     }
     if expect {
         check_expect(head)?;

@@ -33,9 +33,11 @@ pub(super) struct Caller {
     pub(super) blocked_bodies: AtomicUsize,
     /// Whether an HTTP/1 request's response is yet to end. Its upload may go on for longer.
     pub(super) awaits_response: AtomicBool,
-    /// Whether a request body was left unread, so that more of it may be on its way.
+    /// Whether any request body was left unread. More of it may be on its way, so a close must
+    /// linger.
     pub(super) has_unread_body: AtomicBool,
-    /// Whether the request body is unfinished, and its HTTP/1 connection must close if it stays so.
+    /// Whether the present request's body is unfinished, and its rest would not be read and
+    /// discarded. An HTTP/1 response that begins now must then say `Connection: close`.
     pub(super) may_abandon_body: AtomicBool,
     /// Whether the caller had already closed its side when its request was read.
     pub(super) has_left: AtomicBool,

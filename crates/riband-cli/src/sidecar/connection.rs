@@ -18,8 +18,9 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::caller::{ActiveRequest, Caller};
-use super::handler::{self, NoResponse};
+use super::handler;
 use super::local_reply::LocalReply;
+use super::no_response::NoResponse;
 use super::shared::timeout_or_never;
 use super::socket::{LINGER_SILENCE, Socket};
 

@@ -9,24 +9,17 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body::Body as _;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
-use riband::Body;
+use riband::{Body, Error};
 
 use super::caller::ActiveRequest;
 use super::download::Download;
 use super::local_reply::{LocalReply, MAY_HAVE_RUN};
+use super::no_response::{LineEnd, NoResponse};
 use super::relay::Relay;
 use super::request_info::RequestInfo;
 use super::routing::Target;
 use super::upload::Upload;
-use super::{admission, locations, tunnel};
-
-/// Makes a gateway's HTTP client fail with an I/O error, by sending it a malformed status line.
-/// Merely closing would look like a stale connection, and the client would send the request again.
-/// The cause stands in place of the status code, since that is the word that the client's exception
-/// quotes.
-#[derive(Debug, thiserror::Error)]
-#[error("HTTP/1.1 riband:{0} No response\r\n\r\n")]
-pub(super) struct NoResponse(&'static str);
+use super::{admission, locations, spring, tunnel};
 
 /// Dropping this future, as hyper does when the caller hangs up, cancels the call.
 pub(super) async fn handle(
@@ -48,6 +41,7 @@ pub(super) async fn handle(
             return Ok(finish(outcome, caller, &info));
         }
     }
+    let line_end = caller.port.is_for_gateway().then(|| LineEnd::for_request(&head.headers));
     let admitted = admission::admit(&caller, &mut head, &mut info);
     let reported =
         caller.shared.rejections.as_ref().map(|to| (to, head.uri.path_and_query().cloned()));
@@ -60,7 +54,7 @@ pub(super) async fn handle(
             let request = Request::from_parts(head, body);
             match caller.shared.client.forward(target.service(), request).await {
                 Ok(response) => prepare_response(response, &target, upgrade, &caller, &info),
-                Err(error) => Err(LocalReply::of_error(&error).for_service(target.service())),
+                Err(error) => Err(reply_to_failure(&error, target.service(), &caller)),
             }
         }
         Err(reply) => Err(reply),
@@ -71,12 +65,22 @@ pub(super) async fn handle(
             rejections.record_request(&request);
         }
     }
-    match outcome {
-        Err(reply) if caller.port.is_for_gateway() && reply.is_server_error() => {
-            Err(NoResponse(reply.error()))
+    match (outcome, line_end) {
+        (Err(reply), Some(line_end)) if reply.status().is_server_error() => {
+            Err(NoResponse::new(&reply, line_end))
         }
-        outcome => Ok(finish(outcome, caller, &info)),
+        (outcome, _) => Ok(finish(outcome, caller, &info)),
     }
+}
+
+#[cold]
+fn reply_to_failure(error: &Error, service: &str, caller: &ActiveRequest) -> LocalReply {
+    let reply = LocalReply::of_error(error).for_service(service);
+    let is_for_spring = caller.port.spring.is_some();
+    if is_for_spring && spring::leaves_retry_to_feign(&reply, service, &caller.shared.client) {
+        return reply.with_retry_after();
+    }
+    reply
 }
 
 /// Readies an instance's response for the caller.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use http::header::{ALLOW, CONTENT_TYPE, PROXY_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{ALLOW, CONTENT_TYPE, PROXY_AUTHENTICATE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use riband::{Body, Error, ErrorKind, FailureKind, Outcome};
 use riband_core::grpc::{self, Code};
@@ -36,6 +36,7 @@ struct Inner {
     service: Option<String>,
     /// Whether it is the outcome of a call, which the client has already logged and counted.
     ends_call: bool,
+    has_retry_after: bool,
 }
 
 impl LocalReply {
@@ -51,6 +52,7 @@ impl LocalReply {
             closes: false,
             service: None,
             ends_call: false,
+            has_retry_after: false,
         }))
     }
 
@@ -80,6 +82,12 @@ impl LocalReply {
 
     pub(super) fn for_service(mut self, service: &str) -> Self {
         self.0.service = Some(service.to_owned());
+        self
+    }
+
+    /// Invites the caller to send the request again after a second.
+    pub(super) fn with_retry_after(mut self) -> Self {
+        self.0.has_retry_after = true;
         self
     }
 
@@ -205,8 +213,8 @@ impl LocalReply {
         &self.0.text
     }
 
-    pub(super) fn is_server_error(&self) -> bool {
-        self.0.status.is_server_error()
+    pub(super) fn status(&self) -> StatusCode {
+        self.0.status
     }
 
     pub(super) fn error(&self) -> &'static str {
@@ -270,6 +278,9 @@ impl LocalReply {
         headers.insert(MAY_HAVE_RUN, fixed(may_have_run));
         headers.insert(CONTENT_TYPE, fixed("text/plain; charset=utf-8"));
         headers.insert(X_CONTENT_TYPE_OPTIONS, fixed("nosniff"));
+        if self.0.has_retry_after {
+            headers.insert(RETRY_AFTER, fixed("1"));
+        }
         if self.0.status == StatusCode::METHOD_NOT_ALLOWED {
             headers.insert(ALLOW, fixed("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
         }

@@ -19,6 +19,7 @@ mod handler;
 mod listener;
 mod local_reply;
 mod locations;
+mod no_response;
 mod port;
 mod ports;
 mod relay;
@@ -46,7 +47,7 @@ pub(crate) use error::SidecarError;
 pub(crate) use listener::bind_tcp;
 pub(crate) use port::Access;
 pub(crate) use relay::Relay;
-pub(crate) use spring::{RibandTimeouts, SpringCaller};
+pub(crate) use spring::{SpringCaller, StreamPolicies};
 
 use ports::{PortChanges, Ports};
 use shared::{Shared, timeout_or_never};

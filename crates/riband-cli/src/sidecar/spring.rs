@@ -1,16 +1,17 @@
 //! Keeps the calls of an unchanged Spring application working as they did without riband.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use riband::{BodyReadTimeout, CallSettings, Client, ServiceName};
+use riband_core::policy::Policy;
 
+use super::local_reply::LocalReply;
 use crate::hosts::{address_of, host_in};
 
 /// The types of response that may stay quiet for any length of time.
@@ -21,52 +22,51 @@ const STREAM_TYPES: [&str; 3] =
 #[derive(Debug, Default)]
 pub(crate) struct SpringCaller {
     /// A gateway passes on what strangers send, so its control headers are dropped, and no URL that
-    /// it gets names the sidecar. Its fallbacks answer exceptions but not statuses, so a call
-    /// without a response ends with a line that is not HTTP.
+    /// it gets names the sidecar. A call without a response ends with an I/O error for it.
     pub(crate) is_gateway: bool,
     /// Replaced on each reload.
-    pub(crate) riband_timeouts: Arc<ArcSwap<RibandTimeouts>>,
+    pub(crate) stream_policies: Arc<ArcSwap<StreamPolicies>>,
 }
 
-/// Which read timeouts come from riband's own keys, and not from Java's.
+/// The policies that services would have without Feign's and Ribbon's read timeouts. `None` stands
+/// for a service that has no such timeout.
 #[derive(Debug, Default)]
-pub(crate) struct RibandTimeouts {
-    pub(crate) has_default: bool,
-    pub(crate) services: BTreeSet<ServiceName>,
+pub(crate) struct StreamPolicies {
+    pub(crate) default: Option<Policy>,
+    pub(crate) services: BTreeMap<ServiceName, Option<Policy>>,
 }
 
 impl SpringCaller {
     /// Gives a stream only the read timeout from riband's own keys. Java's were written for Feign
     /// or Ribbon, which read no streams. A request that accepts any type shows itself to be for a
     /// stream only by its response.
-    pub(super) fn set_stream_timeout(
-        &self,
-        head: &mut Parts,
-        service: &ServiceName,
-        client: &Client,
-    ) {
-        let own = head.extensions.get::<CallSettings>().and_then(|own| own.read_timeout);
-        let ribands = self.riband_timeouts.load();
-        if own.is_some() || ribands.services.contains(service) {
+    pub(super) fn set_stream_timeout(&self, head: &mut Parts, service: &ServiceName) {
+        let policies = self.stream_policies.load();
+        let Some(policy) = policies.services.get(service).unwrap_or(&policies.default) else {
+            return;
+        };
+        if head.extensions.get::<CallSettings>().is_some_and(|own| own.read_timeout.is_some()) {
             return;
         }
-        let (has_default, settings, service) =
-            (ribands.has_default, client.settings(), service.clone());
-        let (method, uri) = (head.method.clone(), head.uri.clone());
-        let timeout = move || {
-            let routes = settings.effective(service.as_str()).routes.unwrap_or_default();
-            let route = routes.iter().find(|route| route.matches(&method, uri.path()));
-            let default = settings.default.call.read_timeout.filter(|_| has_default);
-            route.and_then(|route| route.call.read_timeout).or(default).unwrap_or(Duration::ZERO)
-        };
+        let policy = policy.for_route(&head.method, head.uri.path());
+        let timeout = policy.read_timeout.unwrap_or_default();
         if is_stream_type(head.headers.get(ACCEPT)) {
-            head.extensions.get_or_insert_default::<CallSettings>().read_timeout = Some(timeout());
+            head.extensions.get_or_insert_default::<CallSettings>().read_timeout = Some(timeout);
         } else {
-            let choose =
-                move |headers: &HeaderMap| is_stream_type(headers.get(CONTENT_TYPE)).then(&timeout);
-            head.extensions.insert(BodyReadTimeout(Arc::new(choose)));
+            let applies_to = |headers: &HeaderMap| is_stream_type(headers.get(CONTENT_TYPE));
+            head.extensions.insert(BodyReadTimeout { applies_to, timeout });
         }
     }
+}
+
+/// Whether Feign's `Retryer` is to fire on `reply`. It fires on an I/O error, which is what a 502 or
+/// a 504 was without riband, and on a status that has `Retry-After`. Where riband retries it must
+/// not, or each of its attempts would repeat riband's whole plan.
+pub(super) fn leaves_retry_to_feign(reply: &LocalReply, service: &str, client: &Client) -> bool {
+    let settings = client.settings();
+    let own = settings.services.get(service).and_then(|it| it.call.retry_enabled);
+    own.or(settings.default.call.retry_enabled) == Some(false)
+        && matches!(reply.status(), StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT)
 }
 
 fn is_stream_type(value: Option<&HeaderValue>) -> bool {

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use riband::Client;
 use riband::settings::Listen;
 use riband_config::{Format, Loader};
@@ -146,6 +148,28 @@ async fn another_host_gets_no_retry_and_no_timeout() {
 }
 
 #[tokio::test]
+async fn a_relayed_upload_that_is_refused_before_its_end_is_told_of_the_close() {
+    let run = start("", &[]);
+    let (other, host) = server().await;
+    let post = format!("POST http://{host}/ HTTP/1.1\nHost: {host}\nContent-Length: 4");
+    let mut without_password = send(run.address, &post).await;
+    let head = read_head(&mut without_password).await.to_lowercase();
+    assert!(status(&head) == "407" && head.contains("connection: close"), "{head}");
+
+    for (body, answer, closes) in [("ab", "413 Too Large", true), ("abcd", "200 OK", false)] {
+        let mut caller = send(run.address, &format!("{post}\n{}", run.password)).await;
+        write(&mut caller, body).await;
+        let (mut far, _) = other.accept().await.unwrap();
+        read_head(&mut far).await;
+        far.read_exact(&mut vec![0; body.len()]).await.unwrap();
+        write(&mut far, &format!("HTTP/1.1 {answer}\nContent-Length: 0\n\n")).await;
+        let head = read_head(&mut caller).await;
+        assert!(head.contains(answer), "{head}");
+        assert_eq!(head.to_lowercase().contains("connection: close"), closes, "{head}");
+    }
+}
+
+#[tokio::test]
 async fn nothing_is_relayed_without_the_password_or_on_a_services_port() {
     let (run, other_run) = (start("", &[]), start("", &[]));
     let other = Fleet::start(1).unwrap();
@@ -263,9 +287,32 @@ async fn a_service_can_have_several_ports_which_reloads_leave_open() {
 async fn a_gateway_gets_an_instances_status_but_an_io_error_for_no_response() {
     let run = start_for_gateway("");
     let (port, post) = (run.add_port(Access::Unchecked), "POST / HTTP/1.1\nHost: shop.test");
-    run.hello.script([Reply::status(502), Reply::reset()]);
+    run.hello.script([Reply::status(502), Reply::reset(), Reply::reset()]);
     assert_eq!(status(&ask(port, post).await), "502");
-    assert_eq!(ask(port, post).await, "HTTP/1.1 riband:connection_terminated No response\r\n\r\n");
+    let line = "HTTP/1.1-riband 502 connection_terminated";
+    assert_eq!(ask(port, post).await, format!("{line}\r\n\r\n"));
+
+    // Netty sends no `Connection` header.
+    let mut unfinished = String::new();
+    send(port, post).await.read_to_string(&mut unfinished).await.unwrap();
+    assert_eq!(unfinished, line);
+}
+
+#[tokio::test]
+async fn spring_is_invited_to_retry_only_where_riband_does_not() {
+    const OFF: &str = "spring.cloud.loadbalancer.retry.enabled=false";
+    for (is_spring, settings, is_invited) in [
+        (true, "", false),
+        (true, OFF, true),
+        (true, &format!("{OFF}\nriband.services.hello.retry.enabled=true"), false),
+        (false, OFF, false),
+    ] {
+        let run = start_for(is_spring.then(SpringCaller::default), settings, &[]);
+        run.hello.always(Reply::reset());
+        let response = ask(run.add_port(Access::Unchecked), "POST / HTTP/1.1\nHost: hello").await;
+        assert_eq!(status(&response), "502");
+        assert_eq!(response.contains("retry-after: 1\r\n"), is_invited, "{settings}: {response}");
+    }
 }
 
 #[tokio::test]
@@ -298,6 +345,20 @@ async fn a_host_that_a_spring_application_chose_reaches_the_instance() {
     let run = start_for_gateway("riband.services.hello.host=set.test");
     ask(run.add_port(Access::Unchecked), "GET / HTTP/1.1\nHost: shop.test").await;
     assert_eq!(run.hello.requests()[0].header("host"), Some("set.test"));
+}
+
+#[tokio::test]
+async fn a_host_that_was_chosen_over_http2_reaches_the_instance() {
+    let run = start_for(Some(SpringCaller::default()), "", &[]);
+    let (port, instance) = (run.add_port(Access::Unchecked), run.hello.list_of_servers());
+    let stream = TokioIo::new(TcpStream::connect(port).await.unwrap());
+    let (mut sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+    tokio::spawn(connection);
+    for (sent, received) in [(&*port.to_string(), &*instance), ("shop.test:81", "shop.test:81")] {
+        let request = http::Request::get(format!("http://{sent}/")).body(String::new()).unwrap();
+        assert_eq!(sender.send_request(request).await.unwrap().status(), 200);
+        assert_eq!(run.hello.requests().last().unwrap().header("host"), Some(received));
+    }
 }
 
 #[tokio::test]

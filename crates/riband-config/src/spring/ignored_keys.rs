@@ -28,9 +28,9 @@ const RIBBON_RETRY_KEYS: [&str; 3] =
     ["MaxAutoRetries", "MaxAutoRetriesNextServer", "OkToRetryOnAllOperations"];
 /// The keys that let a POST be sent again.
 const REPEATING_WRITES: [&str; 2] = ["OkToRetryOnAllOperations", "retry.retry-on-all-operations"];
-/// Feign's and Ribbon's timeouts. The first two are the read timeouts.
-const TIMEOUT_KEYS: [&str; 4] =
-    ["read-timeout", "ReadTimeout", "connect-timeout", "ConnectTimeout"];
+/// Feign's and Ribbon's timeouts.
+const READ_TIMEOUTS: [&str; 2] = ["read-timeout", "ReadTimeout"];
+const CONNECT_TIMEOUTS: [&str; 2] = ["connect-timeout", "ConnectTimeout"];
 
 enum Reason {
     /// Java goes on applying it.
@@ -66,7 +66,8 @@ pub(crate) fn ignored_entries(
         })
     };
     if spring.has_load_balanced_client {
-        let timeouts = entries().filter_map(|(it, flag)| application.read_timeout(it, flag));
+        let timeouts =
+            entries().filter_map(|(it, is_variable)| application.read_timeout(it, is_variable));
         application.new_timeouts = timeouts.map(|found| found.name).collect();
     }
     let (mut ignored, mut causes) = (HashSet::new(), HashSet::new());
@@ -115,7 +116,7 @@ impl Application<'_> {
             return None;
         }
         let found = find_key(entry, is_variable)?;
-        (TIMEOUT_KEYS[..2].contains(&found.row.key) && self.judge(entry, is_variable).is_none())
+        (READ_TIMEOUTS.contains(&found.row.key) && self.judge(entry, is_variable).is_none())
             .then_some(found)
     }
 
@@ -134,8 +135,9 @@ impl Application<'_> {
         }
         let found = find_key(entry, is_variable)?;
         // Gateway's routes have timeouts of their own, and Feign's must not cut them short.
-        let stays_with_feign =
-            self.gateway == Some(Gateway::SpringCloud) && TIMEOUT_KEYS.contains(&found.row.key);
+        let stays_with_feign = self.gateway == Some(Gateway::SpringCloud)
+            && (READ_TIMEOUTS.contains(&found.row.key)
+                || CONNECT_TIMEOUTS.contains(&found.row.key));
         if stays_with_feign || matches!(found.row.effect, Effect::JvmOnly) {
             return Some(Reason::AppliedByJava);
         }

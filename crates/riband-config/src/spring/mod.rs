@@ -107,8 +107,8 @@ impl SpringApplication {
         let active = properties.get("spring.profiles.active").unwrap_or("default");
         let are_same = active.split(',').map(str::trim).eq(chosen);
         (self.is_java && !chosen.is_empty() && !are_same).then(|| {
-            Diagnostic::warning("ignored-in-java", "--profile does not change Java's profiles")
-                .help("set SPRING_PROFILES_ACTIVE instead, which both riband and Java read")
+            Diagnostic::warning("ignored-in-java", "Java is given other profiles than --profile")
+                .help("name the profiles only once: in --profile, the environment or the command")
         })
     }
 

@@ -1,6 +1,5 @@
 //! The read timeout: how long an instance may be silent while riband waits for it.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -24,17 +23,13 @@ pub(crate) struct ReadTimeout {
     for_body: Option<BodyReadTimeout>,
 }
 
-/// In a request's extensions, this may choose another read timeout for the response's body, from
-/// the response's headers. Zero means no timeout.
-#[derive(Clone)]
-pub struct BodyReadTimeout(pub Arc<ChooseTimeout>);
-
-type ChooseTimeout = dyn Fn(&HeaderMap) -> Option<Duration> + Send + Sync;
-
-impl fmt::Debug for BodyReadTimeout {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("BodyReadTimeout")
-    }
+/// In a request's extensions, this gives the bodies of some responses another read timeout.
+#[derive(Debug, Clone, Copy)]
+pub struct BodyReadTimeout {
+    /// Whether a response with these headers gets it.
+    pub applies_to: fn(&HeaderMap) -> bool,
+    /// Zero means no timeout.
+    pub timeout: Duration,
 }
 
 /// What an upload shares with the reader of its response, which may be on another task.
@@ -66,7 +61,7 @@ impl ReadTimeout {
     }
 
     pub(super) fn with_body_timeout(self, for_body: Option<&BodyReadTimeout>) -> Self {
-        Self { for_body: for_body.cloned(), ..self }
+        Self { for_body: for_body.copied(), ..self }
     }
 
     pub(crate) fn start(&mut self, now: Instant) {
@@ -104,8 +99,8 @@ impl ReadTimeout {
     #[inline]
     pub(crate) fn on_response(&mut self, status: StatusCode, headers: &HeaderMap) -> bool {
         self.reset();
-        if let Some(chosen) = self.for_body.take().and_then(|choose| choose.0(headers)) {
-            self.timeout = policy::timeout(chosen);
+        if let Some(for_body) = self.for_body.take().filter(|it| (it.applies_to)(headers)) {
+            self.timeout = policy::timeout(for_body.timeout);
         }
         let Some(upload) = self.upload.as_ref().filter(|it| it.awaits_continue.load(SeqCst)) else {
             return false;

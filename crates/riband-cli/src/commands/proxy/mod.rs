@@ -55,7 +55,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode, Failure> {
     logging::start();
-    let spring = args.spring.inspect()?;
+    let spring = args.spring.inspect(&args.config)?;
     let args = &Args { config: args.config.for_spring(spring.clone()), ..args.clone() };
     let loaded = args.config.load()?;
     let spring = spring.map(|spring| java::spring_caller(&spring.libraries, &loaded));

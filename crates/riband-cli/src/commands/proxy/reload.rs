@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use riband::Client;
 use riband_config::{Diagnostic, Loaded, Loader, RemoteConfig};
 use riband_core::settings::SidecarSettings;
@@ -11,7 +12,8 @@ use riband_core::settings::SidecarSettings;
 use super::files::{FileStamps, WatchedFiles};
 use super::signals::SignalSet;
 use crate::failure::{self, Failure};
-use crate::sidecar::Sidecar;
+use crate::java;
+use crate::sidecar::{Sidecar, StreamPolicies};
 
 /// Applies the command line's options to the settings that the files gave.
 type Adjust = Arc<dyn Fn(&mut Loaded) + Send + Sync>;
@@ -26,6 +28,8 @@ pub(super) struct Reloader {
     /// Whether some of the configuration came from a pipe, which cannot be read a second time.
     is_piped: bool,
     adjust: Adjust,
+    /// Where the sidecar reads them, if it serves a Spring application.
+    stream_policies: Option<Arc<ArcSwap<StreamPolicies>>>,
 }
 
 impl Reloader {
@@ -34,10 +38,19 @@ impl Reloader {
         paths: Vec<PathBuf>,
         remote: RemoteConfig,
         adjust: Adjust,
+        stream_policies: Option<Arc<ArcSwap<StreamPolicies>>>,
     ) -> Self {
         let is_piped = paths.iter().any(|path| path.exists() && !path.is_file());
         let files = WatchedFiles::read(paths);
-        Self { loader, last_stamps: files.stamps(), files, remote, is_piped, adjust }
+        Self {
+            loader,
+            last_stamps: files.stamps(),
+            files,
+            remote,
+            is_piped,
+            adjust,
+            stream_policies,
+        }
     }
 
     /// Reloads on each signal and on each change to the files or on a configuration server.
@@ -83,8 +96,11 @@ impl Reloader {
         (self.adjust)(&mut loaded);
         let prepared = sidecar.prepare(&loaded.settings)?;
         let (old, old_ports) = (client.settings(), sidecar.service_addresses());
-        client.reconfigure(loaded.settings)?;
+        client.reconfigure(loaded.settings.clone())?;
         sidecar.apply(prepared);
+        if let Some(policies) = &self.stream_policies {
+            policies.store(Arc::new(java::stream_policies(&loaded)));
+        }
         let new = client.settings();
         for port in sidecar.service_addresses().iter().filter(|port| !old_ports.contains(port)) {
             tracing::info!("serving {} on {}", port.0, port.1);

@@ -37,14 +37,11 @@ impl ProxyServer {
         program: ServedProgram,
     ) -> Result<Self, Failure> {
         logging::start();
-        let riband_timeouts = program.spring.as_ref().map(|it| it.riband_timeouts.clone());
-        let adjust = move |loaded: &mut Loaded| {
-            adjust(loaded);
-            if let Some(timeouts) = &riband_timeouts {
-                timeouts.store(Arc::new(java::riband_timeouts(loaded)));
-            }
-        };
         adjust(&mut loaded);
+        let stream_policies = program.spring.as_ref().map(|it| it.stream_policies.clone());
+        if let Some(policies) = &stream_policies {
+            policies.store(Arc::new(java::stream_policies(&loaded)));
+        }
         let monitor = Monitor::new(&loaded.settings)?;
         let builder = Client::builder().settings(loaded.settings);
         let client = builder.telemetry(monitor.telemetry()).build()?;
@@ -56,11 +53,11 @@ impl ProxyServer {
             tracing::info!("admin port at http://{address}/");
         }
         let reloader =
-            Mutex::new(Reloader::new(loader, loaded.files, loaded.remote, Arc::new(adjust)));
+            Reloader::new(loader, loaded.files, loaded.remote, Arc::new(adjust), stream_policies);
         // This starts discovery for the configured services, so that first calls need not wait for
         // it.
         client.is_ready();
-        Ok(Self { client, sidecar, reloader, monitoring })
+        Ok(Self { client, sidecar, reloader: Mutex::new(reloader), monitoring })
     }
 
     pub(crate) fn client(&self) -> &Client {

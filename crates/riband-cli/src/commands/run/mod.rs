@@ -165,6 +165,7 @@ async fn prepare(args: &Args) -> Result<Prepared, Failure> {
     let injection = spring::configure(&application, &services, &addresses)?;
     let mut variables = variables::service_urls(&addresses);
     variables.extend(injection.variable.clone());
+    variables.extend(application.command.profiles_variable);
     if let Some((relay, address)) = relay.zip(print_env::reachable(server.address())) {
         variables.extend(variables::proxy(&relay.proxy_url(address), &addresses, &[]));
     }

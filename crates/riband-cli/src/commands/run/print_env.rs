@@ -60,6 +60,7 @@ pub(super) async fn print(
     }
     let mut variables = variables::service_urls(&addresses);
     variables.extend(injection.variable);
+    variables.extend(application.command.profiles_variable.clone());
     if let Some(address) = reachable(&settings.sidecar.listen).filter(|_| !application.is_java()) {
         variables.extend(variables::proxy(&format!("http://{address}"), &addresses, &left_out));
         tracing::info!("`riband proxy` reaches only services, so add other hosts to no_proxy");
@@ -83,7 +84,7 @@ async fn keep_unshared_timeouts_in_java(
     settings: &Settings,
     config: &ConfigArgs,
 ) -> Result<(), Failure> {
-    let loader = config.for_spring(SpringArgs::WITHOUT_COMMAND.inspect()?).loader();
+    let loader = config.for_spring(SpringArgs::WITHOUT_COMMAND.inspect(config)?).loader();
     let loading =
         spawn_blocking(move || loader.load_despite_errors(&Default::default()).0.settings);
     let of_sidecar = loading.await.map_err(Failure::new)?;

@@ -246,6 +246,77 @@ async fn a_response_that_turns_out_to_be_a_stream_loses_feigns_timeout() {
 }
 
 #[tokio::test]
+async fn a_streams_timeout_follows_a_reload_unless_that_is_refused() {
+    const FEIGN: &str = "spring.cloud.openfeign.client.config.hello.read-timeout=100";
+    const OWN: &str = "riband.services.hello.read-timeout=100ms";
+    let fleet = Fleet::start(1).unwrap();
+    fleet.always(Reply::ok().delay(Duration::from_millis(1000)));
+    let list = format!("riband.services.hello.instances={}", fleet.list_of_servers());
+    let project = Project::new(&format!("{list}\n{FEIGN}\n"));
+    project.jar(BOOT_3, &[]);
+    let mut running = project.start(JAR);
+    let given = running.given();
+    let port_in_use = format!("{OWN}\nriband.services.hello.listen={}", fleet[0].address());
+    for (keys, logged, status) in
+        [(&*port_in_use, "cannot reload", 200), (OWN, "reloaded", 504), (FEIGN, "reloaded", 200)]
+    {
+        project.write("application.properties", &format!("{list}\n{keys}\n"));
+        running.await_log(logged);
+        let answer = given.call_with(Method::GET, ("accept", "text/event-stream")).await;
+        assert_eq!(answer, status, "{keys}");
+    }
+}
+
+#[tokio::test]
+async fn after_a_reload_the_registry_still_beats_springs_list_but_not_ribands() {
+    let (eureka, fleet) = (Fleet::start(1).unwrap(), Fleet::start(3).unwrap());
+    let instance = serde_json::json!({
+        "instanceId": "a", "app": "HELLO", "vipAddress": "hello", "status": "UP",
+        "hostName": "127.0.0.1", "ipAddr": "127.0.0.1",
+        "port": { "$": fleet[0].address().port(), "@enabled": "true" },
+    });
+    let applications = serde_json::json!([{ "name": "HELLO", "instance": [instance] }]);
+    let registry = serde_json::json!({ "applications": { "application": applications } });
+    eureka.always(Reply::ok().body(registry.to_string()));
+    let springs = format!(
+        "eureka.client.service-url.defaultZone={}\n\
+         spring.cloud.discovery.client.simple.instances.hello[0].uri={}",
+        eureka[0].url("/eureka"),
+        fleet[1].url("")
+    );
+    let project = Project::new(&springs);
+    project.jar(BOOT_3, &[]);
+    let mut running = project.start(JAR);
+    let given = running.given();
+    let ribands = format!("riband.services.hello.instances={}", fleet[2].address());
+    for (key, received) in [(TIMEOUT, [1, 0, 0]), (&ribands, [1, 0, 1])] {
+        project.write("application.properties", &format!("{springs}\n{key}\n"));
+        running.await_log("reloaded");
+        assert_eq!(given.call(Method::GET).await, 200);
+        assert_eq!([0, 1, 2].map(|at| fleet[at].received()), received, "{key}");
+    }
+}
+
+#[test]
+fn ribands_profiles_reach_java_unless_it_is_given_others() {
+    let project = Project::new("spring.profiles.active=packaged\n");
+    project.write("application-a.properties", &service("a"));
+    project.jar(BOOT_3, &[]);
+    for (variable, arguments, handed, is_warned) in [
+        ("", "", "a,b", false),
+        ("prod", "", "prod", true),
+        ("", "--spring.profiles.active=prod", "a,b", true),
+    ] {
+        let mut command = project.command(&format!("--profile a,b {JAR} {arguments}"));
+        let mut running = Running::start(command.env("SPRING_PROFILES_ACTIVE", variable));
+        let given = running.given();
+        assert_eq!((&*given.0["SPRING_PROFILES_ACTIVE"], &*given.services()), (handed, "A"));
+        assert!(given.0["ARGUMENTS"].ends_with(arguments));
+        assert_eq!(running.finish().contains("other profiles than --profile"), is_warned);
+    }
+}
+
+#[tokio::test]
 async fn spring_gets_ribands_port_only_in_a_redirect_to_the_instance() {
     let fleet = Fleet::start(1).unwrap();
     let project = Project::new(&format!("hello.ribbon.listOfServers={}", fleet.list_of_servers()));
@@ -316,7 +387,7 @@ fn print_env_switches_javas_timeout_off_only_if_the_sidecar_is_sure_to_have_it()
 }
 
 #[test]
-fn retries_that_are_off_get_a_warning_whose_advice_switches_them_on() {
+fn retries_that_are_off_get_a_notice_whose_advice_switches_them_on() {
     const OFF: &str = "spring.cloud.loadbalancer.retry.enabled=false\n";
     for (own_key, is_warned) in [("", true), ("riband.default.retry.enabled=true", false)] {
         let project = Project::new(&format!("{HELLO}{OFF}{own_key}"));

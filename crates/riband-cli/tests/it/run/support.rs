@@ -106,6 +106,13 @@ impl Running {
         Given::parse(&lines.collect::<Vec<_>>().join("\n"))
     }
 
+    /// Reads the log up to the first line with `text`.
+    pub(super) fn await_log(&mut self, text: &str) {
+        // Unbuffered, so that later lines are left for the next reader.
+        let mut lines = BufReader::with_capacity(1, self.process.stderr.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains(text)), "the log lacks {text:?}");
+    }
+
     pub(super) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.process), signal).unwrap();
     }

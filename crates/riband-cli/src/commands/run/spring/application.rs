@@ -41,7 +41,7 @@ pub(crate) struct Application {
 impl Configured {
     /// Reads all that the program would, and prints the configuration's warnings.
     pub(crate) fn read(words: Vec<OsString>, config: &ConfigArgs) -> Result<Self, Failure> {
-        let mut command = InspectedCommand::new(words)?;
+        let mut command = InspectedCommand::new(words, config)?;
         let load = |command: &InspectedCommand| {
             let loader = config.for_spring(Some(command.spring.clone())).loader();
             loader.load().and_then(Loaded::with_overrides).map(|loaded| (loader, loaded))

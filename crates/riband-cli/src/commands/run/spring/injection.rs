@@ -106,7 +106,7 @@ impl OverriddenKeys {
 }
 
 fn users_json(application: &Application) -> Result<Map<String, Value>, Failure> {
-    let Some(text) = application.properties.get(PROPERTY).filter(|it| !it.is_empty()) else {
+    let Some(text) = application.properties.get(PROPERTY) else {
         return Ok(Map::new());
     };
     serde_json::from_str(text).map_err(|cause: serde_json::Error| {

@@ -58,8 +58,8 @@ fn announce(application: &Application, services: &Services, addresses: &Addresse
     }
     let unretried: Vec<_> = addresses.keys().filter(|it| services[*it].has_retries_off).collect();
     if !unretried.is_empty() {
-        tracing::warn!(
-            "retries are off for {}, and Feign's Retryer does not repeat riband's 502 or 504; set \
+        tracing::info!(
+            "retries are off for {}, so only a Feign Retryer repeats a failed call; set \
              `riband.default.retry.enabled=true` to have riband retry",
             first_names(unretried.into_iter())
         );

@@ -2,8 +2,8 @@
 //! retries and per-attempt timeouts out of the way.
 //!
 //! Where riband has no read timeout for a service, Spring keeps its own timeouts and its retry
-//! counts, since only it can then retry a call that hangs. riband reports every other failure with a
-//! status, so it is enough to stop Spring from retrying statuses and writes.
+//! counts, since only it can then retry a call that hangs. A failure that riband has retried
+//! usually reaches Spring as a status, so Spring is only stopped from retrying statuses and writes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;

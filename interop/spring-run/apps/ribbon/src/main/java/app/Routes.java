@@ -42,7 +42,9 @@ public class Routes {
 
   @PostMapping("/post/{path}")
   public String post(@PathVariable String path) {
-    return template.postForObject("http://hello-service/" + path, null, String.class);
+    // This reads no body, so only the status can tell it of a failure.
+    template.postForLocation("http://hello-service/" + path, null);
+    return "ok";
   }
 
   public String fallback(String path) {
