@@ -65,9 +65,18 @@ impl Origins {
 
     /// Records that the service `to` has taken `key` over from the service `from`.
     pub(crate) fn copy(&mut self, key: &'static str, from: &str, to: &str) {
-        if let Some(origin) = self.get(from, key).cloned() {
-            self.services.entry(to.to_owned()).or_default().insert(key, origin);
-        }
+        let origin = self.get(from, key).cloned();
+        let by_key = self.services.entry(to.to_owned()).or_default();
+        match origin {
+            Some(origin) => by_key.insert(key, origin),
+            None => by_key.remove(key),
+        };
+    }
+
+    /// Whether Feign's keys alone decided the service's own settings.
+    pub(crate) fn are_all_from_feign(&self, service: &str) -> bool {
+        let own = self.services.get(service);
+        own.is_some_and(|own| own.values().all(|origin| origin.java_library() == Some("Feign")))
     }
 
     pub(crate) fn remove_default(&mut self, key: &str) {

@@ -44,20 +44,40 @@ impl FeignClient {
     }
 
     /// riband cannot tell a service's clients apart. So if this one has a longer read timeout than
-    /// Java's keys give its service, the service gets it.
+    /// Java's keys give its service, the service gets it. If no key gives this one any, the service
+    /// has none, and Java keeps its own.
     pub(super) fn lengthen_read_timeout(&self, settings: &mut Settings, origins: &mut Origins) {
         let Some(service) = self.balanced_service() else { return };
-        let origin = origins.get(service.as_str(), READ_TIMEOUT);
-        if origin.is_none_or(|it| it.java_library().is_none()) {
+        let id = self.id.to_ascii_lowercase();
+        let library = |name: &str| origins.get(name, READ_TIMEOUT).and_then(Origin::java_library);
+        // Ribbon's timeout covers each client of the service that has none of Feign's.
+        if !matches!(
+            (library(service.as_str()), library(&id)),
+            (Some("Feign"), _) | (Some(_), Some("Feign"))
+        ) {
             return;
         }
-        let id = self.id.to_ascii_lowercase();
-        let own = settings.services.get(id.as_str()).and_then(|it| it.call.read_timeout);
-        let current = settings.effective(service.as_str()).call.read_timeout;
+        let [own, current] =
+            [&id, service.as_str()].map(|it| settings.effective(it).call.read_timeout);
         let length = |timeout: Duration| if timeout.is_zero() { Duration::MAX } else { timeout };
         if own.map(length) > current.map(length) {
             origins.copy(READ_TIMEOUT, &id, service.as_str());
             settings.services.entry(service).or_default().call.read_timeout = own;
+        }
+    }
+}
+
+/// Removes the services that are only a `contextId` with timeouts, so that nobody looks for their
+/// instances.
+pub(super) fn remove_context_ids(
+    clients: &[FeignClient],
+    settings: &mut Settings,
+    origins: &Origins,
+) {
+    let is_called = |id: &str| clients.iter().any(|it| it.service.eq_ignore_ascii_case(id));
+    for id in clients.iter().map(|it| it.id.to_ascii_lowercase()).filter(|id| !is_called(id)) {
+        if origins.are_all_from_feign(&id) {
+            settings.services.remove(id.as_str());
         }
     }
 }

@@ -90,11 +90,12 @@ impl SpringApplication {
             settings.default.call.read_timeout.get_or_insert(Duration::ZERO);
         }
         let clients: Vec<_> = self.feign_clients.iter().map(|it| it.resolve(properties)).collect();
-        if self.has_load_balanced_client {
-            feign::limit_default_read_timeout(&clients, settings, origins);
-        }
         for client in &clients {
             client.lengthen_read_timeout(settings, origins);
+        }
+        feign::remove_context_ids(&clients, settings, origins);
+        if self.has_load_balanced_client {
+            feign::limit_default_read_timeout(&clients, settings, origins);
         }
     }
 

@@ -181,6 +181,39 @@ fn a_service_gets_the_longest_read_timeout_of_its_feign_clients() {
 }
 
 #[test]
+fn a_feign_client_without_a_timeout_of_its_own_does_not_get_another_clients() {
+    const FEIGN: &str = "feign.client.config";
+    for (keys, expected, has_origin) in [
+        (format!("{FEIGN}.a.read-timeout=500\n{FEIGN}.default.read-timeout=9000"), 9000, true),
+        (format!("{FEIGN}.a.read-timeout=500\n{FEIGN}.default.read-timeout=100"), 500, true),
+        (format!("{FEIGN}.a.read-timeout=500"), 0, false),
+        ("a.ribbon.ReadTimeout=500\nribbon.ReadTimeout=9000".to_owned(), 500, true),
+    ] {
+        let mut application = application("");
+        (application.is_java, application.has_load_balanced_client) = (true, true);
+        let client = |id: &str| FeignClient { service: "a".into(), id: id.into(), url: None };
+        application.feign_clients = vec![client("a"), client("reports")];
+        let loaded = properties(keys.clone()).spring(application).load().unwrap();
+        let timeout = loaded.settings.effective("a").call.read_timeout.unwrap();
+        assert_eq!(timeout.as_millis(), expected, "{keys}");
+        assert_eq!(loaded.origins.get("a", "read-timeout").is_some(), has_origin, "{keys}");
+    }
+}
+
+#[test]
+fn a_context_id_is_no_service_unless_other_keys_make_it_one() {
+    const TIMEOUT: &str = "spring.cloud.openfeign.client.config.reports.read-timeout=500";
+    for (other_key, is_service) in [("", false), ("riband.services.reports.instances=a:1", true)] {
+        let mut application = application(BOOT_3);
+        let client = FeignClient { service: "a".into(), id: "reports".into(), url: None };
+        application.feign_clients.push(client);
+        let loaded =
+            properties(format!("{TIMEOUT}\n{other_key}")).spring(application).load().unwrap();
+        assert_eq!(loaded.settings.services.contains_key("reports"), is_service);
+    }
+}
+
+#[test]
 fn feigns_default_timeout_does_not_reach_a_service_that_only_other_clients_call() {
     for (has_rest_template, millis_of_other) in [(true, 0), (false, 1000)] {
         let mut application = application(BOOT_3);
