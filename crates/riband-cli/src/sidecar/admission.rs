@@ -23,6 +23,7 @@ const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto")
 #[derive(Default)]
 struct Seen<'a> {
     host: Option<&'a HeaderValue>,
+    connection: Option<&'a HeaderValue>,
     hosts: usize,
     cookies: usize,
     is_grpc: bool,
@@ -42,6 +43,9 @@ pub(super) fn admit(
     let settings = caller.shared.settings.load();
     let seen = Seen::in_headers(&head.headers);
     info.is_grpc = seen.is_grpc && info.is_http2();
+    info.asks_close = seen.connection.map_or(head.version == Version::HTTP_10, |value| {
+        value.as_bytes().eq_ignore_ascii_case(b"close")
+    });
 
     if seen.transfer_encoding {
         check_transfer_encoding(&head.headers, &caller.head.lock())?;
@@ -110,6 +114,7 @@ impl<'a> Seen<'a> {
         for (name, value) in headers {
             match *name {
                 HOST => (seen.host, seen.hosts) = (Some(value), seen.hosts + 1),
+                CONNECTION => seen.connection = Some(value),
                 COOKIE => seen.cookies += 1,
                 CONTENT_TYPE => seen.is_grpc = is_grpc_type(value),
                 TRANSFER_ENCODING => seen.transfer_encoding = true,

@@ -39,6 +39,8 @@ pub(super) struct Caller {
     /// Whether the present request's body is unfinished, and its rest would not be read and
     /// discarded. An HTTP/1 response that begins now must then say `Connection: close`.
     pub(super) may_abandon_body: AtomicBool,
+    /// Whether the response under way is the last, because its caller asked for that.
+    pub(super) closes_after_response: AtomicBool,
     /// Whether the caller had already closed its side when its request was read.
     pub(super) has_left: AtomicBool,
     /// Whether the response under way ends with the connection, as HTTP/1.0's can.
@@ -79,6 +81,7 @@ impl Caller {
             awaits_response: AtomicBool::new(false),
             has_unread_body: AtomicBool::new(false),
             may_abandon_body: AtomicBool::new(false),
+            closes_after_response: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
             close_ends_body: AtomicBool::new(false),
             head: Mutex::default(),

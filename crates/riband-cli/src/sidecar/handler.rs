@@ -142,8 +142,9 @@ fn finish(
     fix_length(&mut response, info);
     // A caller that is not told of the close would send its next request into it.
     let is_last = caller.port.is_closing() || caller.may_abandon_body.load(Relaxed);
-    if is_last && response.status() != StatusCode::SWITCHING_PROTOCOLS {
+    if (is_last || info.asks_close) && response.status() != StatusCode::SWITCHING_PROTOCOLS {
         info.close_after(response.headers_mut());
+        caller.closes_after_response.store(info.asks_close, Relaxed);
     }
     response.map(|body| Download::new(body, caller, info))
 }

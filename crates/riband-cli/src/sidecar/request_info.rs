@@ -8,12 +8,14 @@ pub(super) struct RequestInfo {
     pub(super) method: Method,
     pub(super) version: Version,
     pub(super) is_grpc: bool,
+    /// Whether it is the last on its HTTP/1 connection, by the caller's choice.
+    pub(super) asks_close: bool,
 }
 
 impl RequestInfo {
     pub(super) fn new(head: &Parts) -> Self {
         let (method, version) = (head.method.clone(), head.version);
-        Self { method, version, is_grpc: false }
+        Self { method, version, is_grpc: false, asks_close: false }
     }
 
     pub(super) fn is_http2(&self) -> bool {

@@ -123,6 +123,14 @@ impl Socket {
         let _ = timeout(longest, discard).await;
     }
 
+    /// Whether hyper has all of the connection's last response, and will shut the sending side down
+    /// as soon as it has written that.
+    fn shutdown_follows(&self) -> bool {
+        self.caller.closes_after_response.load(Relaxed)
+            && !self.caller.has_active_request()
+            && !self.caller.port.is_closing()
+    }
+
     fn record_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         self.caller.write_blocked.store(result.is_pending(), Relaxed);
         if let Poll::Ready(Ok(count)) = result {
@@ -228,6 +236,11 @@ impl AsyncWrite for Socket {
             }
             let mut joined = SmallVec::<[u8; SMALL_WRITE]>::new();
             slices.iter().for_each(|slice| joined.extend_from_slice(slice));
+            if self.shutdown_follows()
+                && let Some(count) = self.stream.try_write_before_shutdown(&joined)
+            {
+                return self.record_write(Poll::Ready(Ok(count)));
+            }
             return self.poll_write(cx, &joined);
         }
         let result = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);

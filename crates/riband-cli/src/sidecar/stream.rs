@@ -81,6 +81,18 @@ impl Stream {
         let _ = either!(self, stream => SockRef::from(stream).set_linger(Some(Duration::ZERO)));
     }
 
+    /// Writes `bytes`, but has the kernel hold them until the shutdown, so that they share a packet
+    /// with the FIN. `None` means that nothing was written.
+    pub(super) fn try_write_before_shutdown(&self, bytes: &[u8]) -> Option<usize> {
+        #[cfg(target_os = "linux")]
+        if let Self::Tcp(stream) = self {
+            use rustix::net::{SendFlags, send};
+            return send(stream, bytes, SendFlags::MORE | SendFlags::NOSIGNAL).ok();
+        }
+        let _ = bytes;
+        None
+    }
+
     pub(super) fn lengthen_queue(&self) {
         either!(self, stream => limit_queue(&SockRef::from(stream), LONG_QUEUE));
     }

@@ -96,3 +96,22 @@ async fn a_request_that_is_pipelined_late_does_not_reset_the_last_response() {
     drop(stream);
     assert!(proxy.exit().await.success());
 }
+
+#[tokio::test]
+async fn a_caller_that_asks_for_a_close_gets_its_whole_response_and_then_the_close() {
+    let (fleet, proxy) = start(1, "").await;
+    let close = "GET / HTTP/1.1\r\nHost: hello\r\nConnection: Close\r\n\r\n";
+    let kept = "GET / HTTP/1.0\r\nHost: hello\r\nConnection: keep-alive\r\n\r\n";
+    let kept_then_close = format!("{kept}{close}");
+    for size in [0, 100, SIZE] {
+        fleet.always(Reply::ok().body(vec![b'~'; size]));
+        for (requests, count) in
+            [(close, 1), ("GET / HTTP/1.0\r\nHost: hello\r\n\r\n", 1), (&kept_then_close, 2)]
+        {
+            let responses = proxy.raw(requests).await;
+            assert_eq!(responses.matches(" 200 OK\r\n").count(), count, "{requests}");
+            assert_eq!(responses.matches("connection: close\r\n").count(), 1, "{requests}");
+            assert_eq!(responses.matches('~').count(), count * size, "{requests}");
+        }
+    }
+}
