@@ -54,7 +54,20 @@ impl LargeBufferPermit {
     }
 
     pub(crate) fn take(bytes: usize) -> Option<Self> {
-        let add = |all: usize| Some(all + bytes).filter(|&all| all <= MAX_LARGE_BUFFER_BYTES);
+        Self::take_within(MAX_LARGE_BUFFER_BYTES, bytes)
+    }
+
+    /// As [`take`](Self::take), if half of the budget then remains.
+    pub(crate) fn take_if_plentiful(bytes: usize) -> Option<Self> {
+        Self::take_within(MAX_LARGE_BUFFER_BYTES / 2, bytes)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.0
+    }
+
+    fn take_within(limit: usize, bytes: usize) -> Option<Self> {
+        let add = |all: usize| Some(all + bytes).filter(|&all| all <= limit);
         LARGE_BUFFER_BYTES.fetch_update(Relaxed, Relaxed, add).ok().map(|_| Self(bytes))
     }
 }

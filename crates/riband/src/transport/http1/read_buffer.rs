@@ -15,6 +15,10 @@ use crate::transport::stream::Stream;
 /// The size of a read in a long body, if the connection gets a [`LargeBufferPermit`].
 const LARGE: usize = 256 * 1024;
 
+/// The size of a read from an instance that fills large buffers too. Such permits are given only
+/// while half of the budget stays free for other transfers.
+const LARGEST: usize = 1024 * 1024;
+
 /// The size of a read while no permit is left. Many long transfers are then under way, and each
 /// that stalls on its way to an HTTP/2 caller holds two reads.
 const SMALL: usize = 16 * 1024;
@@ -60,7 +64,7 @@ impl ReadBuffer {
         let permits_are_left = LargeBufferPermit::is_available(LARGE);
         match &self.large_buffer {
             // While permits are scarce, one covers no second buffer beside that which a reader holds.
-            Some(permit) if permits_are_left || Arc::strong_count(permit) == 1 => LARGE,
+            Some(permit) if permits_are_left || Arc::strong_count(permit) == 1 => permit.bytes(),
             None if permits_are_left => PIECE,
             _ => SMALL,
         }
@@ -82,6 +86,11 @@ impl ReadBuffer {
         let count = buffer.len();
         if count == PIECE && self.large_buffer.is_none() {
             self.large_buffer = LargeBufferPermit::take(LARGE).map(Arc::new);
+        } else if count == LARGE
+            && size == LARGE
+            && let Some(permit) = LargeBufferPermit::take_if_plentiful(LARGEST)
+        {
+            self.large_buffer = Some(Arc::new(permit));
         }
 
         if self.bytes.is_empty() && count >= size / 4 {
