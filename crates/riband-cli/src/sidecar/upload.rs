@@ -30,6 +30,7 @@ pub(super) struct Upload {
     /// Gone once the caller has disconnected.
     incoming: Option<Incoming>,
     has_ended: bool,
+    /// Zero means none.
     timeout: Duration,
     /// Made when the caller first has to be waited for.
     timer: Option<Pin<Box<Sleep>>>,
@@ -68,7 +69,7 @@ impl Upload {
         let upload = Self {
             incoming: Some(incoming),
             has_ended: false,
-            timeout: timeout_or_never(if info.is_grpc { Duration::ZERO } else { timeout }),
+            timeout: if info.is_grpc { Duration::ZERO } else { timeout },
             timer: None,
             is_waiting: false,
             is_http2,
@@ -80,7 +81,10 @@ impl Upload {
     }
 
     fn poll_timeout(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let deadline = Instant::now() + self.timeout;
+        if self.timeout.is_zero() {
+            return Poll::Pending;
+        }
+        let deadline = Instant::now() + timeout_or_never(self.timeout);
         let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
         if !std::mem::replace(&mut self.is_waiting, true) {
             timer.as_mut().reset(deadline);
@@ -156,7 +160,7 @@ impl Drop for Upload {
         if let Some(rest) = self.incoming.take().filter(|_| self.discards_rest)
             && let Ok(runtime) = Handle::try_current()
         {
-            runtime.spawn(discard(rest, self.timeout, self.caller.clone()));
+            runtime.spawn(discard(rest, timeout_or_never(self.timeout), self.caller.clone()));
         }
     }
 }

@@ -125,6 +125,8 @@ fn strip_hop_by_hop(headers: &mut HeaderMap, may_upgrade: bool) {
             headers.remove(CONNECTION);
             return;
         }
+        // Every gRPC request has this one.
+        (Some((&TE, value)), None) if value == "trailers" => return,
         _ => {}
     }
     // The transfer coding framed the message, so the length may be false (RFC 9112, 6.3).

@@ -91,7 +91,8 @@ impl Http2Connection {
             Failed::unsent(FailureKind::Connect, format!("the HTTP/2 handshake failed: {why}"))
         };
         let limit = permit.as_ref().map(|permit| permit.0.clone());
-        let (stream, socket) = Socket::new(stream, permit);
+        let state = Arc::new(State { limit, ..State::default() });
+        let (stream, socket) = Socket::new(stream, permit, state.clone());
         let tls_hint = stream.tls_hint.clone();
         let h2_failed = |why: h2::Error| match tls_hint.get() {
             Some(hint) => Failed::unsent(FailureKind::Tls, TlsError::new(why, hint)),
@@ -115,7 +116,6 @@ impl Http2Connection {
         })
         .await?;
 
-        let state = Arc::new(State { limit, ..State::default() });
         let ping_failed =
             keep_alive(state.clone(), connection.ping_pong().zip(options.tcp_keepalive));
         let (shared, mut control) = (state.clone(), WindowControl::default());

@@ -1,22 +1,34 @@
-//! A stream that can be closed from outside the task that uses it.
+//! The I/O type that `h2` is given. It can be closed from outside the task that uses it, and merges
+//! the small writes of a busy connection.
 
 use std::io::{self, IoSlice};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::State;
 use crate::transport::connection_limit::ConnectionPermit;
 use crate::transport::stream::Stream;
 use crate::transport::tls;
+
+/// With this many open streams, another request is likely to follow a write within microseconds.
+const BUSY_STREAMS: usize = 4;
+
+/// A write of up to this size costs little more than its system call, so merging two halves their cost.
+const SMALL_WRITE: usize = 2048;
 
 /// The lock is contended only by a close.
 type Shared = Mutex<Option<(Stream, Option<ConnectionPermit>)>>;
 
 pub(super) struct Socket {
     shared: Arc<Shared>,
+    state: Arc<State>,
+    /// Whether the next write has already waited for more frames.
+    has_waited: bool,
     /// The advice for a TLS error, of which `h2` keeps only the text.
     pub(super) tls_hint: Arc<OnceLock<&'static str>>,
 }
@@ -24,10 +36,23 @@ pub(super) struct Socket {
 pub(super) struct Closer(Weak<Shared>);
 
 impl Socket {
-    pub(super) fn new(stream: Stream, permit: Option<ConnectionPermit>) -> (Self, Closer) {
+    pub(super) fn new(
+        stream: Stream,
+        permit: Option<ConnectionPermit>,
+        state: Arc<State>,
+    ) -> (Self, Closer) {
         let shared = Arc::new(Mutex::new(Some((stream, permit))));
         let closer = Closer(Arc::downgrade(&shared));
-        (Self { shared, tls_hint: Arc::default() }, closer)
+        (Self { shared, state, has_waited: false, tls_hint: Arc::default() }, closer)
+    }
+
+    /// Holds a small write on a busy connection back until the runtime has polled its sockets once
+    /// more. The balancer spreads a burst of calls over the instances, so each connection would
+    /// otherwise send its few requests in a packet of their own.
+    fn poll_more_frames(&mut self, length: usize, cx: &mut Context<'_>) -> Poll<()> {
+        let is_busy = self.state.streams.load(Relaxed) >= BUSY_STREAMS;
+        self.has_waited = is_busy && length <= SMALL_WRITE && !self.has_waited;
+        if self.has_waited { pin!(tokio::task::yield_now()).poll(cx) } else { Poll::Ready(()) }
     }
 
     fn poll<T>(
@@ -71,10 +96,11 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_write_vectored(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_more_frames(slices.iter().map(|slice| slice.len()).sum(), cx));
         self.poll(|stream| stream.poll_write_vectored(cx, slices))
     }
 
@@ -88,5 +114,27 @@ impl AsyncWrite for Socket {
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.poll(|stream| stream.poll_shutdown(cx))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_small_write_on_a_busy_connection_waits_and_only_once() {
+        for (streams, length, waits) in [(3, 100, false), (4, 100, true), (4, 4000, false)] {
+            let state = Arc::new(State { streams: streams.into(), ..State::default() });
+            let (mut socket, _) = Socket::new(Box::new(tokio::io::empty()), None, state);
+            let bytes = vec![0; length];
+            let mut write = || socket.write_vectored(&[IoSlice::new(&bytes)]).now_or_never();
+            for _ in 0..2 {
+                assert!(!waits || write().is_none());
+                assert_eq!(write().unwrap().unwrap(), length);
+            }
+        }
     }
 }
