@@ -33,8 +33,12 @@ fn warning(level: &Level, binder: &Binder<'_>) -> Option<Diagnostic> {
     } else {
         return None;
     };
-    let help = "give this key to the Java application alone, as in its environment, or remove it \
-                and start the application with `riband run`";
+    let help = if entry.is_native() {
+        "name the service's real instances here, or give the sidecar another port to listen on"
+    } else {
+        "give this key to the Java application alone, as in its environment, or remove it and \
+         start the application with `riband run`"
+    };
     let message = format!("{} names {what}", quoted(entry));
     Some(Diagnostic::warning("self-reference", message).at_value(entry).note(note).help(help))
 }

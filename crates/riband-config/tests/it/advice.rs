@@ -204,3 +204,13 @@ fn a_feign_url_that_names_the_service_or_the_sidecar_is_caught() {
         assert_eq!(warnings(&properties(text)), []);
     }
 }
+
+#[test]
+fn advice_on_a_self_reference_mentions_java_only_for_a_key_that_java_reads() {
+    for key in ["riband.services.a.instances", "riband.services.a.url"] {
+        assert_warns(&format!("{key}=http://localhost:7070"), "self-reference", "real instances");
+    }
+    for key in ["feign.client.config.a.url", "a.ribbon.listOfServers"] {
+        assert_warns(&format!("{key}=http://localhost:7070"), "self-reference", "Java application");
+    }
+}
