@@ -19,7 +19,7 @@
 //! | The attempt ended with | GET, HEAD, OPTIONS | PUT, DELETE | POST, PATCH, others |
 //! |---|---|---|---|
 //! | Proof that it was not processed | yes | yes | yes |
-//! | 503, or 429 with `Retry-After` | yes | yes | no |
+//! | 503, 429 with `Retry-After`, or 408 on a reused connection | yes | yes | no |
 //! | 502, 504, a timeout or a lost connection | yes | no | no |
 //! | 500 | once, on another instance | no | no |
 //!

@@ -16,9 +16,7 @@ fn meaning(family: &Family, row: &Row) -> String {
         Effect::Sets(ours, None) => format!("Sets `{ours}`."),
         Effect::Sets(ours, Some(conversion)) => format!("Sets `{ours}`: {}.", conversion.remark),
         Effect::Combined(meaning) => meaning.to_owned(),
-        Effect::Unsupported(instead) => {
-            format!("Not followed, with a warning: {}.", instead.replace('<', "&lt;"))
-        }
+        Effect::Unsupported(instead) => format!("Not followed: {instead}."),
         Effect::JvmOnly => "Means nothing outside a JVM.".to_owned(),
         Effect::None => "Has no effect.".to_owned(),
     }

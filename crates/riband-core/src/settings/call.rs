@@ -14,9 +14,8 @@ included_layer! {
         /// How long one attempt may take to connect, TLS included. Defaults to 1 s, or 10 s for
         /// ordinary URLs.
         connect_timeout: Duration,
-        /// How long an instance may stay silent while riband waits for it. A flowing upload or
-        /// download, or a slow caller, never trips it. Defaults to 30 s, or to the total timeout
-        /// if that is longer.
+        /// How long an instance may stay silent while riband waits for it. Defaults to 30 s, or to
+        /// the total timeout if that is longer.
         read_timeout: Duration,
         /// How long a call may take up to the response head, all attempts and waits included.
         /// Defaults to none.
@@ -34,17 +33,18 @@ included_layer! {
         /// connection or one of the [`retry_statuses`](Self::retry_statuses). A POST can then run
         /// twice.
         retry_all_methods: bool,
-        /// The statuses to retry, in place of 429, 500, 502, 503 and 504. The list does not change
-        /// which methods are retried.
+        /// The statuses to retry. Unset, they are 500, 502, 503, 504, and 429 if it has
+        /// `Retry-After`; a listed 429 needs no such header. The list does not change which methods
+        /// are retried.
         [into] retry_statuses: BTreeSet<u16>,
-        /// The gRPC statuses that are retried as a 503 is, if they come before any message and the
-        /// call is [`idempotent`](Self::idempotent). A file gives their names, and code their
-        /// numbers. Defaults to `UNAVAILABLE`, which is 14.
+        /// The gRPC statuses after which an [`idempotent`](Self::idempotent) call is retried, if no
+        /// message came first. Files give names, and code numbers. Defaults to `UNAVAILABLE`, or
+        /// 14.
         [into] retry_grpc_codes: BTreeSet<u8>,
-        /// The most attempts a call makes, the first included. Defaults to 3. An attempt that was
-        /// never sent counts only if [`retry_wait`](Self::retry_wait) is set or the service has a
-        /// lone address. It limits Ribbon's counts and the 503 strategy if those are inherited, and
-        /// yields to them if they are set beside it.
+        /// The most attempts a call makes, the first included. Defaults to 3. An unsent attempt
+        /// counts only if [`retry_wait`](Self::retry_wait) is set or the service has one address.
+        /// This limits Ribbon's counts and the 503 strategy if they are inherited, and yields to
+        /// them if they are set beside it.
         max_attempts: u32,
         /// The pause before every retry. Unset, a call pauses only before it goes back to an
         /// instance it has tried, and under Ribbon's counts not at all.
@@ -53,26 +53,26 @@ included_layer! {
         retry_wait_multiplier: f64,
         /// The longest a multiplied pause becomes.
         retry_wait_max: Duration,
-        /// How far a pause may stray either way, as a share of it from 0 to 1. Defaults to 0.
+        /// How far a pause may stray either way, as a share from 0 to 1. Defaults to 0.
         retry_wait_jitter: f64,
         /// Switches Apache HttpClient's 503 strategy on or off. It resends any method that has a
         /// repeatable body. Setting either of its numbers switches it on.
         unavailable_retry: bool,
-        /// How often the 503 strategy retries. Must be positive; defaults to 1.
+        /// How often the 503 strategy retries, at least once. Defaults to 1.
         unavailable_max_retries: u32,
-        /// The 503 strategy's pause, which beats `Retry-After`. Must be positive; defaults to 1 s.
+        /// The 503 strategy's pause, which beats `Retry-After` and must be positive. Defaults to 1
+        /// s.
         unavailable_interval: Duration,
-        /// `true` makes calls retry and hedge like a GET, whatever their method. `false` means
-        /// that a call which may have run is never sent again, whatever else is set.
+        /// `true` retries and hedges calls like a GET, whatever their method. `false` never resends
+        /// a call that may have run, whatever else is set.
         idempotent: bool,
-        /// Whether the service honours `Idempotency-Key`, so that a call which carries one retries
-        /// like a GET.
+        /// Whether a call with an `Idempotency-Key` header is retried like a GET.
         idempotency_key: bool,
         /// Whether an unusually slow read is raced against a second copy on another instance.
-        /// Defaults to `false`, because real applications have GETs that write.
+        /// Unsafe if a GET writes. Defaults to `false`.
         hedge: bool,
-        /// Whether the whole response body is read before the call returns, so that a body cut off
-        /// midway can be retried too. Defaults to `false`.
+        /// Whether the whole response body is read before the call returns, so that a cut-off body
+        /// can be retried. Defaults to `false`.
         buffer_response: bool,
         /// `false` switches off any fallback, in settings or in code.
         fallback: bool,
@@ -85,8 +85,8 @@ included_layer! {
         /// Its content type. Defaults to `text/plain; charset=utf-8`.
         [into] fallback_content_type: String,
 
-        /// Switches the circuit breaker on or off. Any other breaker setting switches it on.
-        /// A route with a breaker setting gets one breaker of its own; a request cannot have any.
+        /// Switches the circuit breaker on, as any other breaker setting does, or off. A route with
+        /// such a setting gets its own breaker; a request cannot have one.
         breaker: bool,
         /// Whose defaults fill the breaker's unset numbers. Defaults to Hystrix's.
         breaker_style: BreakerStyle,
@@ -110,15 +110,12 @@ included_layer! {
         /// Refuses no call, unless the breaker is also forced open.
         breaker_force_closed: bool,
 
-        /// For a rehearsal: answers calls with this status, from 400 to 599, and sends them to no
-        /// instance.
+        /// Answers calls with this status, from 400 to 599, without sending them.
         inject_status: u16,
-        /// For a rehearsal: holds calls back for this long, before they are sent or get the
-        /// [`inject_status`](Self::inject_status). The total timeout covers it; the read timeout
-        /// does not.
+        /// Delays calls before they are sent or get the [`inject_status`](Self::inject_status). It
+        /// counts towards the total timeout, but not the read timeout.
         inject_delay: Duration,
-        /// The percentage of calls that get the injected status or delay. Defaults to 100; 0
-        /// switches injection off.
+        /// The percentage of calls that get the injected status or delay. Defaults to 100.
         inject_percent: f64,
     }
 }

@@ -40,8 +40,8 @@ section! {
         [into] file: PathBuf,
         /// Where a copy of the last lists is kept, for a restart during a registry outage.
         [into] cache_file: PathBuf,
-        /// How long the last list is kept after a registry reports no instances. Unset, each
-        /// registry has its own.
+        /// How long the last list is kept after a registry reports no instances. The default varies
+        /// by registry.
         empty_grace: Duration,
         /// A PEM file of the authorities to trust for registries, in place of the system's.
         [into] tls_ca_file: PathBuf,
@@ -85,8 +85,8 @@ section! {
         delta: bool = true,
         /// Whether only instances whose status is `UP` are called. Defaults to `true`.
         only_up: bool = true,
-        /// Whether instances are dialled at their `ipAddr` rather than their `hostName`. Defaults
-        /// to `false`.
+        /// Whether instances are dialled at their `ipAddr`, not their `hostName`. Defaults to
+        /// `false`.
         use_ip_address: bool = false,
     }
     optional {}
@@ -104,7 +104,8 @@ section! {
         /// Whether instances in this application's [`cluster`](Self::cluster) are preferred.
         /// Defaults to `false`.
         prefer_cluster: bool = false,
-        /// The services for which they are preferred even so.
+        /// The services for which they are preferred even without
+        /// [`prefer_cluster`](Self::prefer_cluster).
         [into] prefer_cluster_for: Vec<crate::ServiceName> = Vec::new(),
     }
     optional {
@@ -138,8 +139,8 @@ section! {
         allow_stale: bool = false,
         /// How long a blocking query waits for a change. Defaults to 55 s.
         wait: Duration = Duration::from_secs(55),
-        /// The most services that get a blocking query, each of which holds a connection. Further
-        /// ones are polled. Defaults to 64.
+        /// The most services that hold a connection for a blocking query. Further ones are polled.
+        /// Defaults to 64.
         max_watches: u32 = 64,
         /// The time between polls of a service past [`max_watches`](Self::max_watches). Defaults to
         /// 5 s.
@@ -192,8 +193,8 @@ section! {
         max_refresh: Duration = Duration::from_secs(60),
     }
     optional {
-        /// A domain added to the name of a service that gives no other name to look up, such as
-        /// `service.consul`.
+        /// A domain, such as `service.consul`, added to the name of a service that gives no other
+        /// name to look up.
         [into] domain: String,
     }
 }

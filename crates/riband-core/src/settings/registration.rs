@@ -39,15 +39,15 @@ section! {
         port: u16,
         /// The zone this instance runs in.
         [into] zone: String,
-        /// The time between heartbeats. Unset, each registry has its own.
+        /// The time between heartbeats. The default varies by registry.
         heartbeat_interval: Duration,
-        /// How long the listing outlives the last heartbeat. Unset, each registry has its own.
+        /// How long the listing outlives the last heartbeat. The default varies by registry.
         lease: Duration,
         /// A URL, or a path on the registered port, that must answer 2xx for the sidecar to list
         /// the application. Unset, the port must accept connections.
         [into] health_url: String,
-        /// How long to keep serving after leaving the registry, while callers' caches catch up.
-        /// Unset, each registry has its own.
+        /// How long to keep serving after leaving the registry, while callers' caches catch up. The
+        /// default varies by registry.
         drain_time: Duration,
     }
 }

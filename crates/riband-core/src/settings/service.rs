@@ -28,8 +28,7 @@ layer! {
 
         /// A static list of instances, which beats any registry.
         [into] instances: Vec<Instance>,
-        /// Where instances come from when there is no static list. Defaults to the configured
-        /// registry.
+        /// Where instances come from without a static list. Defaults to the configured registry.
         source: Source,
         /// The name to look up, if it is not the service's: a Eureka VIP, a DNS name, or a
         /// registry's own spelling.
@@ -63,7 +62,7 @@ layer! {
         subset_size: u32,
         /// Whether instances are probed in the background. Defaults to `false`.
         health_check: bool,
-        /// The path that a probe gets. Only 200 is healthy. Defaults to `/actuator/health`.
+        /// The path that must answer a probe with 200. Defaults to `/actuator/health`.
         [into] health_check_path: String,
         /// The port that is probed. Defaults to the instance's.
         health_check_port: u16,
@@ -96,14 +95,14 @@ layer! {
         /// The longest an ejection lasts. Defaults to 30 s.
         ejection_max_time: Duration,
         /// A JSON pointer into small 2xx bodies. If it finds one of the
-        /// [`failure_values`](Self::failure_values), the response counts against the instance's
-        /// health. It is not retried.
+        /// [`failure_values`](Self::failure_values), the response counts against the instance, but
+        /// is not retried.
         [into] failure_pointer: String,
         /// The values, as text, that mean failure.
         [into] failure_values: Vec<String>,
 
-        /// What a breaker covers: each `route`, by method and the shape of the path, or the whole
-        /// `service`. Defaults to `route`, where failure across routes still opens the service's.
+        /// Whether each `route` has a breaker besides the service's, or the whole `service` has
+        /// only one. Defaults to `route`.
         breaker_scope: BreakerScope,
 
         /// The most calls in flight; the surplus is refused at once.
@@ -122,11 +121,10 @@ layer! {
         /// `unix:PATH`. It cannot be a default, and the library ignores it.
         listen: Listen,
 
-        /// Headers added to every request that lacks them. A service's are merged with the default
-        /// ones.
+        /// Headers added to requests that lack them. A service's are merged with the default ones.
         [into] headers: BTreeMap<String, Secret>,
-        /// `false` keeps the default [`headers`](Self::headers) from this service, as befits a
-        /// third party's. Defaults to `true`.
+        /// `false` keeps the default [`headers`](Self::headers) from this service, such as a third
+        /// party's. Defaults to `true`.
         inherit_headers: bool,
         /// `false` keeps the library's default hooks, and the default client certificate, from
         /// this service. Defaults to `true`.
@@ -136,7 +134,7 @@ layer! {
         /// The name sent as `Host` and SNI and verified in the certificate. Defaults to each
         /// instance's host.
         [into] host: String,
-        /// The HTTP version spoken to instances.
+        /// The HTTP version spoken to instances. Defaults to [`Protocol::Auto`].
         protocol: Protocol,
         /// A PEM file of the authorities to trust, in place of the system's.
         [into] tls_ca_file: PathBuf,
@@ -144,14 +142,14 @@ layer! {
         [into] tls_cert_file: PathBuf,
         /// A PEM file with the client certificate's key.
         [into] tls_key_file: PathBuf,
-        /// The most connections to one instance. Defaults to no limit.
+        /// The most connections to one instance, upgraded ones included. Defaults to no limit.
         pool_max_connections: u32,
-        /// How long an unused connection is kept. Defaults to 30 s, or less if the instance's
-        /// `Keep-Alive` header asks for it.
+        /// How long an unused connection is kept, but never over three quarters of the instance's
+        /// `Keep-Alive` timeout. Defaults to 30 s.
         pool_idle_timeout: Duration,
-        /// The age past which a connection is not reused. Defaults to 15 minutes; zero means none.
+        /// The age past which a connection is not reused; zero means none. Defaults to 15 minutes.
         pool_max_age: Duration,
-        /// The silence after which TCP probes a connection. Defaults to 15 s; zero means never.
+        /// The silence after which TCP probes a connection; zero means never. Defaults to 15 s.
         tcp_keepalive: Duration,
         /// Whether the library follows redirects. Defaults to `true` for ordinary URLs and `false`
         /// for services. The sidecar never does.
@@ -162,13 +160,13 @@ layer! {
         /// Whether the library asks for and decodes the compressions it was built with. Defaults
         /// to `true`. The sidecar never does.
         decompress: bool,
-        /// The most bytes of a decompressed response that `bytes`, `text` and `json` read. Defaults
-        /// to 256 MiB; zero means no limit.
+        /// The most bytes of a decompressed response that `bytes`, `text` and `json` read; zero
+        /// means no limit. Defaults to 256 MiB.
         max_decompressed_bytes: u32,
         /// The `User-Agent` of requests that have none. Ordinary URLs get the default one too.
         [into] user_agent: String,
-        /// Whether the time a call has left is passed on in a header, and obeyed when a request
-        /// carries it. Defaults to `false`.
+        /// Whether a call's remaining time is sent in `riband-time-left`, and that header is
+        /// obeyed. Defaults to `false`.
         propagate_deadline: bool,
     }
 }

@@ -18,7 +18,8 @@ section! {
         [into] allowed_services: Vec<ServiceName> = Vec::new(),
         /// Whether the first path segment can name the service. Defaults to `false`.
         path_routing: bool = false,
-        /// The `Host` names that path routing and services' ports answer to, besides loopback's.
+        /// The `Host` names that path routing, services' ports and the admin port answer to,
+        /// besides loopback's. The admin port also answers to any IP address.
         [into] allowed_hosts: Vec<String> = Vec::new(),
         /// The web origins, such as `https://app.example.com`, that may use path routing and
         /// services' ports. `*` allows any.
@@ -31,15 +32,15 @@ section! {
         max_headers: u32 = 100,
         /// The most connections from callers. Defaults to 65,536.
         max_connections: u32 = 65_536,
-        /// The most bytes of bodies held for slow callers and instances, over all calls. Past it,
-        /// new calls get 503. Defaults to 64 MiB.
+        /// The most bytes of bodies held for slow callers and instances, over all calls. Defaults
+        /// to 64 MiB.
         max_buffered_bytes: u32 = 64 * 1024 * 1024,
         /// How long a caller may take to send a request's head. Defaults to 30 s.
         header_timeout: Duration = Duration::from_secs(30),
         /// How long a caller may stall while sending or receiving a body. Defaults to 60 s.
         body_timeout: Duration = Duration::from_secs(60),
-        /// How long a caller's unused connection is kept. Defaults to 10 minutes, which is longer
-        /// than clients keep theirs, so that they close first.
+        /// How long a caller's unused connection is kept. Clients should close theirs first.
+        /// Defaults to 10 minutes.
         idle_timeout: Duration = Duration::from_secs(600),
         /// How long calls in flight get to finish on shutdown. Defaults to 25 s.
         shutdown_grace: Duration = Duration::from_secs(25),

@@ -8,8 +8,8 @@ use super::{Secret, ServerUrl};
 section! {
     /// What the sidecar reports about calls, and where to.
     pub struct TelemetrySettings {
-        /// Where a line for each call is written: in a file, `off`, `stdout`, `stderr` or a path.
-        /// Defaults to nowhere.
+        /// Where a line for each call is written. A configuration file gives `off`, `stdout`,
+        /// `stderr` or a path. Defaults to `off`.
         access_log: LogDestination = LogDestination::Off,
         /// The form of those lines. Defaults to text.
         access_log_format: LogFormat = LogFormat::Text,
