@@ -49,10 +49,14 @@ impl Socket {
     /// Holds a small write on a busy connection back until the runtime has polled its sockets once
     /// more. The balancer spreads a burst of calls over the instances, so each connection would
     /// otherwise send its few requests in a packet of their own.
-    fn poll_more_frames(&mut self, length: usize, cx: &mut Context<'_>) -> Poll<()> {
-        let is_busy = self.state.streams.load(Relaxed) >= BUSY_STREAMS;
-        self.has_waited = is_busy && length <= SMALL_WRITE && !self.has_waited;
-        if self.has_waited { pin!(tokio::task::yield_now()).poll(cx) } else { Poll::Ready(()) }
+    fn poll_more_frames(&mut self, slices: &[IoSlice<'_>], cx: &mut Context<'_>) -> Poll<()> {
+        // A second slice is a payload that `h2` has not copied, and it adds no frame behind one.
+        let can_grow = matches!(slices, [frames] if frames.len() <= SMALL_WRITE);
+        if self.has_waited || !can_grow || self.state.streams.load(Relaxed) < BUSY_STREAMS {
+            return Poll::Ready(());
+        }
+        self.has_waited = true;
+        pin!(tokio::task::yield_now()).poll(cx)
     }
 
     fn poll<T>(
@@ -100,8 +104,10 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        ready!(self.poll_more_frames(slices.iter().map(|slice| slice.len()).sum(), cx));
-        self.poll(|stream| stream.poll_write_vectored(cx, slices))
+        ready!(self.poll_more_frames(slices, cx));
+        let written = ready!(self.poll(|stream| stream.poll_write_vectored(cx, slices)));
+        self.has_waited = false;
+        Poll::Ready(written)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -120,21 +126,49 @@ impl AsyncWrite for Socket {
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
-    use tokio::io::AsyncWriteExt;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 
     use super::*;
+    use crate::transport::stream::Io;
+
+    impl Io for DuplexStream {}
+
+    fn socket(stream: Stream, streams: usize) -> Socket {
+        Socket::new(stream, None, Arc::new(State { streams: streams.into(), ..State::default() })).0
+    }
+
+    /// Polls a write once, and tells whether it went through.
+    fn try_write(socket: &mut Socket, lengths: &[usize]) -> bool {
+        let slices: Vec<_> = lengths.iter().map(|&it| IoSlice::new(&[0; 4000][..it])).collect();
+        socket.write_vectored(&slices).now_or_never().is_some()
+    }
 
     #[tokio::test]
     async fn only_a_small_write_on_a_busy_connection_waits_and_only_once() {
-        for (streams, length, waits) in [(3, 100, false), (4, 100, true), (4, 4000, false)] {
-            let state = Arc::new(State { streams: streams.into(), ..State::default() });
-            let (mut socket, _) = Socket::new(Box::new(tokio::io::empty()), None, state);
-            let bytes = vec![0; length];
-            let mut write = || socket.write_vectored(&[IoSlice::new(&bytes)]).now_or_never();
+        for (streams, lengths, waits) in [
+            (3, &[100][..], false),
+            (4, &[100], true),
+            (4, &[4000], false),
+            (4, &[100, 500], false),
+        ] {
+            let mut socket = socket(Box::new(tokio::io::empty()), streams);
             for _ in 0..2 {
-                assert!(!waits || write().is_none());
-                assert_eq!(write().unwrap().unwrap(), length);
+                assert!(!waits || !try_write(&mut socket, lengths));
+                assert!(try_write(&mut socket, lengths), "{streams} streams, {lengths:?}");
             }
+        }
+    }
+
+    /// Each wait wakes the task, which would then never sleep.
+    #[tokio::test]
+    async fn a_write_that_is_blocked_does_not_wait_again() {
+        for blocked_polls in 2..=3 {
+            let (near, mut far) = tokio::io::duplex(4000);
+            let mut socket = socket(Box::new(near), 4);
+            assert!(try_write(&mut socket, &[4000]));
+            assert!(!(0..blocked_polls).any(|_| try_write(&mut socket, &[100])));
+            far.read_exact(&mut [0; 4000]).await.unwrap();
+            assert!(try_write(&mut socket, &[100]));
         }
     }
 }
