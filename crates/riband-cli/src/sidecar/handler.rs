@@ -76,8 +76,12 @@ pub(super) async fn handle(
 #[cold]
 fn reply_to_failure(error: &Error, service: &str, caller: &ActiveRequest) -> LocalReply {
     let reply = LocalReply::of_error(error).for_service(service);
-    let is_for_spring = caller.port.spring.is_some();
-    if is_for_spring && spring::leaves_retry_to_feign(&reply, service, &caller.shared.client) {
+    // A route can have retries although its service has none.
+    let was_retried = error.attempts().len() > 1;
+    if caller.port.spring.is_some()
+        && !was_retried
+        && spring::leaves_retry_to_feign(&reply, service, &caller.shared.client)
+    {
         return reply.with_retry_after();
     }
     reply

@@ -91,6 +91,10 @@ impl LocalReply {
         self
     }
 
+    pub(super) fn has_retry_after(&self) -> bool {
+        self.0.has_retry_after
+    }
+
     pub(super) fn malformed(text: &'static str) -> Self {
         Self::bad_request(StatusCode::BAD_REQUEST, text).closing()
     }

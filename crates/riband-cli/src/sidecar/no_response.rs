@@ -10,23 +10,31 @@ use super::local_reply::LocalReply;
 
 /// Its text is what is sent before the connection closes.
 #[derive(Debug, thiserror::Error)]
-#[error("HTTP/1.1-riband {} {cause}{}", status.as_u16(), line_end.0)]
+#[error("HTTP/1.1-riband {} {cause}{rest}", status.as_u16())]
 pub(super) struct NoResponse {
     /// `HttpURLConnection` ignores the version and reports this. Without it the status would be -1,
     /// which Spring 5's RestTemplate takes for a success.
     status: StatusCode,
     /// Some clients' exceptions quote it.
     cause: &'static str,
-    line_end: LineEnd,
+    rest: &'static str,
 }
 
-/// What follows the status line.
+/// Whether the status line is ended.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct LineEnd(&'static str);
+pub(super) enum LineEnd {
+    Finished,
+    Unfinished,
+}
 
 impl NoResponse {
     pub(super) fn new(reply: &LocalReply, line_end: LineEnd) -> Self {
-        Self { status: reply.status(), cause: reply.error(), line_end }
+        let rest = match line_end {
+            LineEnd::Unfinished => "",
+            LineEnd::Finished if reply.has_retry_after() => "\r\nretry-after: 1\r\n\r\n",
+            LineEnd::Finished => "\r\n\r\n",
+        };
+        Self { status: reply.status(), cause: reply.error(), rest }
     }
 }
 
@@ -34,6 +42,6 @@ impl LineEnd {
     /// Netty throws an `IOException` only if the line is unfinished, but OkHttp would then send the
     /// request again. OkHttp always sends a `Connection` header, and Netty adds none.
     pub(super) fn for_request(headers: &HeaderMap) -> Self {
-        Self(if headers.contains_key(CONNECTION) { "\r\n\r\n" } else { "" })
+        if headers.contains_key(CONNECTION) { Self::Finished } else { Self::Unfinished }
     }
 }

@@ -301,17 +301,22 @@ async fn a_gateway_gets_an_instances_status_but_an_io_error_for_no_response() {
 #[tokio::test]
 async fn spring_is_invited_to_retry_only_where_riband_does_not() {
     const OFF: &str = "spring.cloud.loadbalancer.retry.enabled=false";
+    const ROUTE: &str = "riband.services.hello.routes[0]";
     for (is_spring, settings, is_invited) in [
         (true, "", false),
         (true, OFF, true),
         (true, &format!("{OFF}\nriband.services.hello.retry.enabled=true"), false),
+        (true, &format!("{OFF}\n{ROUTE}.path=/**\n{ROUTE}.retry.enabled=true"), false),
         (false, OFF, false),
     ] {
-        let run = start_for(is_spring.then(SpringCaller::default), settings, &[]);
-        run.hello.always(Reply::reset());
-        let response = ask(run.add_port(Access::Unchecked), "POST / HTTP/1.1\nHost: hello").await;
-        assert_eq!(status(&response), "502");
-        assert_eq!(response.contains("retry-after: 1\r\n"), is_invited, "{settings}: {response}");
+        for is_gateway in [false, true] {
+            let spring = is_spring.then(|| SpringCaller { is_gateway, ..SpringCaller::default() });
+            let run = start_for(spring, settings, &[]);
+            run.hello.always(Reply::reset());
+            let reply = ask(run.add_port(Access::Unchecked), "GET / HTTP/1.1\nHost: hello").await;
+            assert_eq!(reply.split(' ').nth(1), Some("502"));
+            assert_eq!(reply.contains("retry-after: 1\r\n"), is_invited, "{settings}: {reply}");
+        }
     }
 }
 
