@@ -127,7 +127,7 @@ impl Interpreter<'_> {
         let rest = &words[at + usize::from(is_shell(&words[at]))..];
         let (options, rest) = ShellOptions::split(rest);
         let Some((first, arguments)) = rest.split_first() else { return };
-        self.exports_all |= options.exports_all;
+        let outer_exports_all = mem::replace(&mut self.exports_all, options.exports_all);
         if options.runs_argument {
             // The word after the script is its `$0`.
             self.run_with(first, arguments.get(1..).unwrap_or_default());
@@ -136,6 +136,7 @@ impl Interpreter<'_> {
             self.found.script_folders.splice(..0, folders);
             self.run_with(&text::read(&path), arguments);
         }
+        self.exports_all = outer_exports_all;
     }
 
     fn is_shell_script(&self, name: &str) -> bool {

@@ -48,17 +48,21 @@ impl ShellOptions {
     /// The options at the start of `words`, and the words after them.
     pub(super) fn split(mut words: &[String]) -> (Self, &[String]) {
         let mut options = Self::default();
-        while let Some(word) = words.first().filter(|it| it.starts_with('-')) {
+        while let Some(word) = words.first().filter(|it| it.starts_with(['-', '+'])) {
             words = &words[1..];
             if word == "--" {
                 break;
             } else if word.starts_with("--") {
+                let has_value = word == "--rcfile" || word == "--init-file";
+                words = words.get(usize::from(has_value)..).unwrap_or_default();
                 continue;
             }
+            // `+` switches an option off.
+            let is_on = word.starts_with('-');
             options.runs_argument |= word.contains('c');
-            options.exports_all |= word.contains('a');
+            options.exports_all |= is_on && word.contains('a');
             if let Some((name, rest)) = words.split_first().filter(|_| word.contains(['o', 'O'])) {
-                options.exports_all |= name == "allexport";
+                options.exports_all |= is_on && name == "allexport";
                 words = rest;
             }
         }

@@ -95,6 +95,9 @@ case "$1" in start) start ;; *) usage ;; esac"#;
             "BASE PROD",
         ),
         (passing_on, "bash --norc -euo pipefail bin/start", "BASE"),
+        (passing_on, "bash --rcfile none +x +o history bin/start", "BASE"),
+        (passing_on, "sh -c 'set +a; SPRING_PROFILES_ACTIVE=prod; bin/start'", "BASE"),
+        (passing_on, "sh -c 'sh -ac true; SPRING_PROFILES_ACTIVE=prod; bin/start'", "BASE"),
         (passing_on, "bash -o pipefail -ce 'exec bin/start'", "BASE"),
         (passing_on, "sh -c 'set -ea; SPRING_PROFILES_ACTIVE=prod; bin/start'", "BASE PROD"),
         (
