@@ -17,11 +17,12 @@ async fn complete(request: RequestBuilder) -> riband::Result<()> {
 
 #[tokio::test]
 async fn an_instance_that_quickly_gives_wrong_answers_is_avoided() {
-    let unimplemented = Reply::ok().header("grpc-status", "12");
+    let grpc = |code| Reply::ok().header("grpc-status", code);
     for (wire, wrong) in [
         (Wire::Http1, Reply::status(404)),
         (Wire::Http1, Reply::status(401)),
-        (Wire::Grpc, unimplemented),
+        (Wire::Grpc, grpc("12")),
+        (Wire::Grpc, grpc("16")),
     ] {
         let fleet = Fleet::start(3).unwrap();
         fleet.always(Reply::ok().delay(ms(20)));
@@ -59,12 +60,17 @@ async fn callers_that_leave_teach_the_balancer_which_instance_hangs() {
 
 #[tokio::test]
 async fn a_requests_own_deadline_ejects_an_instance_that_hangs() {
-    for wire in Wire::BOTH {
+    let timeout: fn(RequestBuilder) -> _ = |request| request.timeout(ms(250));
+    for (wire, with_deadline) in [
+        (Wire::Http1, timeout),
+        (Wire::Grpc, timeout),
+        (Wire::Grpc, |request| request.header("grpc-timeout", "250m")),
+    ] {
         let fleet = Fleet::start(2).unwrap();
         fleet[0].always(Reply::hang());
         let client = client(&fleet, wire.settings(in_turn()));
         for _ in 0..60 {
-            complete(post(wire, &client).timeout(ms(250))).await.ok();
+            complete(with_deadline(post(wire, &client))).await.ok();
         }
         assert!(fleet[0].received() <= 8, "{wire:?}: {}", fleet.order());
     }

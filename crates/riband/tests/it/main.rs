@@ -14,6 +14,7 @@ mod http2;
 mod injection;
 mod logging;
 mod ordinary;
+#[cfg(feature = "metrics")]
 mod outcomes;
 mod peers;
 mod pools;

@@ -1,9 +1,14 @@
 //! Calls are judged as their callers saw them, over HTTP/1.1 and gRPC.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use riband::telemetry::{CallRecord, Detail, EventKind, Subscription, Telemetry};
+use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
+use parking_lot::Mutex;
+use riband::telemetry::{CallRecord, Detail, EventKind, Metrics, Subscription, Telemetry};
 use riband::{
     BreakerState, Client, ErrorKind, FailureKind, Party, RequestBuilder, ServiceSettings,
     StopReason, Verdict,
@@ -14,21 +19,53 @@ use tokio::time::sleep;
 use crate::peers::fed;
 use crate::support::{URL, Wire, at_rest, builder, in_turn, ms};
 
+/// A recorder of metrics that keeps only the counters.
+#[derive(Clone, Default)]
+struct Counters(Arc<Mutex<HashMap<Key, Arc<AtomicU64>>>>);
+
+impl Counters {
+    /// The sum of the series of `name` in which a label has this value.
+    fn sum(&self, name: &str, label: &str) -> u64 {
+        let matches = |key: &Key| key.name() == name && key.labels().any(|it| it.value() == label);
+        self.0.lock().iter().filter(|(key, _)| matches(key)).map(|(_, it)| it.load(Relaxed)).sum()
+    }
+}
+
+impl Recorder for Counters {
+    fn describe_counter(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+    fn describe_gauge(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+    fn describe_histogram(&self, _: KeyName, _: Option<Unit>, _: SharedString) {}
+
+    fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
+        Counter::from_arc(self.0.lock().entry(key.clone()).or_default().clone())
+    }
+
+    fn register_gauge(&self, _: &Key, _: &Metadata<'_>) -> Gauge {
+        Gauge::noop()
+    }
+
+    fn register_histogram(&self, _: &Key, _: &Metadata<'_>) -> Histogram {
+        Histogram::noop()
+    }
+}
+
 /// A client of two instances, and the calls that it has ended.
 struct Observed {
     wire: Wire,
     fleet: Fleet,
     client: Client,
     events: Subscription,
+    counters: Counters,
 }
 
 impl Observed {
     fn new(wire: Wire, settings: ServiceSettings) -> Self {
-        let (fleet, telemetry) = (Fleet::start(2).unwrap(), Telemetry::new());
+        let (fleet, counters) = (Fleet::start(2).unwrap(), Counters::default());
+        let telemetry = Telemetry::new().metrics(Metrics::new().recorder(counters.clone()));
         let events = telemetry.subscribe(Detail::Calls, 1000);
         let settings = wire.settings(settings);
         let client = builder(&fleet, settings).telemetry(telemetry).build().unwrap();
-        Self { wire, fleet, client, events }
+        Self { wire, fleet, client, events, counters }
     }
 
     fn post(&self, path: &str) -> RequestBuilder {
@@ -82,12 +119,12 @@ fn grpc_status(code: &str, in_trailers: bool) -> Reply {
 #[tokio::test]
 async fn a_grpc_status_counts_as_the_http_status_that_it_stands_for() {
     for in_trailers in [true, false] {
-        for (code, verdict) in [
-            ("0", Verdict::Success),
-            ("5", Verdict::WrongAnswer),
-            ("12", Verdict::WrongAnswer),
-            ("13", Verdict::ServerError),
-            ("14", Verdict::ServerError),
+        for (code, verdict, class) in [
+            ("0", Verdict::Success, "2xx"),
+            ("5", Verdict::WrongAnswer, "4xx"),
+            ("12", Verdict::WrongAnswer, "4xx"),
+            ("13", Verdict::ServerError, "5xx"),
+            ("14", Verdict::ServerError, "5xx"),
         ] {
             let mut observed = Observed::new(Wire::Grpc, in_turn().breaker_min_calls(1));
             observed.fleet.always(grpc_status(code, in_trailers));
@@ -98,6 +135,7 @@ async fn a_grpc_status_counts_as_the_http_status_that_it_stands_for() {
                 (verdict, code.parse().ok())
             );
             assert_eq!((call.failed, observed.is_open()), (fails, fails), "{code}");
+            assert_eq!(observed.counters.sum("riband_calls_total", class), 1, "{code}");
         }
     }
 }
@@ -151,6 +189,7 @@ async fn a_body_that_is_cut_off_or_stalls_fails_its_call() {
             let call = observed.only_call();
             assert_eq!((call.reason, call.failed, observed.is_open()), (reason, true, true));
             assert_eq!(call.attempts[0].verdict(), Verdict::Failed(kind), "{wire:?}");
+            assert_eq!(observed.counters.sum("riband_failed_calls_total", reason.name()), 1);
             assert_eq!(
                 (call.path.as_str(), call.error_type().as_deref()),
                 ("/a", Some(reason.name()))
@@ -185,6 +224,7 @@ async fn a_hang_that_outlasts_its_caller_is_a_failure() {
         observed.leave_after(ms(1_000)).await;
         let call = observed.only_call();
         assert_eq!((call.failed, call.outcome.blame), (true, Some(Party::Instance)));
+        assert_eq!(observed.counters.sum("riband_failed_calls_total", "cancelled"), 1);
     }
 }
 

@@ -11,8 +11,9 @@ use super::wire::{connect, post, unavailable};
 
 #[tokio::test]
 async fn an_instance_that_quickly_gives_wrong_answers_is_avoided() {
-    let unimplemented = Reply::ok().header("grpc-status", "12");
-    for (is_grpc, wrong) in [(false, Reply::status(404)), (true, unimplemented)] {
+    let grpc = |code| (true, Reply::ok().header("grpc-status", code));
+    let http = |status| (false, Reply::status(status));
+    for (is_grpc, wrong) in [http(404), http(401), grpc("12"), grpc("16")] {
         let (fleet, proxy) = start(3, "").await;
         fleet.always(Reply::ok().delay(Duration::from_millis(20)));
         fleet[0].always(wrong);

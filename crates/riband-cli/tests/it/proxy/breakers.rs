@@ -12,9 +12,9 @@ use tokio::time::sleep;
 use super::admin::{ADMIN, await_text};
 use super::outcomes::LOG;
 use super::support::{Proxy, start};
-use super::wire::{break_report, connect, post, unavailable};
+use super::wire::{break_report, connect, is_success, post, unavailable};
 
-const HYSTRIX_TIMEOUT: &str =
+pub(super) const HYSTRIX_TIMEOUT: &str =
     "hystrix.command.default.execution.isolation.thread.timeoutInMilliseconds";
 
 /// Of 30 calls to `/report` and 30 to `/item`, made in turn, how many reach no instance.
@@ -87,19 +87,22 @@ async fn slow_uploads_open_no_breaker() {
         "{slow_rate}.slow-call-duration-threshold=1s\n{slow_rate}.slow-call-rate-threshold=50\n\
          {slow_rate}.minimum-number-of-calls=10"
     );
-    for settings in [format!("{HYSTRIX_TIMEOUT}=1000"), slow_rate] {
+    let timeout = format!("{HYSTRIX_TIMEOUT}=1000");
+    for (settings, is_grpc) in
+        [&timeout, &slow_rate].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
         let (_fleet, proxy) = start(2, &format!("{LOG}{settings}")).await;
-        let upload = async |number: u32| {
+        let upload = async |_| {
             let trickle = stream::iter(0..7).then(|_| async {
                 sleep(Duration::from_millis(200)).await;
                 Ok::<_, Infallible>("x")
             });
-            let is_grpc = number.is_multiple_of(2);
             let request = post(is_grpc, "/upload", Body::wrap_stream(trickle));
             connect(&proxy, is_grpc).await.call(request).await.ok();
         };
         join_all((0..20).map(upload)).await;
         proxy.says(" caller=", 20).await;
-        assert_eq!(proxy.send(post(false, "/upload", "x")).await.status(), 200, "{settings}");
+        let response = connect(&proxy, is_grpc).await.call(post(is_grpc, "/upload", "x")).await;
+        assert!(is_success(&response.unwrap()), "{settings}");
     }
 }

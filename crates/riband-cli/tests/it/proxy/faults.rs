@@ -9,11 +9,12 @@ use riband::settings::Settings;
 use riband_fleet::{Fleet, Reply, eventually};
 use tokio::time::sleep;
 
+use super::breakers::HYSTRIX_TIMEOUT;
 use super::support::{Proxy, hello};
 use super::wire::{connect, post};
 
 #[derive(Debug, Clone, Copy)]
-struct Setup {
+pub(super) struct Setup {
     is_sidecar: bool,
     is_grpc: bool,
 }
@@ -24,13 +25,13 @@ enum Engine {
 }
 
 /// A caller of the service `hello`.
-struct Caller {
+pub(super) struct Caller {
     setup: Setup,
     engine: Engine,
 }
 
 /// Runs `test` in all four setups at once.
-async fn in_every_setup(test: impl AsyncFn(Setup)) {
+pub(super) async fn in_every_setup(test: impl AsyncFn(Setup)) {
     let setups = [(false, false), (false, true), (true, false), (true, true)];
     join_all(setups.map(|(is_sidecar, is_grpc)| test(Setup { is_sidecar, is_grpc }))).await;
 }
@@ -45,7 +46,7 @@ fn load(properties: &str) -> Settings {
 }
 
 impl Setup {
-    async fn start(self, instances: usize, settings: &str) -> (Fleet, Caller) {
+    pub(super) async fn start(self, instances: usize, settings: &str) -> (Fleet, Caller) {
         let fleet = Fleet::start(instances).unwrap();
         fleet.always(self.good());
         let caller = self.caller(&format!("{}{settings}", hello(&fleet))).await;
@@ -72,7 +73,7 @@ impl Setup {
     }
 
     /// A good answer. Like most JSON and all gRPC, it does not state its length.
-    fn good(self) -> Reply {
+    pub(super) fn good(self) -> Reply {
         let reply = Reply::ok().body("hello, world").chunked();
         if self.is_grpc { as_grpc(reply).trailer("grpc-status", "0") } else { reply }
     }
@@ -94,7 +95,7 @@ fn as_grpc(reply: Reply) -> Reply {
 impl Caller {
     /// Makes a POST, and returns whether it got the whole of a good answer. Dropping the future
     /// leaves the call.
-    async fn call(&self, path: &str) -> bool {
+    pub(super) async fn call(&self, path: &str) -> bool {
         let request = post(self.setup.is_grpc, path, "x");
         let body = match &self.engine {
             Engine::Library(client) => match client.execute(request).await {
@@ -233,8 +234,14 @@ async fn long_polls_do_not_drive_calls_to_an_instance_that_joins() {
 #[tokio::test]
 async fn a_broken_route_refuses_no_call_to_another() {
     in_every_setup(async |setup| {
-        for broken in [setup.error(500, "2"), setup.good().cut_after(5)] {
-            let (fleet, caller) = setup.start(1, "riband.default.breaker.min-calls=10").await;
+        let (own, hystrix) =
+            ("riband.default.breaker.min-calls=10", format!("{HYSTRIX_TIMEOUT}=20000"));
+        for (settings, broken) in [
+            (own, setup.error(500, "2")),
+            (own, setup.good().cut_after(5)),
+            (&hystrix, setup.error(500, "2")),
+        ] {
+            let (fleet, caller) = setup.start(1, settings).await;
             let good = setup.good();
             fleet[0].respond(move |request| {
                 std::future::ready(

@@ -29,6 +29,18 @@ async fn a_head_past_its_limits_is_a_431() {
 }
 
 #[tokio::test]
+async fn a_response_with_many_short_headers_is_passed_on() {
+    for protocol in ["http1", "http2"] {
+        let (fleet, proxy) = start(1, &format!("riband.default.protocol={protocol}")).await;
+        fleet
+            .always((0..120).fold(Reply::ok(), |reply, n| reply.header(&format!("many-{n}"), "x")));
+        let response = proxy.ask("GET / HTTP/1.1\nHost: hello").await;
+        assert_answer(&response, 200, &[]);
+        assert_eq!(response.matches("many-").count(), 120, "{protocol}");
+    }
+}
+
+#[tokio::test]
 async fn a_caller_past_the_connection_limit_gets_a_503_until_there_is_room() {
     let (_fleet, proxy) = start(1, "riband.sidecar.max-connections=2").await;
     let seated = [proxy.open(GET).await, proxy.open(GET).await];
@@ -88,13 +100,44 @@ async fn a_caller_that_stops_reading_lets_go_of_the_instance() {
     }
 }
 
+async fn with_64_descriptors(config: &str) -> Proxy {
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -n 64 && exec "$@""#, "sh", RIBAND]);
+    Proxy::spawn(limited, config, "127.0.0.1:0").listening().await
+}
+
+#[tokio::test]
+async fn idle_connections_to_instances_make_way_for_new_callers() {
+    for is_http2 in [false, true] {
+        let fleet = Fleet::start(80).unwrap();
+        let settings = format!(
+            "{}riband.default.rule=round-robin\nriband.default.connect-timeout=20s\n\
+             riband.default.protocol=http{}",
+            hello(&fleet),
+            if is_http2 { 2 } else { 1 }
+        );
+        let proxy = with_64_descriptors(&settings).await;
+        let mut first = Caller::connect(&proxy.address, false).await.unwrap();
+        for _ in 0..80 {
+            assert_eq!(first.call(get("/")).await.unwrap().status(), 200);
+        }
+        // More callers than there are free descriptors. The sidecar answers these requests itself,
+        // so only accepting a caller can close an idle connection.
+        let mut seated = Vec::new();
+        for _ in 0..30 {
+            let mut stream = proxy.open("GET / HTTP/1.1\r\nHost: unknown\r\n\r\n").await;
+            assert_answer(&read_through(&mut stream, "\r\n\r\n").await, 404, &[]);
+            seated.push(stream);
+        }
+        assert_eq!(first.call(get("/")).await.unwrap().status(), 200);
+    }
+}
+
 #[tokio::test]
 async fn running_out_of_descriptors_is_survived_and_not_blamed_on_instances() {
     let fleet = Fleet::start(1).unwrap();
-    let mut limited = Command::new("sh");
-    limited.args(["-c", r#"ulimit -n 64 && exec "$@""#, "sh", RIBAND]);
     let breaker = "hystrix.command.default.circuitBreaker.requestVolumeThreshold=5\n";
-    let proxy = Proxy::spawn(limited, &(hello(&fleet) + breaker), "127.0.0.1:0").listening().await;
+    let proxy = with_64_descriptors(&(hello(&fleet) + breaker)).await;
 
     // One connection's calls take every descriptor that is left.
     let Caller::Http2(mut sender) = proxy.http2().await else { unreachable!() };

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use riband_fleet::{Reply, eventually};
+use futures_util::future::join_all;
+use riband_fleet::{Fleet, Reply, eventually};
 use rustix::process::Signal;
 use serde_json::Value;
 use tokio::time::sleep;
 
 use super::admin::{ADMIN, await_text};
-use super::support::{Proxy, get, read_through, request, start};
-use super::wire::{break_report, connect, post};
+use super::support::{Caller, Proxy, get, read_through, request, start};
+use super::wire::{break_report, connect, is_success, post, unavailable};
 
 pub(super) const LOG: &str = "riband.telemetry.access-log=stderr\n";
 const JSON: &str = "riband.telemetry.access-log-format=json\n";
@@ -19,6 +20,21 @@ async fn logged_call(proxy: &Proxy) -> Value {
     proxy.says("stop_reason", 1).await;
     let log = proxy.log();
     serde_json::from_str(log.lines().find(|line| line.contains("stop_reason")).unwrap()).unwrap()
+}
+
+/// Makes a call, and leaves it once it has been at an instance for `patience`. Over HTTP/1.1 that
+/// closes the connection. Over HTTP/2 it resets the stream, and the connection is returned open.
+async fn leave_after(fleet: &Fleet, proxy: &Proxy, is_grpc: bool, patience: Duration) -> Caller {
+    let mut caller = connect(proxy, is_grpc).await;
+    let wait = async {
+        eventually(|| fleet.in_flight() == 1).await;
+        sleep(patience).await;
+    };
+    tokio::select! {
+        _ = caller.call(post(is_grpc, "/a", "x")) => panic!("the instance hangs"),
+        () = wait => {}
+    }
+    caller
 }
 
 #[tokio::test]
@@ -45,16 +61,7 @@ async fn callers_that_give_up_on_a_hang_are_timed_and_make_the_service_failing()
     for is_grpc in [false, true] {
         let (fleet, proxy) = start(1, &format!("{ADMIN}{LOG}{JSON}")).await;
         fleet.always(Reply::hang());
-        let mut caller = connect(&proxy, is_grpc).await;
-        let patience = async {
-            eventually(|| fleet.in_flight() == 1).await;
-            sleep(Duration::from_millis(1_100)).await;
-        };
-        // Over HTTP/1.1 this closes the connection, and over HTTP/2 it resets the stream.
-        tokio::select! {
-            _ = caller.call(post(is_grpc, "/a", "x")) => panic!("the instance hangs"),
-            () = patience => {}
-        }
+        let _caller = leave_after(&fleet, &proxy, is_grpc, Duration::from_millis(1_100)).await;
         let call = logged_call(&proxy).await;
         assert_eq!([&call["verdict"], &call["blame"]], ["caller_left", "instance"]);
         assert_eq!(call["attempts"][0]["error"], "unanswered");
@@ -66,25 +73,38 @@ async fn callers_that_give_up_on_a_hang_are_timed_and_make_the_service_failing()
 
 #[tokio::test]
 async fn a_service_whose_callers_all_leave_early_is_not_healthy() {
-    let (fleet, proxy) = start(1, ADMIN).await;
-    fleet.always(Reply::hang());
-    let mut caller = connect(&proxy, false).await;
-    tokio::select! {
-        _ = caller.call(post(false, "/a", "x")) => panic!("the instance hangs"),
-        () = eventually(|| fleet.in_flight() == 1) => {}
+    for is_grpc in [false, true] {
+        let (fleet, proxy) = start(1, ADMIN).await;
+        fleet.always(Reply::hang());
+        let _caller = leave_after(&fleet, &proxy, is_grpc, Duration::ZERO).await;
+        // On a busy machine the wait may be long enough to count as a failure.
+        let status = await_text(&proxy, "/status.json", "100% of call").await;
+        assert!(!status.contains(r#""health":"healthy""#), "{status}");
     }
-    // On a busy machine the wait may be long enough to count as a failure.
-    let status = await_text(&proxy, "/status.json", "100% of call").await;
-    assert!(!status.contains(r#""health":"healthy""#), "{status}");
+}
+
+#[tokio::test]
+async fn a_caller_that_leaves_is_timed_to_the_moment_it_left() {
+    for is_grpc in [false, true] {
+        for reply in [Reply::hang(), Reply::ok().body("never").stall_after(1)] {
+            let (fleet, proxy) = start(1, &format!("{LOG}{JSON}")).await;
+            fleet.always(reply);
+            let _caller = leave_after(&fleet, &proxy, is_grpc, Duration::from_millis(400)).await;
+            let call = logged_call(&proxy).await;
+            assert_eq!(call["verdict"], "caller_left");
+            assert!(call["duration_ms"].as_f64().unwrap() >= 400.0, "{call}");
+        }
+    }
 }
 
 #[tokio::test]
 async fn an_instance_cannot_say_that_a_request_which_reached_it_did_not_run() {
     let (fleet, proxy) = start(1, "").await;
-    fleet.always(Reply::status(503).header("riband-may-have-run", "false"));
     for is_grpc in [false, true] {
+        fleet
+            .always(unavailable(is_grpc).header("riband-may-have-run", "false").header("own", "1"));
         let response = connect(&proxy, is_grpc).await.call(post(is_grpc, "/a", "x")).await.unwrap();
-        assert_eq!(response.status(), 503);
+        assert_eq!(response.headers()["own"], "1");
         assert_eq!(response.headers().get("riband-may-have-run"), None);
     }
 }
@@ -224,4 +244,32 @@ async fn an_instance_that_has_answered_nobody_is_not_healthy() {
     // On a busy machine a wait may be long enough to count as a failure.
     let status = await_text(&proxy, "/status.json", " of 3 attempts").await;
     assert!(!status.contains(r#""state":"healthy""#), "{status}");
+}
+
+#[tokio::test]
+async fn answers_that_came_while_the_sidecar_was_stopped_are_no_timeouts() {
+    const CALLS: usize = 20;
+    let (fleet, proxy) = start(1, "riband.default.read-timeout=3s").await;
+    let (release, released) = tokio::sync::watch::channel(());
+    fleet[0].respond(move |_| {
+        let mut released = released.clone();
+        async move {
+            released.changed().await.ok();
+            Reply::ok()
+        }
+    });
+    let call = async |is_grpc| {
+        let response = connect(&proxy, is_grpc).await.call(post(is_grpc, "/a", "x")).await.unwrap();
+        assert!(is_success(&response), "{response:?}");
+    };
+    let stop_for_a_while = async {
+        eventually(|| fleet.in_flight() == CALLS).await;
+        proxy.signal(Signal::STOP);
+        sleep(Duration::from_millis(50)).await;
+        drop(release);
+        sleep(Duration::from_millis(3_300)).await;
+        proxy.signal(Signal::CONT);
+    };
+    let calls = [false, true].into_iter().cycle().take(CALLS).map(call);
+    tokio::join!(join_all(calls), stop_for_a_while);
 }

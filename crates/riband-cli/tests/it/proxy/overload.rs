@@ -5,23 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use futures_util::stream::{self, StreamExt};
-use riband::settings::Protocol;
-use riband::{Client, ServiceSettings};
-use riband_fleet::{Fleet, Reply};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::support::start;
-use super::wire::{connect, post};
+use super::faults::{Setup, in_every_setup};
 
-/// Makes 50 calls a second to an instance that can serve 80, and after a second only 25. `call`
-/// returns whether it was served within its timeout of a second.
+/// Makes 50 calls a second to an instance that can serve 80, and after a second only 25. Each
+/// caller leaves after `patience`.
 ///
 /// The instance finishes abandoned work, so without overload control its backlog grows for ever and
 /// no call is served once a few have failed. This checks that many still are.
-async fn assert_served_in_overload(fleet: &Fleet, call: impl AsyncFn() -> bool) {
+async fn assert_served(setup: Setup, settings: &str, patience: Duration) {
+    let (fleet, caller) = setup.start(1, settings).await;
     let (workers, received) = (Arc::new(Semaphore::new(8)), AtomicU64::new(0));
     fleet[0].finish_abandoned_work(true);
     fleet[0].respond(move |_| {
@@ -30,7 +26,7 @@ async fn assert_served_in_overload(fleet: &Fleet, call: impl AsyncFn() -> bool) 
         async move {
             let _worker = workers.acquire().await;
             sleep(Duration::from_millis(millis)).await;
-            Reply::ok()
+            setup.good()
         }
     });
 
@@ -40,39 +36,28 @@ async fn assert_served_in_overload(fleet: &Fleet, call: impl AsyncFn() -> bool) 
         .take_while(|()| std::future::ready(served_since.get() < 50));
     let count = async |()| {
         let follows_failures = failed.get() >= 20;
-        match call().await {
+        match timeout(patience, caller.call("/a")).await.unwrap_or(false) {
             true => served_since.set(served_since.get() + u32::from(follows_failures)),
             false => failed.set(failed.get() + 1),
         }
     };
     arrivals.for_each_concurrent(None, count).await;
-    assert!(served_since.get() >= 50, "{served_since:?} served and {failed:?} failed");
+    assert!(served_since.get() >= 50, "{setup:?}: {served_since:?} served and {failed:?} failed");
 }
 
 #[tokio::test]
-async fn the_sidecar_keeps_an_overloaded_service_serving_under_a_total_timeout() {
-    let overload = async |is_grpc| {
-        let (fleet, proxy) = start(1, "riband.default.total-timeout=1s").await;
-        assert_served_in_overload(&fleet, async || {
-            let response = connect(&proxy, is_grpc).await.call(post(is_grpc, "/a", "x")).await;
-            // In gRPC, the sidecar's own errors are a 200 with a `grpc-status`.
-            response.is_ok_and(|it| it.status() == 200 && !it.headers().contains_key("grpc-status"))
-        })
+async fn an_overloaded_service_keeps_serving_under_a_total_timeout() {
+    in_every_setup(|setup| assert_served(setup, "riband.default.total-timeout=1s", Duration::MAX))
         .await;
-    };
-    join_all([false, true].map(overload)).await;
 }
 
 #[tokio::test]
-async fn the_library_keeps_an_overloaded_service_serving_under_a_total_timeout() {
-    let overload = async |(is_grpc, protocol)| {
-        let fleet = Fleet::start(1).unwrap();
-        let settings =
-            ServiceSettings::new().protocol(protocol).total_timeout(Duration::from_secs(1));
-        let client = Client::builder().service("hello", settings);
-        let client = client.instances("hello", fleet.addresses()).build().unwrap();
-        let call = async || client.execute(post(is_grpc, "/a", "x")).await.is_ok();
-        assert_served_in_overload(&fleet, call).await;
-    };
-    join_all([(false, Protocol::Http1), (true, Protocol::Http2)].map(overload)).await;
+async fn an_overloaded_service_keeps_serving_under_a_read_timeout() {
+    in_every_setup(|setup| assert_served(setup, "riband.default.read-timeout=1s", Duration::MAX))
+        .await;
+}
+
+#[tokio::test]
+async fn an_overloaded_service_keeps_serving_when_callers_leave_and_no_timeout_is_set() {
+    in_every_setup(|setup| assert_served(setup, "", Duration::from_secs(1))).await;
 }

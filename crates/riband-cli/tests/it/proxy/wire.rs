@@ -1,6 +1,6 @@
 //! Calls and replies for tests that run over both HTTP/1.1 and gRPC.
 
-use http::Request;
+use http::{Request, Response};
 use riband::Body;
 use riband_fleet::{Fleet, Reply};
 
@@ -13,6 +13,11 @@ pub(super) fn post(is_grpc: bool, path: &str, body: impl Into<Body>) -> Request<
 
 pub(super) async fn connect(proxy: &Proxy, is_grpc: bool) -> Caller {
     Caller::connect(&proxy.address, is_grpc).await.unwrap()
+}
+
+/// Whether the head reports no error. In gRPC, the sidecar's own are a 200 with a `grpc-status`.
+pub(super) fn is_success<B>(response: &Response<B>) -> bool {
+    response.status() == 200 && !response.headers().contains_key("grpc-status")
 }
 
 /// The reply of an instance that is unable to serve.
