@@ -118,3 +118,13 @@ fn slow_calls_whose_heads_come_at_once_stay_load() {
         assert!(ours.bad() <= plain.bad() * 11 / 10, "{} against {}", ours.bad(), plain.bad());
     }
 }
+
+#[test]
+fn needed_instances_that_fail_at_once_get_only_what_the_others_cannot_carry() {
+    let text = "timeouts = 'unset'\ninstances = 16\nworkers = 64\nrate = 13000\nduration = '3s'
+        warm_up = '0s'\nroute = [{ method = 'POST', median = '40ms', sigma = 1 }]
+        fault = [{ kind = 'status', instances = [0, 1, 2, 3], from = '1s' }]";
+    for (ours, plain) in scores(text, 1) {
+        assert!(ours.failed * 3 < plain.failed * 2, "{} against {}", ours.failed, plain.failed);
+    }
+}

@@ -33,7 +33,7 @@ const LOAD_STEP: f32 = 2.0;
 /// doublings of latency, or over the second number in a shortage.
 const FADE: f32 = 0.2;
 const QUICK_FADE: f32 = 0.05;
-/// What is left of a faded penalty, in calls in flight, so that ties go to the sound instances.
+/// The least that is left of a faded penalty, in calls in flight, so that ties go to the sound instances.
 const LEAST_CALLS: f32 = 0.5;
 /// Rates below this are taken as zero, before they decay into subnormal numbers.
 const NEGLIGIBLE: Ratio = Ratio(1e-4);
@@ -250,7 +250,9 @@ impl Penalty {
         let step = LOAD_STEP * (fleet_stats.recent_load + 1.0);
         let full = full.min(cost + step / shortage(share, fleet_stats).powi(2));
         let fade = need(share, fleet_stats);
-        let least = cost + added.min(LEAST_CALLS);
+        // An instance that fails at once always looks idle. It must get only the calls that would
+        // queue on the others, so it counts as having what they carry without a queue.
+        let least = (cost + added.min(LEAST_CALLS)).max(fleet_stats.calm_load()).min(full);
         if fade > 0.0 { full * (least / full).powf(fade) } else { full }
     }
 }
@@ -319,10 +321,17 @@ mod tests {
         (0..100).for_each(|_| fleet_stats.on_served(inflation, 0));
         assert!(weigh_final(1.0, Ratio(0.2), &fleet_stats) > 7.0, "idle instances have no queue");
         (0..100).for_each(|_| fleet_stats.on_served(inflation, 3));
-        assert!(weigh_final(1.0, Ratio(0.2), &fleet_stats) < 2.0);
+        assert!(weigh_final(1.0, Ratio(0.2), &fleet_stats) < 3.0);
         assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) > 100.0);
         (0..100).for_each(|call| fleet_stats.on_end(call % 2 == 0, Ratio::default));
-        assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) < 2.0, "the queue saves no calls");
+        assert!(weigh_final(1.0, Ratio(0.9), &fleet_stats) < 3.0, "the queue saves no calls");
+    }
+
+    #[test]
+    fn a_needed_instance_counts_as_having_what_the_others_carry_without_a_queue() {
+        let mut fleet_stats = FleetStats::default();
+        (0..200).for_each(|_| fleet_stats.on_served(Inflation { route: 2.0, answer: 0.0 }, 200));
+        assert_eq!(weigh_final(1.0, Ratio(0.9), &fleet_stats).round(), 50.0);
     }
 
     #[test]

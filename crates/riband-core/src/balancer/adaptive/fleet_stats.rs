@@ -139,6 +139,11 @@ impl FleetStats {
         self.latency / Ratio::from_log2(self.inflation.max(0.0))
     }
 
+    /// What the instances in use would have in flight without a queue, at their present throughput.
+    pub(super) fn calm_load(&self) -> f32 {
+        self.recent_load / self.queueing().max(0.0).exp2()
+    }
+
     /// Whether `load` is more than an instance has in flight by chance: the usual number and a
     /// quarter, two of a Poisson count's standard deviations, and one.
     #[inline]

@@ -59,7 +59,7 @@ pub(super) struct Latency {
     /// log₂ of `typical`.
     level: f32,
     steady_level: f32,
-    /// The lowest that the steady level has lately been.
+    /// The level without a queue: about the lowest that the steady level has lately been.
     calm_level: f32,
     /// The level of the calls that were sent first, and how many of them have been answered.
     first_level: f32,
@@ -216,17 +216,7 @@ impl Latency {
         let (memory, steady_memory) =
             (lesser(samples, LEVEL_MEMORY), lesser(samples, STEADY_MEMORY));
         self.steady_level += (self.level + doublings - self.steady_level) / steady_memory;
-        // A route's first answers are those of its quickest calls, and would set too low a level.
-        let is_settled = samples > LEVEL_MEMORY + 2.0 * in_flight as f32;
-        let rise = lesser(CALM_RISE, CALM_RISE * CALM_RISE_CALLS / in_flight as f32);
-        let risen = if is_settled {
-            self.calm_level + rise
-        } else if self.first_samples >= FEWEST_SAMPLES {
-            self.first_level + FIRST_CALLS_NOISE
-        } else {
-            f32::MAX
-        };
-        self.calm_level = lesser(self.steady_level, risen);
+        self.calm_level = self.next_calm_level(in_flight as f32);
         self.level += doublings / memory;
         self.typical = Seconds(self.level.exp2());
         self.mean.average_in(latency.max(SHORTEST), memory);
@@ -240,6 +230,25 @@ impl Latency {
         };
         if is_due {
             self.summarise();
+        }
+    }
+
+    /// Where the calm level moves with an answer that leaves `in_flight` calls running.
+    ///
+    /// On a new route, and whenever its load has jumped, the first answers are those of the quickest
+    /// calls. They would set too low a level, so it takes all the calls in flight, twice over, to
+    /// settle it or to lower it.
+    #[inline]
+    fn next_calm_level(&self, in_flight: f32) -> f32 {
+        let (calm, steady, settling_answers) =
+            (self.calm_level, self.steady_level, 2.0 * in_flight);
+        if self.samples as f32 <= LEVEL_MEMORY + settling_answers {
+            let knows_first = self.first_samples >= FEWEST_SAMPLES;
+            if knows_first { lesser(steady, self.first_level + FIRST_CALLS_NOISE) } else { steady }
+        } else if steady < calm {
+            calm + (steady - calm) / (1.0 + settling_answers)
+        } else {
+            lesser(steady, calm + lesser(CALM_RISE, CALM_RISE * CALM_RISE_CALLS / in_flight))
         }
     }
 
@@ -341,6 +350,15 @@ mod tests {
             latency.follow(took, doublings, call);
         }
         assert!(latency.inflation(0.0).route > 2.5, "{:?}", latency.inflation(0.0));
+    }
+
+    #[test]
+    fn the_quickest_answers_to_a_rush_of_calls_hardly_lower_the_calm_level() {
+        let mut latency = Latency::default();
+        learn(&mut latency, [10.0; 5000]);
+        let quick = Seconds(0.005);
+        (0..200).for_each(|_| latency.follow(quick, latency.doublings(quick), 1000));
+        assert!(latency.calm_level.exp2() > 0.0095, "{}", latency.calm_level.exp2());
     }
 
     #[test]
