@@ -61,6 +61,8 @@ pub(crate) struct Overload {
     /// is lost. An overload that clears in time then fails nobody, and a client that notices it first
     /// does not give up its share to those that have yet to.
     initial_limit: Option<u32>,
+    /// Whether a call has run out of time since queueing was last proved.
+    has_lost_calls: bool,
     queue: Queue,
     /// The share of the calls lately let in that ran out of time.
     expired: Ratio,
@@ -237,6 +239,7 @@ impl Overload {
 
     /// Takes a call that has run out of time, here or in the service.
     fn on_lost(&mut self, now: Instant) {
+        self.has_lost_calls = true;
         self.queue.on_lost();
         self.cut_back(now);
     }
@@ -304,6 +307,7 @@ impl Overload {
                 self.start_limiting(now, events);
                 // The call that brought the proof is still counted, but has ended.
                 self.initial_limit = Some(self.admitted.count().saturating_sub(1));
+                self.has_lost_calls = false;
             }
             return;
         };
@@ -394,9 +398,18 @@ impl Overload {
         Decision::Admit
     }
 
+    /// Until a call has been lost, the overload may yet clear in time. A full queue then sheds
+    /// nothing, and lets calls in over the limit to make room for one that holds `bytes` of memory.
+    fn make_room_in_queue(&mut self, bytes: u64, now: Instant) {
+        while !self.has_lost_calls && self.queue.must_shrink_for(bytes) {
+            self.dequeue(now);
+        }
+    }
+
     fn join_queue(&mut self, call: &AdmissionRequest<'_>, now: Instant) -> Option<Place> {
         self.limit.iter_mut().for_each(Limit::on_held_back);
         self.last_queued = now;
+        self.make_room_in_queue(call.bytes, now);
         // It would have timed out by then, had it been waiting in the service.
         let stale_at = now + timeout(call.policy);
         self.queue.join(call.bytes, stale_at, call.waker)
@@ -435,8 +448,13 @@ impl Overload {
     #[inline]
     fn serve_queue(&mut self, now: Instant) {
         while !self.queue.is_empty() && self.has_room() {
-            self.dequeued += 1;
-            self.woken.extend(self.queue.next(now));
+            self.dequeue(now);
         }
+    }
+
+    /// Wakes the queued call whose turn it is.
+    fn dequeue(&mut self, now: Instant) {
+        self.dequeued += 1;
+        self.woken.extend(self.queue.next(now));
     }
 }

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use crate::Instant;
 
-/// Past either bound, a call is refused at once.
+/// Past either bound, no call joins the queue.
 const MOST_CALLS: usize = 16_384;
 const MOST_BYTES: u64 = 64 << 20;
 /// Serving the newest call first may lose every older one. That is worth it only once the calls that
@@ -46,9 +46,19 @@ impl Queue {
         self.waiting.is_empty()
     }
 
+    /// Whether there is no room for a call that holds `bytes` of memory.
+    fn is_full_for(&self, bytes: u64) -> bool {
+        self.len() >= MOST_CALLS || self.bytes.saturating_add(bytes) > MOST_BYTES
+    }
+
+    /// Whether a call that holds `bytes` of memory will fit, but only once others have left.
+    pub(super) fn must_shrink_for(&self, bytes: u64) -> bool {
+        self.is_full_for(bytes) && bytes <= MOST_BYTES
+    }
+
     /// Adds a call that holds `bytes` of memory, unless the queue is full.
     pub(super) fn join(&mut self, bytes: u64, stale_at: Instant, waker: &Waker) -> Option<Place> {
-        if self.len() >= MOST_CALLS || self.bytes.saturating_add(bytes) > MOST_BYTES {
+        if self.is_full_for(bytes) {
             self.newest_first = !self.is_empty();
             return None;
         }

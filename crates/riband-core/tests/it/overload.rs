@@ -139,9 +139,31 @@ fn a_call_is_not_let_in_just_before_its_deadline() {
 }
 
 #[test]
-fn the_queue_is_bounded_in_bytes_and_in_calls() {
+fn until_a_call_is_lost_a_full_queue_lets_its_oldest_in_and_sheds_nothing() {
+    for (calls, bytes) in [(16_385, 0), (2, 64 << 20)] {
+        let bench = Bench::new(&settings(), 1);
+        let backlog = Backlog::build(&bench);
+        let mut queued: Vec<_> = (0..calls).map(|_| backlog.add(bytes)).collect();
+        assert!(!queued.iter().any(|call| is_shed(call.step)));
+        assert_eq!(bench.service.status(backlog.now).calls_queued, calls - 1);
+        assert_eq!(queued[0].call.poll(backlog.now, Waker::noop()), Step::Send(0));
+    }
+}
+
+#[test]
+fn a_call_that_no_queue_could_hold_lets_no_other_in() {
     let bench = Bench::new(&settings(), 1);
     let backlog = Backlog::build(&bench);
+    let _queued = backlog.add(1);
+    assert!(is_shed(backlog.add((64 << 20) + 1).step));
+    assert_eq!(bench.service.status(backlog.now).calls_queued, 1);
+}
+
+#[test]
+fn once_a_call_is_lost_a_full_queue_sheds() {
+    let bench = Bench::new(&settings(), 1);
+    let mut backlog = Backlog::build(&bench);
+    backlog.running.pop_front().unwrap().leave(backlog.now);
     let large = backlog.add(64 << 20);
     assert!(!is_shed(large.step) && is_shed(backlog.add(1).step));
     drop(large);
