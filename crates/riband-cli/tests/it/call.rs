@@ -194,6 +194,18 @@ fn max_time_holds_while_nobody_reads_the_output() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("--max-time"));
 }
 
+#[test]
+fn max_time_holds_while_the_error_message_is_blocked_too() {
+    let shell = Shell::new();
+    shell.fleet.always(Reply::ok().body("x".repeat(4 << 20)));
+    let (_unread, pipe) = std::io::pipe().unwrap();
+    let mut command = shell.command();
+    command.args(["call", "-i", "-m", "2", URL]).stdout(pipe.try_clone().unwrap()).stderr(pipe);
+    let (sender, exit) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(command.status().unwrap()));
+    assert_eq!(exit.recv_timeout(Duration::from_secs(30)).unwrap().code(), Some(1));
+}
+
 #[cfg(unix)]
 #[test]
 fn non_blocking_pipes_are_waited_for() {

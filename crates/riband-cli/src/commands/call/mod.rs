@@ -17,6 +17,7 @@ use riband_core::policy::timeout;
 use crate::config::{self, ConfigArgs};
 use crate::failure::{self, Failure};
 use crate::inputs::{self, Inputs};
+use crate::logging;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -165,6 +166,8 @@ fn finish_within(
     thread::Builder::new().spawn(move || sender.send(transfer()))?;
     outcome.recv_timeout(time).map_err(|error| match error {
         RecvTimeoutError::Timeout => {
+            // Standard error may be the same full pipe, and the log's writer never waits for it.
+            logging::start();
             Failure::new("the time limit passed before the whole response was written")
                 .hint("raise --max-time")
         }
