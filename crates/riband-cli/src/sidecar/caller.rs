@@ -43,8 +43,8 @@ pub(super) struct Caller {
     pub(super) closes_after_response: AtomicBool,
     /// Whether the caller had already closed its side when its request was read.
     pub(super) has_left: AtomicBool,
-    /// Whether the response under way ends with the connection, as HTTP/1.0's can.
-    pub(super) close_ends_body: AtomicBool,
+    /// Whether a response is under way that an orderly close could make look whole.
+    pub(super) resets_on_close: AtomicBool,
     /// The raw bytes of the next request's head, for the framing checks that hyper's parsed head
     /// does not allow.
     pub(super) head: Mutex<Vec<u8>>,
@@ -83,7 +83,7 @@ impl Caller {
             may_abandon_body: AtomicBool::new(false),
             closes_after_response: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
-            close_ends_body: AtomicBool::new(false),
+            resets_on_close: AtomicBool::new(false),
             head: Mutex::default(),
             is_tunnel: AtomicBool::new(false),
             is_relayed: AtomicBool::new(false),

@@ -30,6 +30,10 @@ pub(super) struct Download {
     is_cut_off: bool,
     /// The bytes that hyper has been given since it last had to write them all.
     unflushed: usize,
+    /// While this is not zero, the connection must close with a reset. It is the bytes still to
+    /// come of a stated length, since some clients, such as `HttpURLConnection`, accept a body that
+    /// falls short of that. It is unlimited where the close ends the body, as in HTTP/1.0.
+    remaining: u64,
 }
 
 /// It has no source, since hyper would pass an instance's HTTP/2 error code on, and some of those
@@ -40,9 +44,11 @@ pub(super) struct CutOff;
 
 impl Download {
     pub(super) fn new(body: Body, caller: ActiveRequest, info: &RequestInfo) -> Self {
-        if info.version == Version::HTTP_10 && body.size_hint().exact().is_none() {
-            caller.close_ends_body.store(true, Relaxed);
-        }
+        let remaining = match info.version {
+            Version::HTTP_10 => body.size_hint().exact().unwrap_or(u64::MAX),
+            Version::HTTP_11 => body.size_hint().exact().unwrap_or(0),
+            _ => 0,
+        };
         Self {
             body,
             caller,
@@ -51,6 +57,7 @@ impl Download {
             is_blocked: false,
             is_cut_off: false,
             unflushed: 0,
+            remaining,
         }
     }
 
@@ -80,6 +87,7 @@ impl http_body::Body for Download {
         if self.is_cut_off {
             return Poll::Ready(Some(Err(CutOff)));
         }
+        self.caller.resets_on_close.store(self.remaining > 0, Relaxed);
         let frame = match ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose() {
             Ok(frame) => frame,
             Err(error) if self.is_grpc => {
@@ -99,9 +107,10 @@ impl http_body::Body for Download {
         self.set_blocked(has_more);
         let length = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
         self.unflushed = self.unflushed.saturating_add(length);
-        if !has_more {
-            self.caller.close_ends_body.store(false, Relaxed);
-        } else if (length >= LARGE_PIECE || self.unflushed >= MOST_UNFLUSHED) && !self.is_http2 {
+        self.remaining = if has_more { self.remaining.saturating_sub(length as u64) } else { 0 };
+        self.caller.resets_on_close.store(self.remaining > 0, Relaxed);
+        if has_more && (length >= LARGE_PIECE || self.unflushed >= MOST_UNFLUSHED) && !self.is_http2
+        {
             self.unflushed = 0;
             self.caller.has_unflushed_piece.store(true, Relaxed);
         }

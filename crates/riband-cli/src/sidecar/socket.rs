@@ -178,7 +178,7 @@ fn without_long_body(bytes: &[u8]) -> &[u8] {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        if self.caller.close_ends_body.load(Relaxed) || self.caller.write_blocked.load(Relaxed) {
+        if self.caller.resets_on_close.load(Relaxed) || self.caller.write_blocked.load(Relaxed) {
             self.stream.reset_on_close();
         }
     }

@@ -64,7 +64,8 @@ impl Upload {
             caller.shared.long_uploads.fetch_add(1, Relaxed);
         }
         // A caller that waits for `100 Continue` may never send its body.
-        let discards_rest = is_short && !is_http2 && !headers.contains_key(EXPECT);
+        let is_kept_alive = !is_http2 && !info.asks_close;
+        let discards_rest = is_short && is_kept_alive && !headers.contains_key(EXPECT);
         caller.may_abandon_body.store(!discards_rest, Relaxed);
         let upload = Self {
             incoming: Some(incoming),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use riband_fleet::{Reply, eventually};
+use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 
@@ -26,10 +27,35 @@ async fn a_cut_off_body_never_ends_cleanly() {
             assert!(response.into_body().collect().await.is_err());
         }
     }
-    // Closing is how HTTP/1.0 ends a body, so only a reset can tell.
-    fleet.always(reply().chunked().cut_after(5));
-    let mut stream = proxy.open("GET / HTTP/1.0\r\nHost: hello\r\n\r\n").await;
+    // Closing is how HTTP/1.0 ends a body, and some clients accept one that is shorter than stated.
+    for (version, broken) in [
+        ("1.0", reply().chunked().cut_after(5)),
+        ("1.0", reply().cut_after(5)),
+        ("1.1", reply().cut_after(5)),
+        ("1.1", reply().stall_after(5)),
+    ] {
+        fleet.always(broken);
+        let mut stream = proxy.open(&format!("GET / HTTP/{version}\r\nHost: hello\r\n\r\n")).await;
+        assert!(read_through(&mut stream, "\r\n\r\n").await.contains(" 200 OK"));
+        assert!(read_to_close(&mut stream).await.is_err(), "HTTP/{version}");
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_outlasts_the_shutdown_grace_ends_with_a_reset() {
+    let (fleet, proxy) = start(1, "riband.sidecar.shutdown-grace=200ms").await;
+    fleet.always(Reply::ok().body("hello, world").stall_after(5));
+    let mut stream = proxy.open("GET / HTTP/1.1\r\nHost: hello\r\n\r\n").await;
+    read_through(&mut stream, "\r\n\r\nhello").await;
+    proxy.signal(Signal::TERM);
     assert!(read_to_close(&mut stream).await.is_err());
+}
+
+#[tokio::test]
+async fn a_caller_that_asks_for_a_close_gets_it_although_its_body_is_unfinished() {
+    let (_fleet, proxy) = start(1, "").await;
+    let head = "POST / HTTP/1.1\r\nHost: unknown\r\nConnection: close\r\nContent-Length: 1000";
+    assert_answer(&proxy.raw(&format!("{head}\r\n\r\nten bytes.")).await, 404, &[]);
 }
 
 #[tokio::test]
