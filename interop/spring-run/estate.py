@@ -50,6 +50,10 @@ class Handler(BaseHTTPRequestHandler):
                 self.close_connection = True
                 self.rfile.read()
                 return
+            if self.path.startswith("/cut-off"):
+                self.close_connection = True
+                self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\no")
+                return
             if service.barrier:
                 service.barrier.wait()
             cookie = b"set-cookie: session=1; Path=/\r\n" if self.path == "/login" else b""

@@ -102,6 +102,19 @@ def test_feigns_retryer_still_fires_where_riband_does_not_retry(registry, hello,
         assert len(hello.headers_of("/pay-without-retries")) == 1
 
 
+def test_feigns_retryer_fires_in_a_zuul_application_too(registry, hello, tmp_path):
+    arguments = (
+        "--spring.cloud.loadbalancer.retry.enabled=false",
+        "--feign.client.config.default.retryer=feign.Retryer$Default",
+        "--feign.hystrix.enabled=false",
+    )
+    with application("ribbon", registry, tmp_path, *arguments) as app:
+        hello.hanging = {0, 1, 2}
+        with pytest.raises(OSError, match="500"):
+            app.ask("/feign/zuul-retryer")
+        assert ["riband" in it["via"] for it in hello.headers_of("/zuul-retryer")] == [True] * 5
+
+
 def test_a_name_written_with_https_is_left_to_spring(app, services):
     assert app.ask("/https/plain") == "ok"
     assert services["written-with-https"].headers_of("/plain")[0]["via"] is None
