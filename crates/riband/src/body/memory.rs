@@ -53,6 +53,12 @@ impl LargeBufferPermit {
         LARGE_BUFFER_BYTES.load(Relaxed) + bytes <= MAX_LARGE_BUFFER_BYTES
     }
 
+    /// Whether half of the budget is free.
+    #[inline]
+    pub(crate) fn are_plentiful() -> bool {
+        Self::is_available(MAX_LARGE_BUFFER_BYTES / 2)
+    }
+
     pub(crate) fn take(bytes: usize) -> Option<Self> {
         Self::take_within(MAX_LARGE_BUFFER_BYTES, bytes)
     }

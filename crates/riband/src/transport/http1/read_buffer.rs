@@ -61,11 +61,14 @@ impl ReadBuffer {
 
     #[inline]
     fn read_size(&self) -> usize {
-        let permits_are_left = LargeBufferPermit::is_available(LARGE);
         match &self.large_buffer {
             // While permits are scarce, one covers no second buffer beside that which a reader holds.
-            Some(permit) if permits_are_left || Arc::strong_count(permit) == 1 => permit.bytes(),
-            None if permits_are_left => PIECE,
+            Some(permit)
+                if LargeBufferPermit::are_plentiful() || Arc::strong_count(permit) == 1 =>
+            {
+                permit.bytes()
+            }
+            None if LargeBufferPermit::is_available(LARGE) => PIECE,
             _ => SMALL,
         }
     }
@@ -84,8 +87,12 @@ impl ReadBuffer {
         }
         let read = poll_read_buf(Pin::new(stream), cx, &mut buffer);
         let count = buffer.len();
-        if count == PIECE && self.large_buffer.is_none() {
-            self.large_buffer = LargeBufferPermit::take(LARGE).map(Arc::new);
+        if size == PIECE && count >= size / 4 {
+            // A buffer that is only partly filled is handed out whole, so it counts too.
+            let wanted = if count == PIECE { LARGE } else { PIECE };
+            if let Some(permit) = LargeBufferPermit::take(wanted) {
+                self.large_buffer = Some(Arc::new(permit));
+            }
         } else if count == LARGE
             && size == LARGE
             && let Some(permit) = LargeBufferPermit::take_if_plentiful(LARGEST)
