@@ -12,7 +12,7 @@ pub(super) const MAX_RECORDING: usize = 1 << 20;
 const SEGMENT: usize = 16 * 1024;
 /// A recording may grow beyond one segment only while all recordings in the process total at most
 /// this.
-const TOTAL_LIMIT_FOR_LONG: usize = 8 << 20;
+const TOTAL_LIMIT_FOR_LONG: usize = 4 << 20;
 /// The same total for recordings of one segment. It is higher, so that long uploads cannot use up
 /// the memory that short ones need for their retries.
 const TOTAL_LIMIT_FOR_SHORT: usize = 32 << 20;

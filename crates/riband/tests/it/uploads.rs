@@ -315,12 +315,12 @@ async fn past_the_cap_on_all_recordings_only_the_retry_is_lost() {
         outcomes(&request.send().await)
     };
     let put_when_full = async {
-        eventually(|| recorded.load(SeqCst) == 8).await;
-        assert_eq!(riband::buffered_bytes(), 8 << 20);
+        eventually(|| recorded.load(SeqCst) == 4).await;
+        assert_eq!(riband::buffered_bytes(), 4 << 20);
         [put(20_000).await, put(10).await]
     };
     tokio::select! {
-        _ = join_all((0..8).map(hold_a_mebibyte)) => panic!("an upload ended"),
+        _ = join_all((0..4).map(hold_a_mebibyte)) => panic!("an upload ended"),
         outcomes = put_when_full => assert_eq!(outcomes, ["503", "503, 200"]),
     }
     assert_eq!(put(20_000).await, "503, 200");

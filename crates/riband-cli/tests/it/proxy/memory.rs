@@ -19,7 +19,8 @@ use tokio::task::JoinSet;
 use super::support::{Caller, Proxy, assert_answer, get, in_time, request};
 
 const CALLERS: usize = 300;
-/// Larger than all the buffers on its way, so that a transfer of it stalls.
+/// Larger than all the buffers on its way, so that a transfer of it stalls. A longer upload would
+/// take less memory, because no copy of it is kept for a retry.
 static BODY: [u8; 1 << 20] = [b'x'; 1 << 20];
 
 /// Answers `/download` with [`BODY`]. It reads no upload until it is let go, and then answers with
@@ -114,32 +115,34 @@ async fn stall(
 }
 
 #[cfg(target_os = "linux")]
-fn peak_megabytes(proxy: &Proxy) -> usize {
+fn peak_kibibytes(proxy: &Proxy) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", proxy.id())).unwrap();
-    let kilobytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-    kilobytes.parse::<usize>().unwrap() / 1000
+    let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+    kibibytes.parse().unwrap()
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn three_hundred_stalled_transfers_complete_in_little_memory() {
+    // A release build must stay under 64 MiB, and takes under 13 MiB at rest. Only what the transfers
+    // add is measured, because a debug build's code is much larger.
+    const MAX_GROWTH_KIB: usize = (64 - 13) * 1024;
     for case in 0..8 {
         let [is_upload, is_http2, instance_is_http2] = [1, 2, 4].map(|bit| case & bit != 0);
         let instance = Instance::start(instance_is_http2).await;
         let proxy = Proxy::start(&instance.settings).await;
         proxy.send(get("/")).await;
-        let at_rest = peak_megabytes(&proxy);
+        let at_rest = peak_kibibytes(&proxy);
         let transfers = stall(&proxy, &instance, CALLERS, is_http2, is_upload).await;
         eventually(|| instance.arrived.load(SeqCst) > CALLERS).await;
         tokio::time::sleep(Duration::from_secs(1)).await;
         instance.go.send_replace(true);
         transfers.join_all().await;
-        // A release build starts at under 12 MB, and so stays under 64 MB.
-        let growth = peak_megabytes(&proxy) - at_rest;
+        let growth = peak_kibibytes(&proxy) - at_rest;
         println!(
-            "HTTP/2: {is_http2} to {instance_is_http2}, upload: {is_upload}: {at_rest} MB and {growth} MB more"
+            "HTTP/2: {is_http2} to {instance_is_http2}, upload: {is_upload}: {at_rest} KiB and {growth} KiB more"
         );
-        assert!(growth <= 52, "{growth} MB");
+        assert!(growth <= MAX_GROWTH_KIB, "{growth} KiB");
     }
 }
 
