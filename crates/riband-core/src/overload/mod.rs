@@ -61,7 +61,9 @@ pub(crate) struct Overload {
     /// is lost. An overload that clears in time then fails nobody, and a client that notices it first
     /// does not give up its share to those that have yet to.
     initial_limit: Option<u32>,
-    /// Whether a call has run out of time since queueing was last proved.
+    /// Whether a call has run out of time since queueing was last proved. Until one has, the overload
+    /// may yet clear in time, so a full queue sheds nothing. For each new call it lets one in over
+    /// the limit: the oldest, or the new one if there is no memory for its body.
     has_lost_calls: bool,
     queue: Queue,
     /// The share of the calls lately let in that ran out of time.
@@ -175,6 +177,9 @@ impl Overload {
         let place = match *state {
             AdmissionState::Queued(place) => place,
             _ if self.has_room() || self.is_probe_due(now) => return self.admit(state, now),
+            _ if !self.has_lost_calls && !self.queue.has_memory_for(call.bytes) => {
+                return self.admit(state, now);
+            }
             _ => {
                 let Some(place) = self.join_queue(call, now) else { return Decision::Shed };
                 *state = AdmissionState::Queued(place);
@@ -398,18 +403,12 @@ impl Overload {
         Decision::Admit
     }
 
-    /// Until a call has been lost, the overload may yet clear in time. A full queue then sheds
-    /// nothing, and lets calls in over the limit to make room for one that holds `bytes` of memory.
-    fn make_room_in_queue(&mut self, bytes: u64, now: Instant) {
-        while !self.has_lost_calls && self.queue.must_shrink_for(bytes) {
-            self.dequeue(now);
-        }
-    }
-
     fn join_queue(&mut self, call: &AdmissionRequest<'_>, now: Instant) -> Option<Place> {
         self.limit.iter_mut().for_each(Limit::on_held_back);
         self.last_queued = now;
-        self.make_room_in_queue(call.bytes, now);
+        if !self.has_lost_calls && self.queue.has_most_calls() {
+            self.dequeue(now);
+        }
         // It would have timed out by then, had it been waiting in the service.
         let stale_at = now + timeout(call.policy);
         self.queue.join(call.bytes, stale_at, call.waker)

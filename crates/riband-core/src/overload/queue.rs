@@ -46,19 +46,17 @@ impl Queue {
         self.waiting.is_empty()
     }
 
-    /// Whether there is no room for a call that holds `bytes` of memory.
-    fn is_full_for(&self, bytes: u64) -> bool {
-        self.len() >= MOST_CALLS || self.bytes.saturating_add(bytes) > MOST_BYTES
+    pub(super) fn has_most_calls(&self) -> bool {
+        self.len() >= MOST_CALLS
     }
 
-    /// Whether a call that holds `bytes` of memory will fit, but only once others have left.
-    pub(super) fn must_shrink_for(&self, bytes: u64) -> bool {
-        self.is_full_for(bytes) && bytes <= MOST_BYTES
+    pub(super) fn has_memory_for(&self, bytes: u64) -> bool {
+        self.bytes.saturating_add(bytes) <= MOST_BYTES
     }
 
     /// Adds a call that holds `bytes` of memory, unless the queue is full.
     pub(super) fn join(&mut self, bytes: u64, stale_at: Instant, waker: &Waker) -> Option<Place> {
-        if self.is_full_for(bytes) {
+        if self.has_most_calls() || !self.has_memory_for(bytes) {
             self.newest_first = !self.is_empty();
             return None;
         }

@@ -140,23 +140,23 @@ fn a_call_is_not_let_in_just_before_its_deadline() {
 
 #[test]
 fn until_a_call_is_lost_a_full_queue_lets_its_oldest_in_and_sheds_nothing() {
-    for (calls, bytes) in [(16_385, 0), (2, 64 << 20)] {
-        let bench = Bench::new(&settings(), 1);
-        let backlog = Backlog::build(&bench);
-        let mut queued: Vec<_> = (0..calls).map(|_| backlog.add(bytes)).collect();
-        assert!(!queued.iter().any(|call| is_shed(call.step)));
-        assert_eq!(bench.service.status(backlog.now).calls_queued, calls - 1);
-        assert_eq!(queued[0].call.poll(backlog.now, Waker::noop()), Step::Send(0));
-    }
+    let bench = Bench::new(&settings(), 1);
+    let backlog = Backlog::build(&bench);
+    let mut queued: Vec<_> = (0..16_385).map(|_| backlog.add(0)).collect();
+    assert!(!queued.iter().any(|call| is_shed(call.step)));
+    assert_eq!(bench.service.status(backlog.now).calls_queued, 16_384);
+    assert_eq!(queued[0].call.poll(backlog.now, Waker::noop()), Step::Send(0));
 }
 
 #[test]
-fn a_call_that_no_queue_could_hold_lets_no_other_in() {
-    let bench = Bench::new(&settings(), 1);
-    let backlog = Backlog::build(&bench);
-    let _queued = backlog.add(1);
-    assert!(is_shed(backlog.add((64 << 20) + 1).step));
-    assert_eq!(bench.service.status(backlog.now).calls_queued, 1);
+fn until_a_call_is_lost_a_body_too_large_for_the_queue_is_let_in_and_no_other_call_with_it() {
+    for bytes in [64 << 20, u64::MAX] {
+        let bench = Bench::new(&settings(), 1);
+        let backlog = Backlog::build(&bench);
+        let _queued: Vec<_> = (0..100).map(|_| backlog.add(1)).collect();
+        assert_eq!(backlog.add(bytes).step, Step::Send(0));
+        assert_eq!(bench.service.status(backlog.now).calls_queued, 100);
+    }
 }
 
 #[test]
