@@ -1,6 +1,6 @@
 //! Counts and bounds the memory that bodies in transit hold, across the process.
 //!
-//! A body that is sent from memory, or arrives with its head, touches none of this.
+//! A body that is sent from memory touches none of this, and nor does a small response.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

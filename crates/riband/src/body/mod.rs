@@ -29,7 +29,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 use futures_util::{TryStream, TryStreamExt};
 use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, Limited, StreamBody};
@@ -172,7 +172,14 @@ impl Body {
     pub(crate) async fn into_bytes(self) -> Result<Bytes, Error> {
         match self.0 {
             Kind::Buffered(bytes) => Ok(bytes),
-            _ => Ok(Box::pin(self.collect()).await?.to_bytes()),
+            _ => {
+                // Even a lone frame is copied. A caller that kept it would keep its whole read
+                // buffer, and that buffer's share of the budget in `memory`.
+                let frames = Box::pin(self.collect()).await?.aggregate();
+                let mut whole = Vec::with_capacity(frames.remaining());
+                whole.put(frames);
+                Ok(whole.into())
+            }
         }
     }
 }
@@ -254,5 +261,19 @@ impl fmt::Debug for Body {
             Kind::Stream(_) => f.write_str("Body(stream)"),
             Kind::Reopenable(_) => f.write_str("Body(reopenable)"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_whole_body_does_not_keep_the_buffer_that_it_was_read_into() {
+        let buffer = Bytes::from(vec![7; 20_000]);
+        let frame = Ok::<_, Error>(buffer.slice(..100));
+        let whole = Body::wrap_stream(futures_util::stream::iter([frame])).into_bytes().await;
+        assert!(buffer.is_unique());
+        assert_eq!(whole.unwrap(), [7; 100][..]);
     }
 }

@@ -111,7 +111,9 @@ impl ReadBuffer {
         } else {
             self.bytes.extend_from_slice(&buffer);
         }
-        self.large_buffer.take_if(|_| (1..SMALL).contains(&count));
+        // A long body keeps its permit while it waits for data. A stream of events, which only ever
+        // gets the smallest permit, may be quiet for hours.
+        self.large_buffer.take_if(|permit| count < SMALL && (count > 0 || permit.bytes() == PIECE));
         buffer.clear();
         SPARE.try_with(|spare| spare.set(buffer)).ok();
         read
