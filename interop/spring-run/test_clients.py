@@ -93,7 +93,8 @@ def test_a_post_that_outlasts_the_timeout_fails_and_is_sent_once(app, stack, hel
 def test_a_body_that_is_cut_off_never_passes_for_whole(app, stack, hello):
     # Zuul ends its own response cleanly whatever happens to the body.
     for client in set(stack.clients) - {"through-zuul"}:
-        with suppress(HTTPException, ConnectionError):  # Gateway has passed the head on by then.
+        # Gateway has passed the head on by then, so all it can do is break the connection.
+        with suppress(*((HTTPException, ConnectionError) if client == "gateway" else ())):
             assert app.ask(f"/{client}/cut-off") == "fallback", client
 
 

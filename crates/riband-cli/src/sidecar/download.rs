@@ -46,7 +46,10 @@ impl Download {
     pub(super) fn new(body: Body, caller: ActiveRequest, info: &RequestInfo) -> Self {
         let remaining = match info.version {
             Version::HTTP_10 => body.size_hint().exact().unwrap_or(u64::MAX),
-            Version::HTTP_11 => body.size_hint().exact().unwrap_or(0),
+            // Another host's response ends as it would have without riband.
+            Version::HTTP_11 if !caller.is_relayed.load(Relaxed) => {
+                body.size_hint().exact().unwrap_or(0)
+            }
             _ => 0,
         };
         Self {

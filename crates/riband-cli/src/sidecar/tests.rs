@@ -148,6 +148,21 @@ async fn another_host_gets_no_retry_and_no_timeout() {
 }
 
 #[tokio::test]
+async fn another_hosts_body_that_is_shorter_than_stated_ends_with_an_orderly_close() {
+    let run = start("", &[]);
+    let (other, host) = server().await;
+    let get = format!("GET http://{host}/ HTTP/1.1\nHost: {host}\n{}", run.password);
+    let mut caller = send(run.address, &get).await;
+    let (mut far, _) = other.accept().await.unwrap();
+    read_head(&mut far).await;
+    write(&mut far, "HTTP/1.1 200 OK\nContent-Length: 9\n\nshort").await;
+    drop(far);
+    let mut response = String::new();
+    caller.read_to_string(&mut response).await.unwrap();
+    assert!(response.ends_with("\r\n\r\nshort"), "{response}");
+}
+
+#[tokio::test]
 async fn a_relayed_upload_that_is_refused_before_its_end_is_told_of_the_close() {
     let run = start("", &[]);
     let (other, host) = server().await;
