@@ -6,6 +6,7 @@ use std::path::Path;
 
 use riband_fleet::{Fleet, Reply, eventually};
 use rustix::process::{Pid, Signal, kill_process};
+use tokio::signal::unix::{self, SignalKind};
 
 use super::support::{Project, Running, stderr};
 
@@ -41,8 +42,10 @@ fn the_streams_and_the_exit_status_are_the_programs() {
     assert_eq!((killed.status.code(), &killed.stdout[..]), (Some(137), &b""[..]));
 }
 
-#[test]
-fn each_signal_reaches_the_program_once() {
+#[tokio::test]
+async fn each_signal_reaches_the_program_once() {
+    // Under `nohup` the program would inherit an ignored SIGHUP. A handler is not inherited.
+    let _handler = unix::signal(SignalKind::hangup()).unwrap();
     let project = Project::new("");
     let script = "for s in HUP INT QUIT USR1 USR2 WINCH; do trap \"echo $s\" $s; done
         trap 'echo TERM; exit 3' TERM; echo ready; while :; do sleep 0.02; done";
