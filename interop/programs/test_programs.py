@@ -109,7 +109,8 @@ pathlib.Path("senders").write_text(" ".join("riband" if it else "kernel" for it 
 def test_a_terminals_hang_up_reaches_the_program_once(tmp_path, shell_line, sender):
     keyboard, terminal = os.openpty()
     run = [riband(), "run", "--", sys.executable, "-c", COUNTS_HANG_UPS]
-    command = ["setsid", "--ctty", "sh", "-c", shell_line, "sh", *run]
+    without_nohup = ["env", "--default-signal=HUP"]
+    command = [*without_nohup, "setsid", "--ctty", "sh", "-c", shell_line, "sh", *run]
     with started(command, tmp_path, stdin=terminal):
         wait_until((tmp_path / "ready").exists, "the program")
         os.close(keyboard)
