@@ -94,7 +94,8 @@ def test_a_body_that_is_cut_off_never_passes_for_whole(app, stack, hello):
     # Zuul ends its own response cleanly whatever happens to the body.
     for client in set(stack.clients) - {"through-zuul"}:
         # Gateway has passed the head on by then, so all it can do is break the connection.
-        with suppress(*((HTTPException, ConnectionError) if client == "gateway" else ())):
+        allowed_errors = (HTTPException, ConnectionError) if client == "gateway" else ()
+        with suppress(*allowed_errors):
             assert app.ask(f"/{client}/cut-off") == "fallback", client
 
 

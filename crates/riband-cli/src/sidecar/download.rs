@@ -90,6 +90,8 @@ impl http_body::Body for Download {
         if self.is_cut_off {
             return Poll::Ready(Some(Err(CutOff)));
         }
+        // This covers a body that stalls or fails before its first frame. It is not set in `new`,
+        // because nothing would clear it if hyper never polled the body.
         self.caller.resets_on_close.store(self.remaining > 0, Relaxed);
         let frame = match ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose() {
             Ok(frame) => frame,

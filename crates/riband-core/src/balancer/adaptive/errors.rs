@@ -33,7 +33,8 @@ const LOAD_STEP: f32 = 2.0;
 /// doublings of latency, or over the second number in a shortage.
 const FADE: f32 = 0.2;
 const QUICK_FADE: f32 = 0.05;
-/// The least that is left of a faded penalty, in calls in flight, so that ties go to the sound instances.
+/// The least that is left of a faded penalty, in calls in flight, so that ties go to the sound
+/// instances.
 const LEAST_CALLS: f32 = 0.5;
 /// Rates below this are taken as zero, before they decay into subnormal numbers.
 const NEGLIGIBLE: Ratio = Ratio(1e-4);
