@@ -1,4 +1,4 @@
-//! What may be sent again. This is the only place that decides it.
+//! What may be sent again, unless a retry strategy in `strategies.rs` decides about the response.
 
 use std::time::Duration;
 
